@@ -1,0 +1,95 @@
+"""Read-only access to a profiler's SQLite file: sqlite3 for questions, ADBC for millions of rows."""
+
+import json
+import os
+import sqlite3
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import adbc_driver_manager as adbc
+import adbc_driver_sqlite
+import pyarrow as pa
+
+from traceq.errors import InputError
+
+T = TypeVar("T")
+
+CHUNK_ROWS = 1 << 17
+MAX_CHUNKS = 1024
+
+
+class Database:
+    def __init__(self, path: Path, connection: sqlite3.Connection, pool: ThreadPoolExecutor) -> None:
+        self.path = path
+        self.connection = connection
+        self.pool = pool
+        self.tables = {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        return self.connection.execute(query, parameters).fetchall()
+
+    def columns(self, table: str) -> set[str]:
+        return {name for (name,) in self.rows("SELECT name FROM pragma_table_info(?)", table)}
+
+    def strings(self, table: str, key: str, ids: Iterable[int]) -> dict[int, str]:
+        """Only the strings asked for: the rest of the table holds the program's environment and output."""
+        query = f"SELECT {key}, cast(ifnull(value, '') AS text) FROM {table} WHERE {key} IN "
+        return dict(self.rows(query + "(SELECT value FROM json_each(?))", json.dumps(list(ids))))
+
+    def scan(self, table: str, select: list[str], where: str, convert: Callable[[list[Any]], T]) -> list[Future[T]]:
+        """Start reading a table in chunks, on several threads. `convert` narrows each chunk's Arrow columns."""
+        if table not in self.tables:
+            return []
+        ((first, last),) = self.rows(f"SELECT (SELECT min(rowid) FROM {table}), (SELECT max(rowid) FROM {table})")
+        if first is None:
+            return []
+        step = max(CHUNK_ROWS, (last - first) // MAX_CHUNKS)
+        query = f"SELECT {', '.join(select)} FROM {table} WHERE ({where}) AND rowid BETWEEN "
+        return [
+            self.pool.submit(self._chunk, f"{query}{start} AND {min(start + step - 1, last)}", convert)
+            for start in range(first, last + 1, step)
+        ]
+
+    def _chunk(self, query: str, convert: Callable[[list[Any]], T]) -> T:
+        with (
+            adbc_driver_sqlite.connect(_uri(self.path)) as database,
+            adbc.AdbcConnection(database) as connection,
+            adbc.AdbcStatement(connection) as statement,
+        ):
+            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(CHUNK_ROWS)})
+            statement.set_sql_query(query)
+            table = pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
+        return convert([pa.concat_arrays(c.chunks or [pa.nulls(0, c.type)]) for c in table.columns])
+
+
+@contextmanager
+def connect(path: Path) -> Iterator[Database]:
+    _check_length(path)
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        with closing(sqlite3.connect(_uri(path), uri=True)) as connection:
+            connection.text_factory = lambda raw: raw.decode(errors="replace")
+            yield Database(path, connection, pool)
+    except (sqlite3.Error, adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(path, f"the SQLite file is damaged or incomplete ({error}); export it again") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _uri(path: Path) -> str:
+    return path.resolve().as_uri() + "?mode=ro"
+
+
+def _check_length(path: Path) -> None:
+    """SQLite may read a truncated file without complaint, and return rows of NULLs."""
+    with path.open("rb") as file:
+        header = file.read(100).ljust(100, b"\xff")
+    page_size, changes, pages, valid_for = struct.unpack(">16xH6xII60xI4x", header)
+    expected = (65536 if page_size == 1 else page_size) * pages
+    size = path.stat().st_size
+    if size < 100 or (changes == valid_for and size < expected):
+        raise InputError(path, f"the SQLite file is truncated at {size:,} bytes; copy or export it again")

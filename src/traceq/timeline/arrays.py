@@ -1,0 +1,78 @@
+"""Small array routines that the timeline is built from."""
+
+import numpy as np
+
+from traceq.events import Array
+
+
+def run_starts(*columns: Array) -> Array:
+    """The rows at which any of the columns changes value, the first row included."""
+    changed = np.ones(len(columns[0]), bool)
+    changed[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return np.flatnonzero(changed)
+
+
+def run_lengths(starts: Array, total: int) -> Array:
+    return np.diff(starts, append=total)
+
+
+def positions(starts: Array, total: int) -> Array:
+    """Each row's place within its run."""
+    return np.arange(total) - np.repeat(starts, run_lengths(starts, total))
+
+
+def spread(starts: Array, lengths: Array) -> Array:
+    """The rows start, start + 1, ... of each of the given stretches, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def distinct(values: Array) -> Array:
+    """Sorted distinct values; quick when equal values lie together, as threads do."""
+    heads = np.sort(values[run_starts(values)])
+    return heads[run_starts(heads)]
+
+
+def find(keys: Array, wanted: Array) -> Array:
+    """The first row of the sorted keys that holds each wanted value, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    rows = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[rows] == wanted, rows, -1)
+
+
+def pick(values: Array, rows: Array, missing: int = 0) -> Array:
+    """values[rows], where the row -1 gives `missing`."""
+    return np.append(values, np.array(missing, values.dtype))[rows]
+
+
+def mix(*columns: Array) -> Array:
+    """A 64-bit hash of each row. Sums of these identify sets, and with a position column, sequences."""
+    value = np.full(len(columns[0]), 0x9E3779B97F4A7C15, np.uint64)
+    for column in columns:
+        np.add(value, column, out=value, dtype=np.uint64, casting="unsafe")
+        value *= np.uint64(0xBF58476D1CE4E5B9)
+        value ^= value >> np.uint64(29)
+    value *= np.uint64(0x94D049BB133111EB)
+    value ^= value >> np.uint64(32)
+    return value.view(np.int64)
+
+
+def number_by_first(keys: Array) -> tuple[Array, Array]:
+    """Number the distinct keys in order of appearance. Also gives the first row of each number."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return np.argsort(order)[inverse], first[order]
+
+
+def occurrence(keys: Array) -> Array:
+    """How many earlier rows have the same key."""
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), np.int64)
+    counts[order] = positions(run_starts(keys[order]), len(keys))
+    return counts
+
+
+def total_by(group: Array, groups: int, values: Array) -> Array:
+    totals = np.zeros(groups, np.int64)
+    np.add.at(totals, group, values.astype(np.int64, copy=False))
+    return totals

@@ -1,0 +1,60 @@
+"""Which range encloses a moment on a thread. All threads are laid end to end on one axis, so one search serves."""
+
+import numpy as np
+
+from traceq.errors import TraceqError
+from traceq.events import Array, Columns
+from traceq.timeline.arrays import distinct, pick
+
+
+class Axis:
+    def __init__(self, threads: list[Array], times: list[Array]) -> None:
+        self.threads = distinct(np.concatenate([distinct(each) for each in threads]))
+        self.first = min((int(each.min()) for each in times if len(each)), default=0)
+        self.length = max((int(each.max()) for each in times if len(each)), default=0) - self.first + 2
+        if self.length * max(1, len(self.threads)) >= 1 << 63:
+            raise TraceqError("the trace's timestamps are damaged: they lie years apart")
+
+    def place(self, thread: Array, time: Array) -> Array:
+        if len(self.threads) == 1:
+            return time - self.first
+        return np.searchsorted(self.threads, thread) * self.length + (time - self.first)
+
+
+class Intervals:
+    """Some rows of a table of ranges, ready for look-ups, which answer with rows of that table or -1."""
+
+    def __init__(self, axis: Axis, ranges: Columns, rows: Array, outermost: bool = False) -> None:
+        thread = ranges["thread"][rows]
+        start, end = axis.place(thread, ranges["start"][rows]), axis.place(thread, ranges["end"][rows])
+        if (start[1:] <= start[:-1]).any():
+            order = np.argsort(start, kind="stable")
+            if (np.diff(start[order]) == 0).any():
+                order = np.lexsort((-end, start))
+            rows, start, end = rows[order], start[order], end[order]
+        reach = np.maximum.accumulate(end)
+        if outermost:
+            keep = np.diff(reach, prepend=-1) > 0
+            rows, start, end, reach = rows[keep], start[keep], end[keep], reach[keep]
+        self.rows, self.start, self.end, self.reach = rows, start, end, reach
+
+    def around(self, places: Array) -> Array:
+        """The latest-starting range that holds each place: the innermost, where they nest."""
+        found = np.searchsorted(self.start, places, side="right") - 1
+        found[pick(self.reach, found, -1) < places] = -1
+        missed = np.flatnonzero((found >= 0) & (pick(self.end, found) < places))
+        if len(missed):
+            outer = self._outer()
+            while len(missed):
+                found[missed] = outer[found[missed]]
+                missed = missed[self.end[found[missed]] < places[missed]]
+        return pick(self.rows, found, -1)
+
+    def _outer(self) -> Array:
+        """For each range, the latest earlier one that ends after it."""
+        outer = np.arange(len(self.end)) - 1
+        outer[self.end == self.reach] = -1
+        rows = np.flatnonzero(outer >= 0)
+        while len(rows := rows[self.end[outer[rows]] <= self.end[rows]]):
+            outer[rows] = outer[outer[rows]]
+        return outer

@@ -1,0 +1,30 @@
+"""Markers: the stretches of a thread's time that are inferences, however they were found."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from traceq.events import Array, Columns
+
+# `key` tells engines apart. 0 means that no ranges do, and the launch sequence must.
+MARKERS = {"source": "i1", "thread": "i8", "start": "i8", "end": "i8", "key": "i8"}
+
+
+class Source(IntEnum):
+    ENQUEUE = 0
+    REPLAY = 1
+    RUN = 2  # of ONNX Runtime
+    RANGE = 3  # of the user's choice
+    CYCLE = 4
+    PASS = 5  # every layer once, with no range around them
+
+
+def make(source: Source, thread: Array, start: Array, end: Array, key: Array | int) -> Columns:
+    count = len(start)
+    return {
+        "source": np.full(count, source, np.int8),
+        "thread": thread,
+        "start": start,
+        "end": end,
+        "key": np.broadcast_to(np.asarray(key, np.int64), count).copy(),
+    }
