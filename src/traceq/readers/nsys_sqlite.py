@@ -34,6 +34,8 @@ GRAPH_TRACE = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
 NVTX = "NVTX_EVENTS"
 GRAPH_TABLES = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")
+GPU_TABLES = ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_DEVICE")
+TABLES = ("StringIds", KERNEL, MEMCPY, MEMSET, GRAPH_TRACE, RUNTIME, NVTX, *GRAPH_TABLES, *GPU_TABLES, "DIAGNOSTIC_EVENT")
 
 # CUPTI's copy kinds, including those to and from arrays and managed memory. 9 is host to host: no GPU work.
 COPY_KIND = (
@@ -53,8 +55,8 @@ def read(db: Database) -> Trace:
     pending_ranges, pending_events, pending_calls = _scan_ranges(db), _scan_events(db), _scan_calls(db)
     strings = Strings()
     ranges = _gather_ranges(db, pending_ranges, strings)
-    events = _gather(pending_events, EVENTS)
-    calls = _gather(pending_calls, CALLS)
+    events = gather(pending_events, EVENTS)
+    calls = gather(pending_calls, CALLS)
     name_events(events, _renumber(db, events["name"], strings), strings)
     if (events["end"] < events["start"]).any():
         raise InputError(db.path, "the export is damaged: a GPU event ends before it starts")
@@ -78,7 +80,7 @@ def name_events(events: Columns, kernel_names: Array, strings: Strings) -> None:
     events["name"] = np.where(events["kind"] == Kind.KERNEL, kernel_names, names[events["kind"]])
 
 
-def _gather(pending: list[Future[Columns]], layout: dict[str, str]) -> Columns:
+def gather(pending: list[Future[Columns]], layout: dict[str, str]) -> Columns:
     return concat([empty(layout), *(chunk.result() for chunk in pending)])
 
 
@@ -88,7 +90,7 @@ def _integers(arrays: list[Any]) -> list[Array]:
     return [to_numpy(array) for array in arrays]
 
 
-class _Fields:
+class Fields:
     """A table's columns as SQL expressions: 0 where the column is absent or NULL."""
 
     def __init__(self, db: Database, table: str) -> None:
@@ -105,7 +107,7 @@ class _Fields:
 def _scan_events(db: Database) -> list[Future[Columns]]:
     pending = []
     for table in (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE):
-        field = _Fields(db, table)
+        field = Fields(db, table)
         kind, name, size, where = f"{Kind.KERNEL:d}", "0", field("bytes"), "1"
         if table == KERNEL:
             name = field("demangledName", "shortName")
@@ -160,7 +162,7 @@ def unpack_calls(arrays: list[Any]) -> Columns:
 
 
 def _scan_ranges(db: Database) -> list[Future[tuple[Columns, list[bytes]]]]:
-    field = _Fields(db, NVTX)
+    field = Fields(db, NVTX)
     text, detail = f"ifnull({field.text('text')}, '')", field.text("jsonText")
     select = [
         "[start]",
@@ -225,15 +227,15 @@ def _renumber(db: Database, ids: Array, strings: Strings) -> Array:
 def _creations(db: Database, column: str, original: str) -> Columns:
     pending = []
     for table in GRAPH_TABLES:
-        field = _Fields(db, table)
+        field = Fields(db, table)
         if column in field.present:
             select = ["[start]", field("globalTid"), field(column), field(original)]
             pending += db.scan(table, select, "1", lambda cells: dict(zip(CREATIONS, _integers(cells), strict=True)))
-    return _gather(pending, CREATIONS)
+    return gather(pending, CREATIONS)
 
 
 def _domains(db: Database) -> dict[tuple[int, int], str]:
-    field = _Fields(db, NVTX)
+    field = Fields(db, NVTX)
     if "domainId" not in field.present:
         return {}
     name = f"coalesce((SELECT value FROM StringIds WHERE id = {field.text('textId')}), {field.text('text')}, '')"

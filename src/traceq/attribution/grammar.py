@@ -1,0 +1,81 @@
+"""The grammar of layer names, TensorRT 7 to 11 and ONNX Runtime. It only takes names apart; names.py finds their nodes."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+REFORMAT = re.compile(r"Reformatting CopyNode for (?:(Input|Output) Tensor \d{1,9} to |Network (Input|Output) )")
+OLD_REFORMAT = re.compile(r" (input|output) reformatter \d{1,9}$")
+COPY = re.compile(r" (?:copy|copy finish|to nvm|from nvm)$")
+MYELIN_SUFFIX = re.compile(r"_myl(\d{1,9})_\d{1,9}$")
+PROFILE_TAG = re.compile(r" \[profile \d{1,9}\]$")
+ORT_RANGE = re.compile(r"(\w{1,200})\.\d{1,9}\((.*)\)", re.DOTALL)
+PUNCTUATION = re.compile(r"(PWN\(|\(|\)|, | \+ | \|\| )")
+TAIL = 40  # suffixes are looked for only this near the end, so that a huge name costs no more
+
+
+@dataclass(frozen=True)
+class Name:
+    kind: str  # layer, myelin, foreign, reformat, copy or ort
+    pieces: tuple[str, ...] = ()  # each may name a node; for a ForeignNode they are only its two ends
+    target: str = ""  # the layer that a reformat works for, the tensor that a copy moves, or an ORT node's operator
+    side: str = ""  # of the target, for a reformat: Input or Output; "Network Input" if the target is a tensor
+
+
+@lru_cache(maxsize=1 << 16)
+def parse(text: str) -> Name:
+    text, is_myelin = bare(text), region_of(text) is not None or text.startswith("$$myelin$$")
+    if match := REFORMAT.match(text):
+        return Name("reformat", target=text[match.end() :], side=match[1] or f"Network {match[2]}")
+    if match := _suffix(OLD_REFORMAT, text):
+        return Name("reformat", target=text[: match.start()], side=match[1].title())
+    if match := _suffix(COPY, text):
+        return Name("copy", target=text[: match.start()])
+    if text.startswith("{ForeignNode[") and text.endswith("]}"):
+        return Name("foreign", tuple(text[len("{ForeignNode[") : -2].split("...", 1)))
+    if text.startswith("{") and text.endswith("}"):  # a DLA subgraph of TensorRT 7 lists all its members
+        return Name("layer", tuple(text[1:-1].split(",")))
+    if match := ORT_RANGE.fullmatch(text):
+        return Name("ort", (match[2],) if match[2] else (), match[1])
+    return Name("myelin", myelin_pieces(text)) if is_myelin else Name("layer", fused_pieces(text))
+
+
+def bare(text: str) -> str:
+    """Without the marks of a Myelin region and of an optimisation profile."""
+    for pattern in (MYELIN_SUFFIX, PROFILE_TAG):
+        if match := _suffix(pattern, text):
+            text = text[: match.start()]
+    return text.removeprefix("$$myelin$$")
+
+
+def region_of(text: str) -> str | None:
+    return match[1] if (match := _suffix(MYELIN_SUFFIX, text)) else None
+
+
+def myelin_pieces(text: str) -> tuple[str, ...]:
+    return tuple(piece.strip() for piece in bare(text).split("+"))
+
+
+def fused_pieces(text: str) -> tuple[str, ...]:
+    """Split `A + B`, `A || B` and `PWN(A, B)`, but not within the brackets of a name itself."""
+    pieces: list[list[str]] = [[]]
+    opened: list[str] = []
+    for token in PUNCTUATION.split(text):
+        within_name = bool(opened) and opened[-1] == "("
+        if token == "(" or (token == "PWN(" and within_name):
+            opened.append("(")
+        elif token == "PWN(":
+            opened.append(token)
+            continue
+        elif token == ")" and opened:
+            if opened.pop() == "PWN(":
+                continue
+        elif not within_name and (token in (" + ", " || ") or (token == ", " and opened)):
+            pieces.append([])
+            continue
+        pieces[-1].append(token)
+    return tuple(piece for parts in pieces if (piece := "".join(parts)))
+
+
+def _suffix(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    return pattern.search(text, max(0, len(text) - TAIL))

@@ -1,0 +1,28 @@
+"""A kernel's name without its return type, template arguments and parameters."""
+
+import re
+from functools import lru_cache
+
+NOISE = re.compile(r"^void |^std::enable_if<.{0,200}?>::type |\(anonymous namespace\)::|<?unnamed>::")
+LENGTH = re.compile(r"L?([0-9]{1,4})")
+
+
+@lru_cache(maxsize=1 << 14)
+def qualified(name: str) -> str:
+    if name.startswith("_Z"):
+        return _demangled(name) or name
+    return re.split(r"[<(]", NOISE.sub("", name), maxsplit=1)[0].strip() or name
+
+
+def short(name: str) -> str:
+    return qualified(name).rpartition("::")[2] or name
+
+
+def _demangled(name: str) -> str:
+    """Mangling writes each part of a qualified name after its length."""
+    nested = name.startswith("_ZN")
+    parts, position = [], 2 + nested
+    while (length := LENGTH.match(name, position)) and (nested or not parts):
+        position = length.end() + int(length[1])
+        parts.append(name[length.end() : position])
+    return "::".join(parts)

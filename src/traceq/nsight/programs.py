@@ -1,0 +1,103 @@
+"""Finding NVIDIA's nsys and ncu, and running them so that they never outlive traceq."""
+
+import ctypes
+import glob
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from traceq.errors import TraceqError
+
+WINDOWS = "C:/Program Files/NVIDIA Corporation"
+NSIGHT_COMPUTE = (
+    "/opt/nvidia/nsight-compute/*",
+    "/usr/local/cuda*/nsight-compute*",
+    "/usr/local/NVIDIA-Nsight-Compute*",
+    "$CONDA_PREFIX/nsight-compute*",
+    f"{WINDOWS}/Nsight Compute *",
+)
+PLACES = {
+    "nsys": (
+        "/opt/nvidia/nsight-systems*/*/bin/nsys",
+        "/opt/nvidia/nsight-systems*/*/target-linux-*/nsys",
+        "/usr/local/cuda*/bin/nsys",
+        "/usr/local/cuda*/[Nn]sight*[Ss]ystems*/target-linux-*/nsys",
+        f"{WINDOWS}/Nsight Systems */target-windows-*/nsys.exe",
+        "/Applications/NVIDIA Nsight Systems*.app/Contents/MacOS/nsys",
+        *(f"{folder}/host/target-*/nsys{suffix}" for folder in NSIGHT_COMPUTE for suffix in ("", ".exe")),
+    ),
+    "ncu": (
+        "/usr/local/cuda*/bin/ncu",
+        "/Applications/NVIDIA Nsight Compute*.app/Contents/MacOS/ncu",
+        *(f"{folder}/{name}" for folder in NSIGHT_COMPUTE for name in ("ncu", "target/windows-*/ncu.exe")),
+    ),
+}
+HOW_TO_GET = {
+    "nsys": "Install Nsight Systems from developer.nvidia.com/nsight-systems (it needs no GPU), or set TRACEQ_NSYS",
+    "ncu": "Install Nsight Compute from developer.nvidia.com/nsight-compute (it needs no GPU), or set TRACEQ_NCU",
+}
+PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    version: tuple[int, ...]
+
+    @property
+    def release(self) -> str:
+        return ".".join(map(str, self.version[:3]))
+
+
+def installed(name: str) -> list[Program]:
+    """Every copy that runs, newest first. TRACEQ_NSYS or TRACEQ_NCU, if set, is the only one."""
+    variable = f"TRACEQ_{name.upper()}"
+    if chosen := os.environ.get(variable):
+        if not (program := _probe(Path(shutil.which(chosen) or chosen))):
+            raise TraceqError(f"{variable} is {chosen}, which does not run as {name}. {HOW_TO_GET[name]} to it")
+        return [program]
+    paths = [Path(found) for folder in os.get_exec_path() if (found := shutil.which(name, path=folder))]
+    paths += [Path(found) for place in PLACES[name] for found in sorted(glob.glob(os.path.expandvars(place)))]  # noqa: PTH207
+    if name == "nsys" and (ncu := shutil.which("ncu")):
+        home = Path(ncu).resolve().parent
+        paths += [*home.glob("host/target-*/nsys"), *home.parent.glob("nsight-compute*/host/target-*/nsys")]
+    programs = [program for path in dict.fromkeys(path.resolve() for path in paths) if (program := _probe(path))]
+    return sorted(programs, key=lambda program: program.version, reverse=True)
+
+
+def importer(nsys: Program) -> Path | None:
+    """The QdstrmImporter that came with this nsys; one of another version would refuse its streams."""
+    return next(iter(sorted(nsys.path.resolve().parent.parent.glob("*/QdstrmImporter*"))), None)
+
+
+def _probe(path: Path) -> Program | None:
+    try:
+        output = run([path, "--version"], timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    version = re.search(r"[Vv]ersion (20\d\d(?:\.\d+)+)", output)
+    return Program(path, tuple(map(int, version[1].split(".")))) if version else None
+
+
+def run(
+    command: list[str | Path], timeout: float | None = None, scratch: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run to the end, with output and errors together. In the C locale numbers come without separators."""
+    environment = {**os.environ, "LC_ALL": "C", **({"TMPDIR": str(scratch)} if scratch else {})}
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environment,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        preexec_fn=(lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL)) if prctl else None,
+    )

@@ -1,0 +1,119 @@
+"""Recognises each file by its content, and hands it to its reader."""
+
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO
+
+from traceq.errors import InputError
+from traceq.files import Scratch
+from traceq.nsight import export
+from traceq.readers import onnx_graph, text
+from traceq.results import Note
+from traceq.schema import Fact, ModelFile, Remark, TraceFile
+
+MAGIC = {
+    b"SQLite format 3\0": "sqlite",
+    b"NVIDIA Tegra Profiler Report": "report",
+    b"NVR\0": "ncu-rep",
+}
+QDSTRM = re.compile(rb"QuadD|QDSTRM|\.qdstrm")
+HEAD = 4096
+UNKNOWN = "this is not a profile, log or model that traceq can read; docs/inputs.md lists those it can"
+
+
+class Unrecognised(InputError):
+    """Not a file of any kind that traceq knows, as against a damaged one."""
+
+
+def read(path: Path, scratch: Scratch) -> list[Fact]:
+    if path.is_dir():
+        return _folder(path, scratch)
+    local = _on_disk(path, scratch)
+    with text.unpacked(local, path) as stream:
+        head = stream.read(HEAD)
+    kind = kind_of(head)
+    with text.unpacked(local, path) as stream:
+        if kind is None:
+            return _text(path, stream, head)
+        if text.is_compressed(local):
+            local = _spool(stream, scratch)
+    if kind == "ncu-rep":
+        with export.ncu_csv(local, path, scratch).open("rb") as stream:
+            return _text(path, stream, b"text")
+    return [ModelFile(path, local) if kind == "onnx" else TraceFile(path, kind, local)]
+
+
+def kind_of(head: bytes) -> str | None:
+    """The binary format that these first bytes open, if any."""
+    for magic, kind in MAGIC.items():
+        if head.startswith(magic):
+            return kind
+    if onnx_graph.looks_like_model(head):
+        return "onnx"
+    return "qdstrm" if b"\0" in head and QDSTRM.search(head) else None
+
+
+def is_table_folder(path: Path) -> bool:
+    return any((path / f"StringIds.{suffix}").exists() for suffix in ("parquet", "arrow"))
+
+
+def newest_trace(folder: Path) -> Path | None:
+    for path in sorted((p for p in folder.iterdir() if p.is_file()), key=lambda p: p.stat().st_mtime, reverse=True):
+        try:
+            with text.unpacked(path, path) as stream:
+                if kind_of(stream.read(HEAD)) in ("sqlite", "report", "qdstrm"):
+                    return path
+        except InputError:
+            continue
+    return None
+
+
+def _on_disk(path: Path, scratch: Scratch) -> Path:
+    """Standard input and pipes can be read only once."""
+    if str(path) == "-":
+        return _spool(sys.stdin.buffer, scratch)
+    if not path.exists():
+        raise InputError(path, "no such file")
+    if path.is_file():
+        return path
+    with text.unpacked(path, path) as stream:
+        return _spool(stream, scratch)
+
+
+def _spool(stream: IO[bytes], scratch: Scratch) -> Path:
+    with tempfile.NamedTemporaryFile(dir=scratch.folder, delete=False) as file:
+        shutil.copyfileobj(stream, file, text.BLOCK)
+    return Path(file.name)
+
+
+def _folder(folder: Path, scratch: Scratch) -> list[Fact]:
+    if is_table_folder(folder):
+        return [TraceFile(folder, "folder", folder)]
+    facts: list[Fact] = []
+    skipped = []
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith(".") and (path.is_file() or is_table_folder(path)):
+            try:
+                facts += read(path, scratch)
+            except Unrecognised:
+                skipped.append(path.name)
+    if not facts:
+        raise InputError(folder, "the folder holds no file that traceq can read")
+    if skipped:
+        message = f"Not read, in {folder}: {', '.join(skipped[:5])}{', …' if len(skipped) > 5 else ''}"
+        facts.append(Remark(folder, Note("skipped-files", message)))
+    return facts
+
+
+def _text(path: Path, stream: IO[bytes], head: bytes) -> list[Fact]:
+    from traceq.readers.text_formats import read_text  # a trace alone needs none of these readers
+
+    if not head:
+        raise Unrecognised(path, "the file is empty")
+    facts = read_text(path, text.blocks(stream, head, path))
+    if not facts:
+        raise Unrecognised(path, UNKNOWN)
+    return facts

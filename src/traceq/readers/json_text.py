@@ -1,0 +1,53 @@
+"""JSON as it comes out of a terminal: with other output around it or between its records, or cut short."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from traceq.errors import InputError
+
+DECODER = json.JSONDecoder(strict=False)  # TensorRT 8.6 writes control characters raw
+LONE_SURROGATE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+RECORD = re.compile(r'\{\s{0,200}"')
+MAX_BAD_RECORDS = 10_000
+
+
+def value(path: Path, text: str, start: int) -> Any:
+    try:
+        found = DECODER.raw_decode(text, start)[0]
+        if LONE_SURROGATE.search(text):  # half a pair cannot be printed or stored
+            found = DECODER.decode(json.dumps(found, ensure_ascii=False).encode(errors="replace").decode())
+    except RecursionError:
+        raise InputError(path, "the JSON is nested more deeply than traceq's limit of about 1,000 levels") from None
+    except json.JSONDecodeError as error:
+        cause = "is cut short" if len(text) - error.pos < 200 or "Unterminated" in error.msg else "is damaged"
+        raise InputError(path, f"the JSON {cause} at line {error.lineno}: {error.msg.lower()}") from None
+    except ValueError as error:
+        raise InputError(path, f"the JSON is damaged: {error}") from None
+    return found
+
+
+def records(path: Path, text: str, start: int) -> tuple[list[dict[str, Any]], bool]:
+    """The objects of the array at `start`, and whether the array was whole. Failing that, those that fill a line."""
+    try:
+        found = value(path, text, start)
+        return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else [], True
+    except InputError:
+        found, bad = [], 0
+        for line in text[start:].split("\n"):
+            if opening := RECORD.search(line):
+                try:
+                    found.append(value(path, line, opening.start()))
+                except InputError:
+                    bad += 1
+        if not found or bad > MAX_BAD_RECORDS:
+            raise
+        return found, not bad and bool(re.search(r"^\]|\}\s{0,9}\]$", text[start:], re.MULTILINE))
+
+
+def number(record: dict[str, Any], *keys: str) -> float | None:
+    for key in keys:
+        if isinstance(found := record.get(key), int | float) and abs(found) < 1e30:
+            return float(found)
+    return None

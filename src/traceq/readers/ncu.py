@@ -1,0 +1,119 @@
+"""Nsight Compute's output: CSV details and raw pages, console text, and bare progress lines."""
+
+import re
+from pathlib import Path
+
+from traceq.readers.lines import LineReader, csv_cells, csv_header, cut_short
+from traceq.readers.numbers import NS_PER, Numbers, is_number, ungroup
+from traceq.schema import Fact, KernelTotal, KernelTotals, NcuKernel, NcuKernels
+
+METRICS = {
+    "Duration": "duration_ns",
+    "gpu__time_duration.sum": "duration_ns",
+    "Memory Throughput": "memory_pct",
+    "Memory [%]": "memory_pct",
+    "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed": "memory_pct",
+    "Compute (SM) Throughput": "compute_pct",
+    "Compute (SM) [%]": "compute_pct",
+    "SM [%]": "compute_pct",
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed": "compute_pct",
+    "Waves Per SM": "waves",
+    "launch__waves_per_multiprocessor": "waves",
+}
+PROGRESS = '==PROF== Profiling "'
+LAUNCH = re.compile(r"(?: \([\d, ]{5,40}\)x\([\d, ]{5,40}\)|, \d{4}-\w{3}-\d\d [\d:]{8}), Context \d{1,9}, Stream \d")
+MESSAGE = re.compile(r":(?:REGISTERED|ASCII|UNICODE):")
+EVIDENCE = 2000  # cells that are enough to tell the locale
+
+
+class Ncu(LineReader):
+    TRIGGERS = ("==PROF==", "Kernel Name", ", Context ")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.progress: list[str] = []
+        self.kernels: dict[object, NcuKernel] = {}
+        self.cells: list[tuple[NcuKernel, str, str, str]] = []  # kernel, field, unit, value
+        self.evidence: list[str] = []
+        self.columns: list[str] = []
+        self.units: dict[str, str] = {}
+        self.delimiter = ","
+        self.tables = 0
+        self.console: NcuKernel | None = None
+        self.connected = False
+        self.last_line = ""
+
+    def feed(self, number: int, line: str) -> None:
+        self.last_line = line
+        if "==PROF==" in line:
+            self.connected = "Connected to" in line or (self.connected and "Disconnected" not in line)
+            if PROGRESS in line:
+                self.progress.append(line.partition(PROGRESS)[2].rpartition('"')[0])
+        elif header := csv_header(line, "ID", "Kernel Name"):
+            (self.delimiter, self.columns), self.units = header, {}
+            self.tables += 1
+        elif self.columns:
+            self._row(dict(zip(self.columns, csv_cells(line, self.delimiter), strict=False)))
+        elif ", Context " in line and (launch := LAUNCH.search(line)):
+            self.console = self.kernels[number] = NcuKernel(line[: launch.start()].strip())
+        elif self.console:
+            self._console_row(self.console, ungroup(line).strip())
+
+    def _row(self, row: dict[str, str]) -> None:
+        if not row.get("ID") and not self.units:
+            self.units = row if any(row.values()) else {}
+        if not is_number(row.get("ID", "")) or not row.get("Kernel Name"):
+            return
+        key = self.tables, row["ID"]
+        if key not in self.kernels:
+            ranges = next((cell for name, cell in row.items() if "Push/Pop_Range" in name), "")
+            self.kernels[key] = NcuKernel(row["Kernel Name"], row.get("Process ID", ""), *_labels(ranges))
+        if "Metric Name" in self.columns:
+            self._metric(self.kernels[key], *(row.get(f"Metric {each}", "") for each in ("Name", "Unit", "Value")))
+        else:
+            for name in METRICS.keys() & row.keys():
+                self._metric(self.kernels[key], name, self.units.get(name, ""), row[name])
+
+    def _console_row(self, kernel: NcuKernel, row: str) -> None:
+        for name in METRICS:
+            if row.startswith(name + " "):
+                first, _, rest = row[len(name) :].strip().partition(" ")
+                self._metric(kernel, name, *(("", f"{first} {rest}") if is_number(first) else (first, rest)))
+
+    def _metric(self, kernel: NcuKernel, name: str, unit: str, cell: str) -> None:
+        if len(self.evidence) < EVIDENCE:
+            self.evidence.append(cell)
+        field = METRICS.get(name)
+        if field and (unit == "%" or not field.endswith("_pct")):  # a rate in bytes shares a name with the share
+            self.cells.append((kernel, field, unit, cell))
+
+    def finish(self, ends_in_newline: bool) -> list[Fact]:
+        mid_row = bool(self.columns) and not ends_in_newline and self.last_line.count('"') % 2 == 1
+        if mid_row and self.cells and self.last_line.endswith(self.cells[-1][3]):
+            self.cells.pop()
+        numbers = Numbers(self.path, self.evidence)
+        for kernel, field, unit, cell in self.cells:
+            if field != "duration_ns":
+                setattr(kernel, field, numbers(cell))
+            elif is_number(cell):
+                kernel.duration_ns = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1)
+        facts: list[Fact] = []
+        if self.kernels:
+            facts.append(NcuKernels(self.path, list(self.kernels.values())))
+        elif self.progress:
+            facts.append(KernelTotals(self.path, [KernelTotal(name, 1, None) for name in self.progress], "ncu"))
+        if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
+            facts.append(cut_short(self.path, f"after {len(self.kernels or self.progress)} kernels"))
+        return facts
+
+
+def _labels(ranges: str) -> tuple[str | None, str | None]:
+    """The layer and Myelin op, from the launch's stack of `"Domain:text:...:KIND:text"` entries."""
+    layer = op = None
+    for entry in ranges.split('"')[1::2]:
+        domain, text = entry.partition(":")[0], MESSAGE.split(entry, 1)[-1]
+        if domain == "TensorRT" and not text.startswith("ExecutionContext::"):
+            layer = layer or text
+        elif domain.startswith("myelin") and not text.startswith("myelin"):
+            op = text
+    return layer, op

@@ -1,0 +1,128 @@
+"""The nodes of an ONNX file, read straight from its protobuf encoding.
+
+The onnx package takes a second to import and loads every weight stored in the file. This steps over the weights
+without touching them. The field numbers are those of onnx.proto, which never change.
+"""
+
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traceq.errors import InputError
+
+Span = tuple[int, int]
+MAX_DEPTH = 100  # of subgraphs
+
+
+@dataclass
+class Node:
+    name: str
+    op_type: str
+    domain: str = ""
+    inputs: list[str] = field(default_factory=list)  # with the outer tensors that its subgraphs read
+    outputs: list[str] = field(default_factory=list)
+    mode: str | None = None  # a Pad's
+    inner: list["Node"] = field(default_factory=list)  # the nodes of an If's or a Loop's subgraphs
+
+
+@dataclass
+class Model:
+    path: Path
+    nodes: list[Node] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    weights: set[str] = field(default_factory=set)
+
+
+def looks_like_model(head: bytes) -> bool:
+    """A model opens with its IR version, then with its producer or another of its few fields."""
+    return len(head) > 2 and head[0] == 0x08 and head[1] < 0x40 and head[2] in b"\x12\x1a\x22\x28\x32\x3a\x42"
+
+
+def read(local: Path, path: Path) -> Model:
+    try:
+        with local.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            graphs = [span for number, span in _fields(data, (0, len(data))) if number == 7]
+            model = _graph(data, graphs[0], path, 0)
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from error
+    except (IndexError, ValueError):
+        raise InputError(path, "this is not an ONNX model, or it is empty, truncated or damaged") from None
+    if not model.nodes:
+        raise InputError(path, "the ONNX model has no nodes")
+    return model
+
+
+def _fields(data: mmap.mmap, span: Span) -> Iterator[tuple[int, Span]]:
+    """The number and extent of each string or message within a message."""
+    position, end = span
+    while position < end:
+        tag, position = _varint(data, position)
+        wire = tag & 7
+        if wire in (0, 2):
+            length, position = _varint(data, position)
+            if wire == 2:
+                position += length
+                if position <= end:
+                    yield tag >> 3, (position - length, position)
+        elif wire in (1, 5):
+            position += 8 if wire == 1 else 4
+        else:
+            raise ValueError("not protobuf")
+    if position > end:
+        raise ValueError("truncated")
+
+
+def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+    value = data[position]
+    if value < 0x80:
+        return value, position + 1
+    value = 0
+    for offset in range(10):
+        byte = data[position + offset]
+        value |= (byte & 0x7F) << 7 * offset
+        if byte < 0x80:
+            return value, position + offset + 1
+    raise ValueError("not protobuf")
+
+
+def _text(data: mmap.mmap, span: Span) -> str:
+    return data[span[0] : span[1]].decode(errors="replace")
+
+
+def _name(data: mmap.mmap, message: Span, wanted: int) -> str:
+    return next((_text(data, span) for number, span in _fields(data, message) if number == wanted), "")
+
+
+def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
+    if depth > MAX_DEPTH:
+        raise InputError(path, f"its subgraphs are nested more than {MAX_DEPTH} deep, which is traceq's limit")
+    model = Model(path)
+    for number, span in _fields(data, message):
+        if number == 1:
+            model.nodes.append(_node(data, span, path, depth))
+        elif number == 5:
+            model.weights.add(_name(data, span, 8))
+        elif number in (11, 12):
+            (model.inputs if number == 11 else model.outputs).append(_name(data, span, 1))
+    model.inputs = [name for name in model.inputs if name not in model.weights]
+    return model
+
+
+def _node(data: mmap.mmap, message: Span, path: Path, depth: int) -> Node:
+    node = Node("", "")
+    for number, span in _fields(data, message):
+        if number in (1, 2):
+            (node.inputs if number == 1 else node.outputs).append(_text(data, span))
+        elif number in (3, 4, 7):
+            setattr(node, {3: "name", 4: "op_type", 7: "domain"}[number], _text(data, span))
+        elif number == 5:
+            attribute = dict(_fields(data, span))
+            if 6 in attribute:
+                node.inner += _graph(data, attribute[6], path, depth + 1).nodes
+            elif 4 in attribute and _text(data, attribute.get(1, (0, 0))) == "mode":
+                node.mode = _text(data, attribute[4])
+    node.inputs += [name for inner in node.inner for name in inner.inputs]
+    node.name = node.name or f"node_of_{node.outputs[0] if node.outputs else node.op_type}"
+    return node

@@ -1,0 +1,71 @@
+"""A file as users save it: compressed or not, in any Unicode encoding, with colour codes and a CI runner's prefixes."""
+
+import gzip
+import io
+import json
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from traceq.errors import InputError
+
+MAX_TEXT = 4 << 30
+MAX_JSON = 2 << 30
+MAX_LINE = 64 << 20
+BLOCK = 1 << 20
+
+GZIP, XZ, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
+COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[@-~]")
+PREFIXES = re.compile(
+    r"""\n(?:
+      (?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t(?=\ufeff?\d{4}-\d\d-\d\dT))?                     # gh run view: job and step
+      \ufeff?\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?\]?  # the time
+      (?:\ \d\d[OE]\+?|\ std(?:out|err)\ [FP])?(?:\ |(?=\n))                               # GitLab's or a pod's stream
+    | \#\d{1,4}\ \d{1,6}\.\d{1,3}\                                                         # docker build
+    | [\w.-]{1,60}[-_]\d{1,3}\ {1,40}\|\                                                   # docker compose
+    ){1,2}""",
+    re.VERBOSE,
+)
+
+
+@contextmanager
+def unpacked(local: Path, path: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, decompressed. `path` is what the user calls it."""
+    errors: tuple[type[Exception], ...] = (zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
+    try:
+        with local.open("rb") as file:
+            magic = file.peek(6)
+            if magic.startswith(ZSTD):
+                import zstandard
+
+                errors += (zstandard.ZstdError,)
+                yield io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))  # type: ignore[type-var]
+            elif magic.startswith((GZIP, XZ)):
+                yield cast(IO[bytes], gzip.open(file) if magic.startswith(GZIP) else lzma.open(file))  # noqa: SIM115
+            else:
+                yield file
+    except errors as error:
+        raise InputError(path, f"the compressed file is damaged or truncated ({error})") from error
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from error
+
+
+def is_compressed(local: Path) -> bool:
+    with local.open("rb") as file:
+        return file.read(6).startswith((GZIP, XZ, ZSTD))
+
+
+def blocks(stream: IO[bytes], head: bytes, path: Path) -> Iterator[str]:
+    """Clean text in pieces of about a megabyte, which end where lines do unless a line is longer."""
+    text = io.TextIOWrapper(stream, json.detect_encoding(head), errors="replace")
+    total = 0
+    while block := text.read(BLOCK):
+        block += text.readline(MAX_LINE)
+        total += len(block)
+        if total > MAX_TEXT:
+            raise InputError(path, f"more than {MAX_TEXT >> 30} GiB of text, which is traceq's limit")
+        yield PREFIXES.sub("\n", "\n" + COLOURS.sub("", block))[1:]

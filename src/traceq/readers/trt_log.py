@@ -1,0 +1,38 @@
+"""A log of TensorRT or trtexec. Takes off each line's prefix, and hands the message to the reader of each part."""
+
+import re
+from pathlib import Path
+
+from traceq.readers.lines import LineReader, cut_short
+from traceq.readers.trt_build import Build
+from traceq.readers.trt_layers import LayerList
+from traceq.readers.trt_tables import ProfileTable, Summary
+from traceq.schema import Fact
+
+PREFIX = re.compile(r"\[([IVWEF])\] ?(?:\[TRT\] ?)?|\[TensorRT\] ([IVWE])[A-Z_]{3,13}: |\d +([IVWE])[A-Z]{3,6}\] ")
+
+
+class TrtLog(LineReader):
+    TRIGGERS = (
+        *("[TRT]", "[TensorRT", "TensorRT.trtexec", "] [I] ", "] [E] ", "[I] ==="),
+        *("=== Profile (", "=== Performance summary", "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
+        *(", LayerType: ", "Engine Layer Information", "Timing Runner: ", "Could not find any implementation"),
+    )
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path))
+        self.running = False
+
+    def feed(self, number: int, line: str) -> None:
+        level = ""
+        if prefix := PREFIX.search(line, 0, 160):
+            level, line = prefix[prefix.lastindex or 0], line[prefix.end() :]
+        elif "&&&& " in line:
+            self.running = "&&&& RUNNING" in line
+        for part in self.parts:
+            part.feed(number, level, line)
+
+    def finish(self, ends_in_newline: bool) -> list[Fact]:
+        facts = [fact for part in self.parts for fact in part.finish()]
+        return [*facts, cut_short(self.path, "before trtexec's last line")] if facts and self.running else facts

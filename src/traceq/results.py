@@ -1,0 +1,320 @@
+"""The answers that traceq gives, as typed values. Their fields are the JSON keys; `class_` is written `class`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from statistics import fmean, median
+from typing import Any
+
+SCHEMA = 1
+NEEDED_FOR = {"p90": 20, "p99": 100}  # values, before a percentile means anything
+
+
+def plain(value: Any) -> Any:
+    """A result as JSON's types."""
+    if is_dataclass(value):
+        return {each.name.rstrip("_"): plain(getattr(value, each.name)) for each in fields(value)}
+    return [plain(item) for item in value] if isinstance(value, list) else value
+
+
+@dataclass(frozen=True)
+class Note:
+    code: str
+    message: str
+
+    @property
+    def is_warning(self) -> bool:
+        """Warnings are about files that are incomplete or do not belong together."""
+        return self.code in ("mismatch", "poor-fit", "cut-short", "ignored-file", "lost-events")
+
+
+class Result:
+    notes: list[Note]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **plain(self)}
+
+
+@dataclass(frozen=True)
+class Stats:
+    n: int | None
+    mean: int | None
+    median: int | None
+    p90: int | None = None
+    p99: int | None = None
+    min: int | None = None
+    max: int | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Stats | None":
+        if not values:
+            return None
+        ordered, n = sorted(values), len(values)
+        p90, p99 = (
+            round(ordered[math.ceil(n * int(name[1:]) / 100) - 1]) if n >= needed else None
+            for name, needed in NEEDED_FOR.items()
+        )
+        return cls(n, round(fmean(ordered)), round(median(ordered)), p90, p99, round(ordered[0]), round(ordered[-1]))
+
+
+@dataclass(frozen=True)
+class Untraced:
+    """What trtexec measured itself. `compute_ns` compares with the span; `latency_ns` adds the transfers."""
+
+    compute_ns: Stats | None
+    latency_ns: Stats | None
+    enqueue_ns: Stats | None
+
+
+@dataclass(frozen=True)
+class ClassTime:
+    class_: str
+    launches: int | None
+    own_ns: int | None
+
+
+@dataclass(frozen=True)
+class Variant:
+    inferences: int
+    launches: int | None
+    busy_ns: Stats | None
+
+
+@dataclass
+class Engine:
+    id: int
+    found_by: str  # enqueue, graph, run, range, cycle or pass in a trace; otherwise layers, ncu or timing
+    pid: int | None = None
+    device: int | None = None
+    gpu: str | None = None
+    model: str | None = None
+    model_fits: bool | None = None
+    mode: str | None = None  # eager, graph-node or graph
+    threads: int | None = None
+    inferences: int | None = None
+    steady: int | None = None
+    launches: int | None = None
+    kernels: int | None = None
+    transfers: int | None = None
+    cpu_nodes: int | None = None
+    busy_ns: Stats | None = None
+    span_ns: Stats | None = None
+    period_ns: Stats | None = None
+    transfer_ns: Stats | None = None
+    host_ns: Stats | None = None
+    layer_time_ns: int | None = None
+    launch_bound: bool | None = None
+    untraced: Untraced | None = None
+    classes: list[ClassTime] = field(default_factory=list)
+    variants: list[Variant] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Totals:
+    kernels: int | None
+    kernel_ns: int | None
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    name: str
+    class_: str
+    library: str
+    count: int | None
+    total_ns: int | None
+
+
+@dataclass(frozen=True)
+class Outside:
+    launches: int | None
+    gpu_ns: int | None
+
+
+@dataclass(frozen=True)
+class LogEvent:
+    """Something that a build log or an ONNX Runtime log says. queries/tables/log.sql lists the kinds."""
+
+    kind: str
+    line: int
+    subject: str = ""
+    detail: str = ""
+    amount: int | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    engine: int | None
+    nodes: list[str]
+    launches: int | None
+    cost_ns: int | None
+    summary: str
+    evidence: list[str]
+    advice: str
+
+
+@dataclass(frozen=True)
+class Summary(Result):
+    totals: Totals
+    by_kernel: list[KernelTime]
+    outside: Outside
+    engines: list[Engine]
+    log: list[LogEvent]
+    findings: list[Finding]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Ncu:
+    """Nsight Compute's view of a step. `bound` is memory, compute or small (too few blocks to fill the GPU)."""
+
+    duration_ns: int | None
+    memory_pct: float | None
+    compute_pct: float | None
+    waves: float | None
+    bound: str | None
+
+
+@dataclass
+class Step:
+    kind: str  # kernel, memcpy, memset or layer
+    name: str
+    class_: str = "other"
+    library: str = "other"
+    role: str = "compute"
+    layer: str | None = None
+    myelin_op: str | None = None
+    precision: str | None = None
+    nodes: list[str] = field(default_factory=list)
+    inferred: list[str] = field(default_factory=list)
+    serves: list[str] = field(default_factory=list)
+    seen: int | None = None
+    own_ns: int | None = None
+    host_ns: int | None = None
+    gap_ns: int | None = None
+    bytes: int | None = None
+    conversion: str | None = None  # what a reformat changes, where a file says
+    ncu: Ncu | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    nodes: list[str]
+    serves: list[str]
+    role: str
+    launches: int | None
+    own_ns: int | None
+    host_ns: int | None
+    inferred: list[str]
+    class_: str
+    label: str | None  # the layer or kernel, where there are no nodes
+    bound: str | None
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of `attribute --by layer`, `op_type` or `module`."""
+
+    key: str
+    launches: int | None
+    own_ns: int | None
+    host_ns: int | None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    named: float
+    inferred: float
+    overhead: float
+    unknown: float
+
+
+@dataclass(frozen=True)
+class EngineAttribution:
+    id: int
+    model: str | None
+    coverage: Coverage | None
+    steps: list[Step]
+    groups: list[Group]
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Attribution(Result):
+    by: str
+    engines: list[EngineAttribution]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Explanation(Result):
+    findings: list[Finding]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Pair:
+    base: int | None
+    new: int | None
+
+
+@dataclass(frozen=True)
+class Change:
+    cause: str
+    nodes: list[str]
+    base_ns: int
+    new_ns: int
+    base_launches: int | None
+    new_launches: int | None
+    label: str | None = None  # the layers or class, where there are no nodes
+    noise: bool = False  # the row that holds every change within noise
+    inferred: bool = False
+
+
+@dataclass(frozen=True)
+class EngineDiff:
+    id: int
+    new_id: int
+    verdict: str
+    summary: str
+    matched_by: str  # nodes, names, layers or classes
+    measure: str  # what the changes add up to: busy, layer_time or host_time
+    launches: Pair
+    transfers: Pair
+    busy_ns: Pair
+    span_ns: Pair
+    period_ns: Pair
+    transfer_ns: Pair
+    total_ns: Pair
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Diff(Result):
+    verdict: str
+    summary: str
+    engines: list[EngineDiff]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class LimitResult:
+    name: str
+    engine: int | None
+    metric: str
+    unit: str
+    level: str
+    verdict: str
+    actual: float | None
+    limit: float | None
+    baseline: float | None
+    reason: str
+    culprits: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Check(Result):
+    verdict: str
+    limits: list[LimitResult]
+    notes: list[Note]

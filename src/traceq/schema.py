@@ -1,0 +1,128 @@
+"""What the readers make of every file that is not a trace. Times are nanoseconds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traceq.results import LogEvent, Note, Stats, Untraced
+
+
+@dataclass
+class Fact:
+    """One kind of knowledge from one file. A log may hold several."""
+
+    path: Path
+
+
+@dataclass
+class TraceFile(Fact):
+    format: str  # sqlite, report, qdstrm or folder
+    local: Path  # where its bytes are, once unpacked
+
+
+@dataclass
+class ModelFile(Fact):
+    local: Path
+
+
+@dataclass
+class Remark(Fact):
+    note: Note
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    type: str | None = None
+    tactic: str | None = None
+    nodes: list[str] = field(default_factory=list)  # as its Metadata states them
+    input_format: str | None = None
+    output_format: str | None = None
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    time_ns: int | None = None
+
+
+@dataclass
+class LayerInfo(Fact):
+    layers: list[Layer]
+
+    @property
+    def detailed(self) -> bool:
+        return any(layer.type for layer in self.layers)
+
+
+@dataclass
+class LayerTimes(Fact):
+    layers: list[Layer]
+    runs: int | None
+    complete: bool = True
+
+
+@dataclass
+class Timing(Fact):
+    untraced: Untraced
+    transfer_ns: Stats | None = None
+    period_ns: Stats | None = None
+    gpu: str | None = None
+
+
+@dataclass(frozen=True)
+class KernelTotal:
+    name: str
+    count: int | None
+    total_ns: int | None
+
+
+@dataclass
+class KernelTotals(Fact):
+    kernels: list[KernelTotal]
+    tool: str
+
+
+@dataclass
+class NcuKernel:
+    name: str
+    process: str = ""
+    layer: str | None = None
+    myelin_op: str | None = None
+    duration_ns: int | None = None
+    memory_pct: float | None = None
+    compute_pct: float | None = None
+    waves: float | None = None
+
+
+@dataclass
+class NcuKernels(Fact):
+    kernels: list[NcuKernel]
+
+
+@dataclass
+class Log(Fact):
+    events: list[LogEvent]
+    registered: dict[str, str] = field(default_factory=dict)  # layer name to ONNX node
+    op_types: dict[str, str] = field(default_factory=dict)  # by ONNX node
+    regions: dict[str, list[str]] = field(default_factory=dict)  # a ForeignNode's ONNX nodes
+    knows_placement: bool = False  # it would have named any node that fell back to the CPU
+
+
+@dataclass(frozen=True)
+class OrtEvent:
+    name: str
+    thread: int
+    start: int
+    end: int
+    op_type: str = ""  # for a GPU event, the node that launched it
+    provider: str = ""
+
+
+@dataclass
+class OrtProfile(Fact):
+    pid: int
+    runs: list[OrtEvent]
+    nodes: list[OrtEvent]
+    kernels: list[OrtEvent]
+
+
+@dataclass
+class BaselineFile(Fact):
+    content: dict[str, object]
