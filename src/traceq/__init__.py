@@ -1,0 +1,51 @@
+"""Where a TensorRT or ONNX Runtime model spends its GPU time, by ONNX node, from profiler files."""
+
+from collections.abc import Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from traceq.errors import TraceqError
+from traceq.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from traceq.run import Run
+
+__all__ = ["Run", "TraceqError", "__version__", "open"]
+
+_File = str | PathLike[str]
+
+
+def open(
+    *files: _File,
+    onnx: _File | Sequence[_File] = (),
+    range: str | None = None,
+    warmup: int | str = 1,
+    engine: int | str | None = None,
+    rules: _File | None = None,
+    labels_from: _File | None = None,
+    cache: bool = True,
+) -> "Run":
+    """Read the files of one run. The keywords are the command line's flags. Bad input raises TraceqError."""
+    from traceq.analysis.options import Options
+    from traceq.run import Run
+
+    options = Options(
+        tuple(map(fspath, [onnx] if isinstance(onnx, str | PathLike) else onnx or ())),
+        range,
+        str(warmup),
+        None if engine is None else str(engine),
+        Path(rules) if rules else None,
+        Path(labels_from) if labels_from else None,
+        cache,
+    )
+    return Run([Path(file) for file in files], options)
+
+
+def __getattr__(name: str) -> object:
+    """Run is imported late, so that `traceq --help` loads no numeric library."""
+    if name != "Run":
+        raise AttributeError(f"module 'traceq' has no attribute {name!r}")
+    from traceq.run import Run
+
+    return Run

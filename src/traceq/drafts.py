@@ -19,12 +19,18 @@ class Draft(Step):
     outputs: list[str] = field(default_factory=list)
     ort_op: str | None = None
     region: list[str] = field(default_factory=list)  # the nodes of a ForeignNode that no file looks into
+    foreign_node: str | None = None  # the ForeignNode or Myelin region that it lies in
     median_ns: int | None = None
+    typical: bool = True  # most inferences run it
+    kernel: str = ""  # its short name
+    op_types: list[str] = field(default_factory=list)  # of its nodes, without the views that come along
+    module: str | None = None  # the deepest that holds all its nodes
+    in_plugin: bool = False
 
 
 @dataclass
 class NodeRow:
-    """An ONNX node of an engine. queries/tables/nodes.sql describes the fields."""
+    """An ONNX node of an engine. queries/tables/nodes.sql describes the first fields."""
 
     engine: int
     node: str
@@ -33,8 +39,8 @@ class NodeRow:
     position: int
     is_plugin: bool = False
     consumers: list[str] = field(default_factory=list)
-    attention: str | None = None
-    mode: str | None = None
+    attention: str | None = None  # the Softmax of the attention block that it is part of
+    mode: str | None = None  # a Pad's
 
 
 @dataclass
@@ -46,9 +52,20 @@ class CpuNode:
     op_type: str
     harmless: bool
     host_ns: int | None = None
-    copies_ns: int | None = None
-    before_step: int | None = None  # the launch that waits for it
     line: int | None = None
+    text: str | None = None
+
+
+@dataclass
+class Shape:
+    """A variant, as much of it as is needed to compare it with its like in another run."""
+
+    grids: str  # a digest
+    inferences: int
+    cost_ns: int | None  # the median of busy plus transfer time
+    spread_ns: int | None
+    span_ns: int
+    own_ns: list[int] = field(default_factory=list)  # of each of the engine's steps; empty if it is the only variant
 
 
 @dataclass
@@ -58,3 +75,6 @@ class Worked:
     engine: Engine
     steps: list[Draft]
     nodes: list[NodeRow] = field(default_factory=list)
+    layers: list[Draft] = field(default_factory=list)  # beside a trace, the rows of trtexec's or ONNX Runtime's profile
+    shapes: list[Shape] = field(default_factory=list)
+    cpu_nodes: list[CpuNode] = field(default_factory=list)

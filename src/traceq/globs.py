@@ -4,9 +4,8 @@ import fnmatch
 import re
 
 
-def escaped(pattern: str) -> str:
-    """The pattern as a shell or SQL glob."""
-    return re.sub(r"([\[\\])", lambda match: "[[]" if match[1] == "[" else "\\\\", pattern)
+def for_sql(pattern: str) -> str:
+    return pattern.replace("\\", "\\\\").replace("[", "\\[")
 
 
 def compiled(pattern: str) -> re.Pattern[str]:

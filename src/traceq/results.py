@@ -3,10 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from statistics import fmean, median
 from typing import Any
 
 SCHEMA = 1
+CLASSES = (
+    "conv", "gemm", "sparse_gemm", "attention", "norm", "softmax", "reduce", "pool", "resize", "pointwise", "fused",
+    "gather", "pad", "cast", "copy", "reformat", "comm", "other",
+)  # fmt: skip
+LIBRARIES = (
+    "tensorrt", "myelin", "onnxruntime", "cudnn", "cublas", "cutlass", "cusparselt", "pytorch", "triton", "nccl", "other",
+)  # fmt: skip
+ROLES = ("compute", "overhead")
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8")
 NEEDED_FOR = {"p90": 20, "p99": 100}  # values, before a percentile means anything
 
 
@@ -54,7 +62,8 @@ class Stats:
             round(ordered[math.ceil(n * int(name[1:]) / 100) - 1]) if n >= needed else None
             for name, needed in NEEDED_FOR.items()
         )
-        return cls(n, round(fmean(ordered)), round(median(ordered)), p90, p99, round(ordered[0]), round(ordered[-1]))
+        middle = (ordered[n // 2] + ordered[(n - 1) // 2]) / 2
+        return cls(n, round(sum(ordered) / n), round(middle), p90, p99, round(ordered[0]), round(ordered[-1]))
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,11 @@ class Engine:
     untraced: Untraced | None = None
     classes: list[ClassTime] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
+
+    def answers_to(self, name: str) -> bool:
+        """An engine goes by its number, or by its model's file name with or without the extension."""
+        models = self.model.split(" + ") if self.model else []
+        return name in (str(self.id), *models, *(model.rpartition(".")[0] for model in models))
 
 
 @dataclass(frozen=True)
@@ -177,6 +191,16 @@ class Ncu:
 
 
 @dataclass
+class Stall:
+    """A round trip to the host that holds up a step. `nodes` are those that ran on the CPU meanwhile, if known."""
+
+    transfers: int
+    to_host_ns: int
+    to_device_ns: int
+    nodes: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Step:
     kind: str  # kernel, memcpy, memset or layer
     name: str
@@ -196,6 +220,7 @@ class Step:
     bytes: int | None = None
     conversion: str | None = None  # what a reformat changes, where a file says
     ncu: Ncu | None = None
+    stall: Stall | None = None
 
 
 @dataclass(frozen=True)

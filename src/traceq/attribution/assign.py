@@ -79,8 +79,8 @@ def _match(steps: list[Draft], reading: Reading, graph: Graph) -> None:
         step.region = step.region or [graph.names[node] for node in claim.region]
 
 
-def misfit(steps: list[Draft], reading: Reading) -> str | None:
-    """Why the model does not seem to be this engine's, if it does not."""
+def misfit(steps: list[Draft], reading: Reading, partial: bool) -> str | None:
+    """Why the model does not seem to be this engine's, if it does not. `partial` steps may leave out any node."""
     graph, unmatched = reading.resolver.graph, sorted(reading.resolver.unmatched)
     assert graph is not None
     if reading.unmatched_share > POOR or any(is_plugin(op_type_from_name(name)) for name in unmatched):
@@ -94,7 +94,7 @@ def misfit(steps: list[Draft], reading: Reading) -> str | None:
         # Fusion and merging leave fewer launches than nodes, but never a convolution where the model has none.
         convs = sum(step.class_ == "conv" for step in steps)
         return f"the engine runs {convs} convolutions and the model has none" if convs and not {"Conv", "ConvTranspose"} & set(graph.ops) else None
-    if not blind and (len(missing) > POOR * len(heavy) or any(is_plugin(graph.ops[node]) for node in missing)):
+    if not blind and not partial and (len(missing) > POOR * len(heavy) or any(is_plugin(graph.ops[node]) for node in missing)):
         return f"{len(missing)} of its {len(heavy)} main nodes are not in the engine, such as {graph.names[missing[0]]}"
     return None
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from traceq.attribution.operators import MATMULS, MOVERS, QUANTISERS, VIEWS
+from traceq.attribution.operators import MATMULS, MOVERS, QUANTISERS, VIEWS, is_plugin
 from traceq.readers.onnx_graph import Model, Node
 
 BETWEEN_ATTENTION = VIEWS | MOVERS | QUANTISERS | {"Add", "Sub", "Mul", "Div", "Where", "Clip", "Tanh", "Max", "IsNaN"}
@@ -70,7 +70,7 @@ class Graph:
         for node in (node for node, op in enumerate(self.ops) if op == "Softmax"):
             ends = []
             for edges in (self.before, self.after):
-                near = self.reach([node], edges, lambda n: self.ops[n] in BETWEEN_ATTENTION, ATTENTION_REACH) | {node}
+                near = self.reach([node], edges, lambda n: self.ops[n] in BETWEEN_ATTENTION or is_plugin(self.ops[n]), ATTENTION_REACH) | {node}
                 ends.append([n for m in near for n in edges[m] if self.ops[n] in MATMULS and len(self.data[n]) > 1])
             if all(ends):
                 found.append((max(ends[0]), node, min(ends[1])))

@@ -21,7 +21,11 @@ def metrics(kernel: NcuKernel) -> Ncu:
 def join(steps: list[Draft], kernels: list[NcuKernel]) -> bool:
     """Whether ncu profiled this engine. It may have seen only part of an inference, or only some kernels."""
     launches = [step for step in steps if step.kind == "kernel"]
-    pairs = _by_layer(launches, kernels) or _by_sequence(launches, kernels) or _by_name(launches, kernels)
+    if not launches:  # a layer takes the metrics of its longest kernel
+        longest = {kernel.myelin_op or kernel.layer: kernel for kernel in sorted(kernels, key=lambda each: each.duration_ns or 0)}
+        pairs = [(step, longest[step.layer]) for step in steps if step.layer in longest]
+    else:
+        pairs = _by_layer(launches, kernels) or _by_sequence(launches, kernels) or _by_name(launches, kernels)
     for step, kernel in pairs:
         step.ncu = metrics(kernel)
     return bool(pairs)

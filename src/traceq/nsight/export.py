@@ -10,7 +10,7 @@ from traceq.files import Scratch
 from traceq.nsight import programs
 
 STAMP = re.compile(rb"Report (20\d\d)@(\d+)@(\d+)")
-TABLES_FLAG_FROM = (2024, 5)
+TABLES_FLAG_FROM = (2025, 3)  # the oldest release known to have it
 LOW_SPACE = 1 << 20
 
 

@@ -1,6 +1,5 @@
 """Recognises each file by its content, and hands it to its reader."""
 
-import re
 import shutil
 import sys
 import tempfile
@@ -9,7 +8,6 @@ from typing import IO
 
 from traceq.errors import InputError
 from traceq.files import Scratch
-from traceq.nsight import export
 from traceq.readers import onnx_graph, text
 from traceq.results import Note
 from traceq.schema import Fact, ModelFile, Remark, TraceFile
@@ -17,9 +15,9 @@ from traceq.schema import Fact, ModelFile, Remark, TraceFile
 MAGIC = {
     b"SQLite format 3\0": "sqlite",
     b"NVIDIA Tegra Profiler Report": "report",
+    b"U3w[END]": "qdstrm",
     b"NVR\0": "ncu-rep",
 }
-QDSTRM = re.compile(rb"QuadD|QDSTRM|\.qdstrm")
 HEAD = 4096
 UNKNOWN = "this is not a profile, log or model that traceq can read; docs/inputs.md lists those it can"
 
@@ -41,9 +39,18 @@ def read(path: Path, scratch: Scratch) -> list[Fact]:
         if text.is_compressed(local):
             local = _spool(stream, scratch)
     if kind == "ncu-rep":
+        from traceq.nsight import export
+
         with export.ncu_csv(local, path, scratch).open("rb") as stream:
             return _text(path, stream, b"text")
     return [ModelFile(path, local) if kind == "onnx" else TraceFile(path, kind, local)]
+
+
+def plain_file(path: Path, scratch: Scratch) -> Path:
+    """A file on disk with the same content, uncompressed."""
+    local = _on_disk(path, scratch)
+    with text.unpacked(local, path) as stream:
+        return _spool(stream, scratch) if text.is_compressed(local) else local
 
 
 def kind_of(head: bytes) -> str | None:
@@ -51,9 +58,7 @@ def kind_of(head: bytes) -> str | None:
     for magic, kind in MAGIC.items():
         if head.startswith(magic):
             return kind
-    if onnx_graph.looks_like_model(head):
-        return "onnx"
-    return "qdstrm" if b"\0" in head and QDSTRM.search(head) else None
+    return "onnx" if onnx_graph.looks_like_model(head) else None
 
 
 def is_table_folder(path: Path) -> bool:

@@ -69,3 +69,12 @@ def blocks(stream: IO[bytes], head: bytes, path: Path) -> Iterator[str]:
         if total > MAX_TEXT:
             raise InputError(path, f"more than {MAX_TEXT >> 30} GiB of text, which is traceq's limit")
         yield PREFIXES.sub("\n", "\n" + COLOURS.sub("", block))[1:]
+
+
+def decoded(raw: bytes) -> str:
+    """A small file whole. One that is not Unicode was saved by Windows, where µ is one byte."""
+    try:
+        content = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        content = raw.decode("cp1252", errors="replace")
+    return content.replace("\r\n", "\n").replace("\r", "\n")

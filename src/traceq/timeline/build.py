@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.events import Array, Columns, Trace, take
+from traceq.events import COPY_NAMES, Array, Columns, Trace, take
 from traceq.timeline import inferences, markers, steps
 from traceq.timeline.arrays import pick
 from traceq.timeline.intervals import Axis, Intervals
@@ -25,6 +25,11 @@ class Timeline:
     strings: list[str]
     gpus: dict[str, str]
     lost_events: bool
+
+    def kernel_names(self) -> list[str]:
+        used = np.zeros(len(self.strings), bool)
+        used[self.events["name"]] = True
+        return [name for index in np.flatnonzero(used).tolist() if (name := self.strings[index]) not in COPY_NAMES.values()]
 
 
 def build(trace: Trace) -> Timeline:

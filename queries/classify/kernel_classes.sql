@@ -1,0 +1,30 @@
+-- What a kernel's name says about it. One row per name. The user's own rules come first.
+WITH subjects AS (
+    -- Some kernels are only a wrapper, and their template arguments say what they do.
+    SELECT name, lower(CASE
+        WHEN regexp_matches(short, '^(Kernel2?|(device_)?kernel|_UnaryElementWise)$|elementwise_kernel')
+        THEN qualified || ' ' || name[:2000] ELSE qualified
+    END) AS subject
+    FROM kernel_names
+), matches AS (
+    SELECT name, rank, class, library FROM subjects JOIN kernel_rules ON subject GLOB trim(pattern, chr(10))
+    UNION ALL
+    SELECT name, 0, class, NULL FROM myelin_rules
+    UNION ALL
+    SELECT name, rank - 1000000, class, library FROM kernel_names JOIN user_rules ON name GLOB kernel OR short GLOB kernel
+)
+SELECT name,
+    coalesce(arg_min(class, rank), 'other') AS class,
+    coalesce(arg_min(library, rank), 'other') AS library,
+    coalesce(min(rank) FILTER (class IS NOT NULL) < 0, false) AS by_user,
+    CASE
+        WHEN regexp_matches(name, 'e2m1|[_p]f4[_f]') THEN 'fp4'
+        WHEN regexp_matches(name, 'e4m3|e5m2|_f8[_f]|fp8') THEN 'fp8'
+        WHEN regexp_matches(name, '_i8[if]|int8|icudnn|_i(88|168)\d|imma') THEN 'int8'
+        WHEN regexp_matches(name, '(?i)bf16|bfloat16|nvjet_(sm\d+_)?t') THEN 'bf16'
+        WHEN regexp_matches(name, '_f16|(?i:fp16|half|hmma)|_h(884|1688|16816)|hgemm|nvjet_(sm\d+_)?h') THEN 'fp16'
+        WHEN regexp_matches(name, 'tf32|_s1688') THEN 'tf32'
+        WHEN regexp_matches(name, '_f32|(?i:fp32)|sgemm|scudnn|<float[,>]') THEN 'fp32'
+    END AS precision
+FROM kernel_names LEFT JOIN matches USING (name)
+GROUP BY name

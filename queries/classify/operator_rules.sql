@@ -1,0 +1,20 @@
+-- The class of a layer that no kernel name describes, by its TensorRT layer type or else by its ONNX operators.
+-- The first row that holds one of them decides.
+SELECT row_number() OVER () AS rank, class, string_split(words, ' ') AS words
+FROM (VALUES
+    ('attention', 'Attention MultiHeadAttention GroupQueryAttention'),
+    ('conv', 'Conv ConvTranspose ConvInteger QLinearConv FusedConv Convolution CaskConvolution CudnnConvolution CaskDeconvolution correlation'),
+    ('gemm', 'MatMul Gemm Einsum MatMulInteger QLinearMatMul FusedMatMul FusedGemm CaskGemmConvolution CaskGemmMatrixMultiply gemm'),
+    ('norm', 'LayerNormalization InstanceNormalization GroupNormalization RMSNormalization SkipLayerNormalization LRN'),
+    ('softmax', 'Softmax LogSoftmax SoftMax CaskSoftMaxV2 CudaSoftMax'),
+    ('pool', 'MaxPool AveragePool GlobalAveragePool GlobalMaxPool Pooling CaskPooling TiledPooling'),
+    ('resize', 'Resize Upsample GridSample'),
+    ('reduce', 'ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ArgMax ArgMin TopK Reduce'),
+    ('gather', 'Gather GatherND GatherElements ScatterND ScatterElements'),
+    ('pad', 'Pad Padding'),
+    ('pointwise', 'Add Sub Mul Div Pow Sqrt Exp Erf Tanh Sigmoid Relu LeakyRelu PRelu Elu Celu Clip Gelu BiasGelu HardSwish Where '
+        || 'BatchNormalization PointWise PointWiseV2 ElementWise Scale Activation'),
+    ('cast', 'Cast QuantizeLinear DequantizeLinear'),
+    ('reformat', 'Transpose'),
+    ('copy', 'Slice Split Concat Expand Tile MemcpyToHost MemcpyFromHost')
+) rules(class, words)

@@ -1,0 +1,16 @@
+-- Counts and times per inference. One row per engine.
+--   source  how most of its inferences were found, as in timeline/markers.py
+--   opaque  its steady inferences are replays traced without their nodes
+WITH members AS (
+    SELECT engine, min(thread) AS thread, min(device) AS device, count(DISTINCT thread) AS threads, count(*) AS inferences,
+        count(*) FILTER (steady) AS steady, count(*) FILTER (measured) AS measured,
+        quantile_disc(launches, 0.5) FILTER (measured) AS launches, quantile_disc(kernels, 0.5) FILTER (measured) AS kernels,
+        round(avg(busy_ns) FILTER (measured))::BIGINT AS measured_busy_ns
+    FROM marked_inferences GROUP BY engine
+), times AS (
+    SELECT engine, quantile_disc(source, 0.5) AS source, count(busy_ns) = 0 AS opaque, quantile_disc(transfers, 0.5) AS transfers,
+        stats(busy_ns) AS busy_ns, stats(span_ns) AS span_ns, stats(period_ns) AS period_ns,
+        stats(transfer_ns) AS transfer_ns, stats(host_ns) AS host_ns, median(span_ns - busy_ns - stall_ns) AS idle_ns
+    FROM marked_inferences WHERE counted GROUP BY engine
+)
+SELECT * FROM members JOIN times USING (engine) ORDER BY engine

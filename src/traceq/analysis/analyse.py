@@ -1,0 +1,153 @@
+"""Works out a run: reads its files, finds its engines, and classifies and attributes their steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from traceq import baseline
+from traceq.analysis import classify, fallback, loading, log_layers, models, notes, side_files, traced, untraced
+from traceq.analysis.inputs import Inputs, gather
+from traceq.analysis.options import Options, Warmup
+from traceq.attribution import borrow
+from traceq.drafts import CpuNode, Draft, NodeRow, Worked
+from traceq.errors import InputError, TraceqError
+from traceq.files import Scratch
+from traceq.results import Engine, LogEvent, Note
+from traceq.schema import BaselineFile, KernelTotal, KernelTotals, LayerInfo, LayerTimes, NcuKernels, OrtProfile, Timing, TraceFile
+from traceq.sql import Session
+from traceq.timeline.build import Timeline
+
+
+@dataclass
+class Analysis:
+    session: Session
+    engines: list[Worked]
+    timeline: Timeline | None
+    has_kernels: bool  # a file lists the kernels of the whole run
+    log: list[LogEvent]
+    cpu_nodes: list[CpuNode]
+    notes: list[Note]
+
+
+def analyse(paths: Sequence[Path], options: Options) -> Analysis:
+    warmup = Warmup.parse(options.warmup)
+    with Scratch() as scratch:
+        inputs = gather(paths, options, scratch)
+        trace, profile = inputs.one(TraceFile, "trace"), inputs.one(OrtProfile, "ONNX Runtime profile")
+        timeline = loading.timeline_of(trace, profile, options, scratch)
+    if options.range is not None and trace is None:
+        raise TraceqError("--range needs a trace, and none of the files is one")
+    options.progress("Attributing")
+    session = Session()
+    traced.provide(session, cache(lambda: timeline or loading.nothing()), warmup)
+    totals = None if timeline else _totals(inputs)
+    if totals is not None:
+        session.provide("kernel_totals", KernelTotal, totals)
+    names = timeline.kernel_names() if timeline else [kernel.name for kernel in totals or ()]
+
+    if stored := inputs.one(BaselineFile, "baseline"):
+        if len(inputs.facts) > 1:
+            raise InputError(stored.path, "a baseline is a whole run, and takes no other files. To compare with it, use --baseline or traceq diff")
+        engines = baseline.loads(stored.content, stored.path)
+        classify.provide(session, [], None)
+    else:
+        engines = traced.engines(session, timeline) if timeline else _without_trace(inputs, profile, warmup)
+        _work_out(session, inputs, engines, names, profile if trace else None, options)
+    engines = _chosen(engines, options.engine)
+    side_files.add_timing(inputs, engines)
+
+    cpu_nodes = [node for each in engines for node in each.cpu_nodes] or fallback.from_log(inputs.log, None, next(iter(inputs.models), None))
+    session.provide("engine_rows", Engine, [each.engine for each in engines])
+    session.provide("drafts", Draft, [step for each in engines for step in each.steps])
+    session.provide("node_rows", NodeRow, [node for each in engines for node in each.nodes])
+    session.provide("cpu_nodes", CpuNode, cpu_nodes)
+    session.provide("log_events", LogEvent, inputs.log.events)
+    session.provide("log_layers", log_layers.LogLayer, log_layers.resolve(inputs, engines) if inputs.log.events else [])
+    remarks = inputs.notes + notes.of_engines(engines)
+    if timeline:
+        remarks += [] if engines else [notes.NO_INFERENCES if len(timeline.events["kind"]) else notes.NO_KERNELS]
+        remarks += [notes.LOST_EVENTS] if timeline.lost_events else []
+    return Analysis(session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks)
+
+
+def _totals(inputs: Inputs) -> list[KernelTotal] | None:
+    if totals := inputs.one(KernelTotals, "table of kernel totals"):
+        inputs.notes += [notes.NCU, notes.TOTALS_ONLY] if totals.tool == "ncu" else [notes.TOTALS_ONLY]
+        return totals.kernels
+    for profiled in inputs.all(NcuKernels):
+        inputs.notes.append(notes.NCU)
+        return [KernelTotal(kernel.name, 1, kernel.duration_ns) for kernel in profiled.kernels]
+    return None
+
+
+def _without_trace(inputs: Inputs, profile: OrtProfile | None, warmup: Warmup) -> list[Worked]:
+    """The one engine that the most telling file describes."""
+    if profile:
+        return [untraced.of_profile(profile, warmup.count, warmup.ns)]
+    if times := max(inputs.all(LayerTimes), key=lambda each: len(each.layers), default=None):
+        return [Worked(Engine(0, "layers", inferences=times.runs, steady=times.runs), untraced.layer_steps(times.layers))]
+    for profiled in inputs.all(NcuKernels):
+        return [untraced.of_ncu(profiled.kernels)]
+    for info in side_files.layer_lists(inputs)[-1:]:
+        return [Worked(Engine(0, "layers"), untraced.layer_steps(info.layers))]
+    return [Worked(Engine(0, "timing"), [])] if inputs.all(Timing) else []
+
+
+def _work_out(session: Session, inputs: Inputs, engines: list[Worked], names: list[str], beside: OrtProfile | None, options: Options) -> None:
+    """`beside` is ONNX Runtime's profile of the traced run."""
+    for number in inputs.pinned.keys() - {each.engine.id for each in engines}:
+        raise TraceqError(f"--onnx {number}=… names no engine. {_listed(engines)}")
+    tactics = [layer.tactic for info in side_files.layer_lists(inputs) for layer in info.layers if layer.tactic]
+    own = [name for each in engines for step in each.steps if (name := classify.kernel_of(step))]
+    generated = [layer.name for times in inputs.all(LayerTimes) for layer in times.layers if layer.name.startswith(classify.GENERATED)]
+    classify.provide(session, [*names, *tactics, *own, *generated], options.rules)
+
+    if options.labels_from:
+        _borrow_labels(inputs, engines, options)
+    if inputs.all(LayerInfo) and any(not each.steps[0].layer for each in engines if each.steps):
+        classify.classify(session, [step for each in engines for step in each.steps])
+        side_files.label_from_layers(inputs, engines)
+    side_files.add_layer_info(inputs, engines)
+    side_files.add_layer_times(inputs, engines)
+    side_files.add_ncu(inputs, [each for each in engines if each.engine.found_by != "ncu"])
+    for each in engines:
+        if beside and each.engine.pid == beside.pid:
+            warmup = Warmup.parse(options.warmup)
+            each.layers = untraced.of_profile(beside, warmup.count, warmup.ns).steps
+
+    steps = [step for each in engines for step in (*each.steps, *each.layers)]
+    classify.classify(session, steps)
+    for each in engines:
+        graph = models.attribute(each, inputs)
+        profile = next((fact for fact in inputs.all(OrtProfile) if fact.pid == each.engine.pid), None)
+        if profile or len(engines) == 1 or any(step.library == "onnxruntime" for step in each.steps):
+            fallback.add(each, profile, inputs.log, graph)
+    classify.classify(session, steps)
+
+
+def _borrow_labels(inputs: Inputs, engines: list[Worked], options: Options) -> None:
+    assert options.labels_from is not None
+    name = options.labels_from.name
+    sources = analyse([options.labels_from], Options(cache=options.cache, progress=options.progress)).engines
+    for each in engines:
+        if any(step.layer for step in each.steps):
+            continue
+        if any(borrow.from_trace(each.steps, source.steps) for source in sources):
+            inputs.note("borrowed-labels", f"Engine {each.engine.id} takes its layer names from {name}, which launches the same kernels.")
+        elif any(source.engine.found_by == "layers" for source in sources):
+            inputs.facts += gather([options.labels_from], replace(options, onnx=()), Scratch()).facts
+        else:
+            inputs.note("mismatch", f"{name} gives engine {each.engine.id} no labels: none of its labelled engines launches the same kernels.")
+
+
+def _chosen(engines: list[Worked], wanted: str | None) -> list[Worked]:
+    chosen = [each for each in engines if wanted is None or each.engine.answers_to(wanted)]
+    if wanted is not None and not chosen:
+        raise TraceqError(f"--engine {wanted} matches no engine. {_listed(engines)}")
+    return chosen
+
+
+def _listed(engines: list[Worked]) -> str:
+    names = [f"{each.engine.id}{f' ({each.engine.model})' if each.engine.model else ''}" for each in engines]
+    return f"The engines are {', '.join(names)}" if names else "The files show none"

@@ -1,0 +1,78 @@
+"""The engines and steps of a timeline."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from traceq.analysis.options import Warmup
+from traceq.attribution import borrow
+from traceq.drafts import Draft, Shape, Worked
+from traceq.events import THREAD_BITS, THREAD_MASK, numbered_text, to_arrow
+from traceq.readers.metadata import layer_from_payload
+from traceq.results import Engine, Stall, Stats, Variant
+from traceq.sql import Session
+from traceq.timeline.build import Timeline
+from traceq.timeline.markers import Source
+
+FOUND_BY = {source: source.name.lower() for source in Source} | {Source.REPLAY: "graph"}
+HOST_BOUND = 0.8  # of the span: the enqueue takes about as long as the GPU does
+IDLE = 0.1  # of the span
+
+
+def provide(session: Session, timeline: Callable[[], Timeline], warmup: Warmup) -> None:
+    for table in ("events", "inferences", "sites"):
+        session.provide_arrow(f"raw_{table}", partial(lambda name: to_arrow(getattr(timeline(), name)), table))
+    session.provide_arrow("strings", lambda: numbered_text(timeline().strings))
+    session.provide("warmup", Warmup, [warmup])
+
+
+def engines(session: Session, timeline: Timeline) -> list[Worked]:
+    found = {row["engine"]: Worked(_engine(row, timeline), []) for row in session.rows("engine_stats")}
+    totals = dict.fromkeys(found, 0.0)
+    for row in session.rows("step_stats"):
+        # Rounding the running total keeps the steps' sum equal to the mean busy time.
+        before = totals[row["engine"]]
+        totals[row["engine"]] += row["own_ns"]
+        row["own_ns"] = round(totals[row["engine"]]) - round(before)
+        payload, stall = row.pop("payload"), row.pop("stall")
+        step = Draft(**row, stall=Stall(**stall) if stall else None)
+        if layer := layer_from_payload(payload):
+            borrow.describe(step, layer)
+        found[step.engine].steps.append(step)
+    return list(found.values())
+
+
+def _engine(row: dict[str, Any], timeline: Timeline) -> Engine:
+    pid, source = row["thread"] >> THREAD_BITS & THREAD_MASK, Source(row["source"])
+    times: dict[str, Any] = {
+        name: Stats(**row[name]) if row[name] else None for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns", "host_ns")
+    }
+    mode = "graph" if row["opaque"] else "graph-node" if source == Source.REPLAY else "eager"
+    span, host = row["span_ns"]["median"], row["host_ns"]["median"]
+    return Engine(
+        row["engine"],
+        FOUND_BY[source],
+        pid,
+        gpu=timeline.gpus.get(f"{pid}:{row['device']}") or timeline.gpus.get(str(row["device"])),
+        mode=mode,
+        launch_bound=mode == "eager" and host >= HOST_BOUND * span and row["idle_ns"] > IDLE * span,
+        **{name: row[name] for name in ("device", "threads", "inferences", "steady", "launches", "kernels", "transfers")},
+        **times,
+    )
+
+
+def add_variants(session: Session, worked: list[Worked]) -> None:
+    """Only some commands need these, so they are added when asked for."""
+    rows = session.rows("variants")
+    by_id = {each.engine.id: each for each in worked}
+    several = len(rows) > len({row["engine"] for row in rows})
+    cells = {(row["engine"], row["shape"]): row for row in session.rows("variant_steps")} if several else {}
+    for row in rows:
+        if each := by_id.get(row["engine"]):
+            each.engine.variants.append(Variant(row["inferences"], row["launches"], Stats(**row["busy_ns"]) if row["busy_ns"] else None))
+            shape = Shape("", row["inferences"], row["cost_ns"], row["spread_ns"], row["span_ns"])
+            if cell := cells.get((row["engine"], row["shape"])):
+                own = dict(zip(cell["steps"], cell["own_ns"], strict=True))
+                shape.grids, shape.own_ns = cell["grids"], [own.get(step.step, 0) for step in each.steps]
+            if cell or not each.shapes:
+                each.shapes.append(shape)

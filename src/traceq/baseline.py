@@ -1,0 +1,74 @@
+"""A baseline: a run's engines and steps as small, sorted JSON, one step a line, which stands in for its trace."""
+
+import json
+from dataclasses import MISSING, fields, is_dataclass, replace
+from pathlib import Path
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from traceq.drafts import Worked
+from traceq.errors import InputError
+
+VERSION = 1
+KEY = "traceq_baseline"
+# What only attribution needed, and what differs from run to run for no reason.
+DROPPED = frozenset({"stated", "inputs", "outputs", "tactic", "format", "part", "continues", "pid", "classes", "variants"})
+
+
+def dumps(engines: list[Worked]) -> str:
+    return _lines({KEY: VERSION, "engines": [_slim(_pruned(each)) for each in engines]}, 0) + "\n"
+
+
+def loads(content: dict[str, Any], path: Path) -> list[Worked]:
+    version = content.get(KEY)
+    if version != VERSION:
+        raise InputError(path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq")
+    try:
+        engines: list[Worked] = _typed(list[Worked], content.get("engines"))
+        if any(shape.own_ns and len(shape.own_ns) != len(each.steps) for each in engines for shape in each.shapes):
+            raise ValueError("a variant's times do not match the steps")
+    except (TypeError, ValueError) as error:
+        raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
+    for each in engines:
+        for row in (*each.steps, *each.layers, *each.nodes):
+            row.engine = each.engine.id  # type: ignore[attr-defined]
+    return engines
+
+
+def _pruned(worked: Worked) -> Worked:
+    used = {node for step in (*worked.steps, *worked.layers) for node in (*step.nodes, *step.serves, *step.region)}
+    padded = {node for row in worked.nodes if row.op_type == "Pad" for node in row.consumers}
+    nodes = [row if row.op_type == "Pad" else replace(row, consumers=[]) for row in worked.nodes if row.node in used | padded or row.attention]
+    return replace(worked, nodes=nodes)
+
+
+def _slim(value: Any) -> Any:
+    if not is_dataclass(value):
+        return [_slim(item) for item in value] if isinstance(value, list) else value
+    kept = {each.name: getattr(value, each.name) for each in fields(value) if each.name not in DROPPED}
+    defaults = {each.name: each.default if each.default_factory is MISSING else [] for each in fields(value)}
+    return {name.rstrip("_"): _slim(item) for name, item in kept.items() if item != defaults[name]}
+
+
+def _lines(value: Any, depth: int) -> str:
+    """Indented down to the steps, so that a changed step is one changed line."""
+    if depth > 3 or not value or not isinstance(value, dict | list):
+        return json.dumps(value, sort_keys=True, ensure_ascii=False)
+    pad = " " * depth
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(f"{pad} {_lines(item, depth + 1)}" for item in value) + f"\n{pad}]"
+    keys = sorted(value, key=lambda key: (key != KEY, key))  # the file is recognised by its first key
+    return "{\n" + ",\n".join(f'{pad} "{key}": {_lines(value[key], depth + 1)}' for key in keys) + f"\n{pad}}}"
+
+
+def _typed(kind: Any, value: Any) -> Any:
+    if isinstance(kind, UnionType):
+        return None if value is None else _typed(get_args(kind)[0], value)
+    if get_origin(kind) is list and isinstance(value, list):
+        return [_typed(get_args(kind)[0], item) for item in value]
+    if is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
+        given = [each for each in fields(kind) if each.name.rstrip("_") in value]
+        return kind(**{each.name: _typed(each.type, value[each.name.rstrip("_")]) for each in given})
+    if (type(value) is kind or (kind is float and type(value) is int)) and (kind is not int or 0 <= value < 1 << 62):
+        return value
+    raise ValueError(f"unexpected value {str(value)[:40]}")

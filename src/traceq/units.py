@@ -1,0 +1,35 @@
+"""Times and sizes, to and from the way people write them."""
+
+import re
+
+UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9}
+TIME = re.compile(r"\s*([0-9]{1,12}(?:\.[0-9]{1,12})?)\s*(ns|us|µs|μs|ms|s)\s*")
+
+
+def parse_time(text: str) -> int | None:
+    return round(float(match[1]) * UNITS[match[2]]) if (match := TIME.fullmatch(text)) else None
+
+
+def unit_for(ns: float) -> str:
+    """Microseconds until they pass four digits, since that is how inference people think."""
+    return "µs" if abs(ns) < 1e7 else "ms" if abs(ns) < 1e10 else "s"
+
+
+def number(ns: float | None, unit: str, sign: str = "") -> str:
+    if ns is None:
+        return "-"
+    value = ns / UNITS[unit]
+    return f"{value:{sign}.{2 if 0 < abs(value) < 0.1 else 1}f}"
+
+
+def duration(ns: float | None) -> str:
+    return "unknown" if ns is None else f"{number(ns, unit_for(ns))} {unit_for(ns)}"
+
+
+def size(count: float) -> str:
+    power = sum(count >= 1024**each for each in (1, 2, 3))
+    return f"{count / 1024**power:.1f}".removesuffix(".0") + f" {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
