@@ -14,6 +14,6 @@ CREATE MACRO percent(part, whole) AS round(100 * part / nullif(whole, 0))::BIGIN
 CREATE MACRO counted(n, one, many := NULL) AS n || ' ' || CASE WHEN n = 1 THEN one ELSE coalesce(many, one || 's') END;
 
 -- A list without its repeats and NULLs, in its own order.
-CREATE MACRO once(items) AS coalesce(list_filter(items, lambda item, at: list_position(items, item) = at AND item IS NOT NULL), []);
+CREATE MACRO once(items) AS coalesce(list_filter(items, lambda item, place: list_position(items, item) = place AND item IS NOT NULL), []);
 
 CREATE MACRO quoted(line, text) AS 'line ' || line || ': ' || text;

@@ -8,7 +8,7 @@ FROM (SELECT row_number() OVER () AS rank, * FROM (VALUES
     ('comm', 'nccl', 'nccl*'),
     (NULL, 'triton', 'triton_*'),
     (NULL, 'cusparselt', '*cusparse*'),
-    (NULL, 'tensorrt', 'trt_* *_trt *_trt_* nvinfer1::* tensorrt*'),
+    (NULL, 'tensorrt', 'trt_* *_trt *_trt_* nvinfer1::* tensorrt* volta_*_icudnn_* turing_*_icudnn_*'),
     (NULL, 'onnxruntime', 'onnxruntime::*'),
     (NULL, 'pytorch', 'at::* at_cuda_detail::* c10::* pytorch* fmha_cutlass[fb]* softmax_warp_* cunn_* vectorized_*_kernel
         *elementwise_kernel* reduce_kernel catarraybatchedcopy*'),
@@ -19,7 +19,7 @@ FROM (SELECT row_number() OVER () AS rank, * FROM (VALUES
     (NULL, 'cutlass', 'cutlass*'),
     (NULL, 'tensorrt', 'sm[0-9]*_xmma_* cask* genericreformat::* copyvectorizedkernel copypackedkernel* generatednativepointwise
         cu*layer::* cuint8::* cueltwise::* cupad::* cudepthwise::* cupointwise::* cuscale::* cutensor_namespace::*
-        permutationkernel* naiveslice nc*hw*ton* nhwc*tonc* resize*kernel *nms_kernel *_icudnn_*'),
+        permutationkernel* naiveslice nc*hw*ton* nhwc*tonc* resize*kernel *nms_kernel'),
     (NULL, 'onnxruntime', '_*kernel* _*elementwise* skiplayernorm* transpose*kernel* cuapplylayernorm*'),
 
     -- Triton says how it generated a kernel, and then lists operators that the kernel may only feed.

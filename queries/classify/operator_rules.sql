@@ -1,7 +1,7 @@
 -- The class of a layer that no kernel name describes, by its TensorRT layer type or else by its ONNX operators.
 -- The first row that holds one of them decides.
-SELECT row_number() OVER () AS rank, class, string_split(words, ' ') AS words
-FROM (VALUES
+SELECT rank, class, unnest(string_split(words, ' ')) AS word
+FROM (SELECT row_number() OVER () AS rank, * FROM (VALUES
     ('attention', 'Attention MultiHeadAttention GroupQueryAttention'),
     ('conv', 'Conv ConvTranspose ConvInteger QLinearConv FusedConv Convolution CaskConvolution CudnnConvolution CaskDeconvolution correlation'),
     ('gemm', 'MatMul Gemm Einsum MatMulInteger QLinearMatMul FusedMatMul FusedGemm CaskGemmConvolution CaskGemmMatrixMultiply gemm'),
@@ -15,6 +15,6 @@ FROM (VALUES
     ('pointwise', 'Add Sub Mul Div Pow Sqrt Exp Erf Tanh Sigmoid Relu LeakyRelu PRelu Elu Celu Clip Gelu BiasGelu HardSwish Where '
         || 'BatchNormalization PointWise PointWiseV2 ElementWise Scale Activation'),
     ('cast', 'Cast QuantizeLinear DequantizeLinear'),
-    ('reformat', 'Transpose'),
+    ('reformat', 'Transpose Reformat MyelinReformat'),
     ('copy', 'Slice Split Concat Expand Tile MemcpyToHost MemcpyFromHost')
-) rules(class, words)
+) rules(class, words))

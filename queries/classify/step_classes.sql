@@ -1,24 +1,29 @@
 -- Each step's class, library, role and precision. The kernel's name gives the default, and the layer overrides it.
 -- It is asked twice: before attribution, which needs the defaults, and after it, when the steps have their operators.
-WITH defaults AS (
+WITH by_operator AS (
+    SELECT position, arg_min(class, rank) AS class
+    FROM (SELECT position, unnest(list_append(op_types, layer_type)) AS word FROM clues WHERE kind = 'layer')
+    JOIN operator_rules USING (word)
+    GROUP BY position
+), defaults AS (
     SELECT clues.*, k.by_user, k.library, k.precision, CASE
         WHEN kind = 'memcpy' THEN 'copy'
         WHEN kind != 'layer' OR k.class != 'other' THEN coalesce(k.class, 'other')
         WHEN layer_kind = 'foreign' THEN 'fused'
         WHEN in_plugin THEN 'other'
-        ELSE coalesce(
-            (SELECT arg_min(class, rank) FROM operator_rules WHERE list_has_any(words, list_append(op_types, layer_type))),
-            CASE WHEN layer_type GLOB '*Reformat' THEN 'reformat' END, 'other')
+        ELSE coalesce(by_operator.class, 'other')
     END AS default_class,
     default_class IN ('copy', 'reformat') AS moves,
     list_has_all(['Slice', 'Split', 'Concat', 'Reshape', 'Squeeze', 'Unsqueeze', 'Flatten', 'Identity'], op_types) AS only_views
-    FROM clues LEFT JOIN kernel_classes k ON k.name = kernel
+    FROM clues LEFT JOIN kernel_classes k ON k.name = kernel LEFT JOIN by_operator USING (position)
 )
 SELECT position,
     CASE
         WHEN by_user THEN default_class
         WHEN idle THEN 'other'
         WHEN layer_kind IN ('reformat', 'copy') THEN layer_kind
+        WHEN default_class = 'fused' AND kind != 'layer' AND list_contains(op_types, 'Softmax') THEN 'softmax'
+        WHEN default_class = 'fused' AND kind != 'layer' AND list_contains(op_types, 'LayerNormalization') THEN 'norm'
         WHEN moves AND op_types = ['Pad'] THEN 'pad'
         WHEN moves AND only_views AND list_has_any(op_types, ['Slice', 'Split', 'Concat']) THEN 'copy'
         ELSE default_class
