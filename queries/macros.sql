@@ -17,3 +17,6 @@ CREATE MACRO counted(n, one, many := NULL) AS n || ' ' || CASE WHEN n = 1 THEN o
 CREATE MACRO once(items) AS coalesce(list_filter(items, lambda item, place: list_position(items, item) = place AND item IS NOT NULL), []);
 
 CREATE MACRO quoted(line, text) AS 'line ' || line || ': ' || text;
+
+-- ": 46.0 µs, 36% of the span", or nothing where the files show no times.
+CREATE MACRO costing(ns, total_ns, total_is) AS coalesce(': ' || duration(ns) || ', ' || percent(ns, total_ns) || ' of ' || total_is, '');

@@ -1,15 +1,16 @@
--- The mean own time of each step in the commonest variants. One row per variant.
---   grids  a digest of its launches' grids, by which another run's like variant is found
+-- The commonest variants, with the mean own time of each step. One row per variant, the commonest first.
+--   grids  a digest of its launches' grids, by which its like in another run is found
 WITH common AS (
-    SELECT engine, shape, example, inferences FROM variants
-    QUALIFY row_number() OVER (PARTITION BY engine ORDER BY inferences DESC, example) <= 32
-), cells AS (
-    SELECT i.engine, shape, step, (sum(own_ns) / any_value(inferences))::BIGINT AS own_ns, max(e.size) FILTER (e.kind = 0) AS grid
-    FROM raw_events e JOIN marked_inferences i USING (inference) JOIN common USING (engine, shape) JOIN raw_sites USING (site)
-    WHERE i.counted AND e.kind <= 2
-    GROUP BY ALL
+    FROM variants WHERE cost_ns IS NOT NULL QUALIFY row_number() OVER (PARTITION BY engine ORDER BY inferences DESC, example) <= 32
+), by_site AS (
+    SELECT example, site, sum(own_ns) AS own_ns, max(size) FILTER (kind = 0) AS grid
+    FROM raw_events
+    JOIN (SELECT inference, example FROM marked_inferences JOIN common USING (engine, shape) WHERE counted) USING (inference)
+    WHERE kind <= 2
+    GROUP BY example, site
 )
-SELECT engine, shape, list(step ORDER BY step) AS steps, list(own_ns ORDER BY step) AS own_ns,
-    md5(coalesce(string_agg(grid, ' ' ORDER BY step), ''))[:12] AS grids
-FROM cells
-GROUP BY engine, shape
+SELECT common.engine, inferences, cost_ns, spread_ns, span_ns, list(step ORDER BY step) AS steps,
+    list((own_ns / inferences)::BIGINT ORDER BY step) AS own_ns, md5(coalesce(string_agg(grid, ' ' ORDER BY step), ''))[:12] AS grids
+FROM by_site JOIN raw_sites USING (site) JOIN common USING (example)
+GROUP BY common.engine, example, inferences, cost_ns, spread_ns, span_ns
+ORDER BY common.engine, inferences DESC, example

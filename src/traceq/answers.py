@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from traceq import sql
+from traceq.analysis import traced
 from traceq.analysis.analyse import Analysis
 from traceq.drafts import Draft
 from traceq.errors import TraceqError
@@ -28,7 +29,8 @@ def summary(analysis: Analysis) -> Summary:
             message = f"{row['no_call']:,} of {row['total']:,} launches have no API call in the trace, as when it is cut in time."
             notes.append(Note("no-api-call", f"{message} No range can claim those."))
     classes = _by_engine(ClassTime, session.rows("classes"))
-    engines = [replace(each.engine, classes=classes[each.engine.id]) for each in analysis.engines]
+    variants = traced.variants(session) if analysis.timeline else {}
+    engines = [replace(each.engine, classes=classes[each.engine.id], variants=variants.get(each.engine.id, [])) for each in analysis.engines]
     counts, times = [each.count for each in kernels], [each.total_ns for each in kernels]
     totals = Totals(_total(counts), _total(times)) if analysis.has_kernels else Totals(None, None)
     return Summary(totals, kernels, outside, engines, analysis.log, explanation(analysis).findings, notes)

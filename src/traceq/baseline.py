@@ -36,9 +36,10 @@ def loads(content: dict[str, Any], path: Path) -> list[Worked]:
 
 
 def _pruned(worked: Worked) -> Worked:
+    """Without the constants, and with only the edges that findings follow."""
     used = {node for step in (*worked.steps, *worked.layers) for node in (*step.nodes, *step.serves, *step.region)}
-    padded = {node for row in worked.nodes if row.op_type == "Pad" for node in row.consumers}
-    nodes = [row if row.op_type == "Pad" else replace(row, consumers=[]) for row in worked.nodes if row.node in used | padded or row.attention]
+    kept = [row for row in worked.nodes if row.op_type != "Constant" or row.node in used]
+    nodes = [row if row.op_type == "Pad" or row.attention else replace(row, consumers=[]) for row in kept]
     return replace(worked, nodes=nodes)
 
 

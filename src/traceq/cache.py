@@ -19,6 +19,7 @@ from traceq.timeline.build import Timeline
 from traceq.version import VERSION
 
 MAX_BYTES = 2 << 30
+MAX_ENTRIES = 300
 SUFFIX = ".timeline"
 TABLES = ("events", "inferences", "sites", "own_ranges")
 
@@ -88,7 +89,8 @@ def _checksum(data: bytes) -> bytes:
 
 def _evict() -> None:
     total = 0
-    for status, path in sorted(((path.stat(), path) for path in entries()), key=lambda each: -each[0].st_mtime):
+    newest_first = sorted(((path.stat(), path) for path in entries()), key=lambda each: -each[0].st_mtime)
+    for count, (status, path) in enumerate(newest_first):
         total += status.st_size
-        if total > MAX_BYTES:
+        if total > MAX_BYTES or count >= MAX_ENTRIES:
             path.unlink(missing_ok=True)

@@ -62,8 +62,8 @@ class Shape:
 
     grids: str  # a digest
     inferences: int
-    cost_ns: int | None  # the median of busy plus transfer time
-    spread_ns: int | None
+    cost_ns: int  # the median of busy plus transfer time
+    spread_ns: int
     span_ns: int
     own_ns: list[int] = field(default_factory=list)  # of each of the engine's steps; empty if it is the only variant
 

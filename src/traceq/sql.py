@@ -5,20 +5,29 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 import duckdb
+import pyarrow as pa
 
 from traceq import units
+from traceq.errors import TraceqError
 from traceq.folding import fold
 
 PACKAGE = Path(__file__).parent
 # A wheel holds the queries inside the package; a checkout keeps them beside src/.
 QUERIES = PACKAGE / "queries" if (PACKAGE / "queries").is_dir() else PACKAGE.parent.parent / "queries"
-PUBLIC_TABLES = ("launches", "inferences", "steps", "step_nodes", "nodes")
+PUBLIC_TABLES = {  # and the order of their rows
+    "launches": "start_ns, pid, device, stream",
+    "inferences": "start_ns, inference",
+    "steps": "engine, step",
+    "step_nodes": "engine, step, relation, node",
+    "nodes": "engine, position, node",
+}
 # Small, and asked for often: worked out once, where the rest are views.
-KEPT = frozenset({"kernel_classes", "marked_inferences", "costed_steps", "engines", "log", "variants"})
+KEPT = frozenset({"kernel_classes", "marked_inferences", "costed_steps", "engines", "log", "variants", "wholes", "whole_run_kernels"})
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -38,12 +47,19 @@ def text(name: str) -> str:
     return files()[name].read_text(encoding="utf-8")
 
 
+def described(name: str) -> tuple[str, dict[str, str]]:
+    """What a row is, and what each column means, from the comment that opens the file."""
+    lines = [line[2:] for line in takewhile(lambda line: line.startswith("--"), text(name).split("\n"))]
+    columns = (line.strip().partition(" ") for line in lines if line.startswith("   "))
+    return " ".join(line.strip() for line in lines if not line.startswith("   ")), {name: meaning.strip() for name, _, meaning in columns}
+
+
 class Session:
-    def __init__(self) -> None:
-        self.connection = duckdb.connect(config=SETTINGS)
-        self.connection.execute("SET enable_progress_bar = false;" + (QUERIES / "macros.sql").read_text(encoding="utf-8"))
+    def __init__(self, threads: int | None = None) -> None:
+        self.connection = duckdb.connect(config=SETTINGS | ({"threads": threads} if threads else {}))
         for name, function, argument in (("duration", units.duration, "DOUBLE"), ("size", units.size, "DOUBLE"), ("fold", fold, "VARCHAR[]")):
             self.connection.create_function(name, function, [duckdb.sqltype(argument)], duckdb.sqltype("VARCHAR"))  # type: ignore[arg-type]
+        self.connection.execute("SET enable_progress_bar = false;" + (QUERIES / "macros.sql").read_text(encoding="utf-8"))
         self.made: set[str] = set()
         self.offered: dict[str, Callable[[], None]] = {}
 
@@ -61,6 +77,18 @@ class Session:
         cursor = self.connection.execute(query, parameters or None)
         names = ["class_" if column[0] == "class" else column[0] for column in cursor.description]
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def query(self, query: str) -> pa.Table:
+        """The user's own SQL."""
+        self.need(*(name for name in PUBLIC_TABLES if re.search(f"{name}|show|information_schema", query, re.IGNORECASE)))
+        try:
+            relation = self.connection.sql(query)
+            if relation is None:
+                raise TraceqError("the query selects nothing")
+            return pa.RecordBatchReader.from_stream(relation).read_all()
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            hint = f"The tables are {', '.join(PUBLIC_TABLES)}; `traceq sql --tables` describes them."
+            raise TraceqError(f"the query failed: {error}\n{hint}") from None
 
     def need(self, *names: str) -> None:
         for name in names:

@@ -28,6 +28,13 @@ class Analysis:
     log: list[LogEvent]
     cpu_nodes: list[CpuNode]
     notes: list[Note]
+    files: list[Path]  # all that was read, and must never be written
+
+    def comparable(self) -> list[Worked]:
+        """The engines, with what it takes to compare like variants."""
+        if self.timeline:
+            traced.add_shapes(self.session, self.engines)
+        return self.engines
 
 
 def analyse(paths: Sequence[Path], options: Options) -> Analysis:
@@ -39,7 +46,7 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     if options.range is not None and trace is None:
         raise TraceqError("--range needs a trace, and none of the files is one")
     options.progress("Attributing")
-    session = Session()
+    session = Session(options.threads)
     traced.provide(session, cache(lambda: timeline or loading.nothing()), warmup)
     totals = None if timeline else _totals(inputs)
     if totals is not None:
@@ -61,14 +68,17 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     session.provide("engine_rows", Engine, [each.engine for each in engines])
     session.provide("drafts", Draft, [step for each in engines for step in each.steps])
     session.provide("node_rows", NodeRow, [node for each in engines for node in each.nodes])
+    session.provide("bare_totals", KernelTotal, [] if engines else totals or [])
     session.provide("cpu_nodes", CpuNode, cpu_nodes)
     session.provide("log_events", LogEvent, inputs.log.events)
     session.provide("log_layers", log_layers.LogLayer, log_layers.resolve(inputs, engines) if inputs.log.events else [])
+    files = [fact.path for fact in inputs.facts] + [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
+    files += [path for path in (options.rules, options.labels_from) if path]
     remarks = inputs.notes + notes.of_engines(engines)
     if timeline:
         remarks += [] if engines else [notes.NO_INFERENCES if len(timeline.events["kind"]) else notes.NO_KERNELS]
         remarks += [notes.LOST_EVENTS] if timeline.lost_events else []
-    return Analysis(session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks)
+    return Analysis(session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks, files)
 
 
 def _totals(inputs: Inputs) -> list[KernelTotal] | None:

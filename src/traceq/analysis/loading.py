@@ -72,7 +72,7 @@ def database(trace: TraceFile, options: Options, scratch: Scratch) -> Iterator["
         local = export.nsys_sqlite(report, trace.path, scratch, nsys_sqlite.TABLES)
     options.progress(f"Reading {trace.path.name}")
     try:
-        with sqlite.connect(local) as db:
+        with sqlite.connect(local, options.threads) as db:
             yield db
     except InputError as error:
         raise InputError(trace.path if error.path == local else error.path, error.cause) from None

@@ -35,4 +35,5 @@ class Options:
     rules: Path | None = None
     labels_from: Path | None = None
     cache: bool = True
+    threads: int | None = None
     progress: Callable[[str], None] = field(default=_silent, compare=False)

@@ -1,5 +1,6 @@
 """The engines and steps of a timeline."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -61,18 +62,20 @@ def _engine(row: dict[str, Any], timeline: Timeline) -> Engine:
     )
 
 
-def add_variants(session: Session, worked: list[Worked]) -> None:
-    """Only some commands need these, so they are added when asked for."""
-    rows = session.rows("variants")
-    by_id = {each.engine.id: each for each in worked}
-    several = len(rows) > len({row["engine"] for row in rows})
-    cells = {(row["engine"], row["shape"]): row for row in session.rows("variant_steps")} if several else {}
-    for row in rows:
-        if each := by_id.get(row["engine"]):
-            each.engine.variants.append(Variant(row["inferences"], row["launches"], Stats(**row["busy_ns"]) if row["busy_ns"] else None))
-            shape = Shape("", row["inferences"], row["cost_ns"], row["spread_ns"], row["span_ns"])
-            if cell := cells.get((row["engine"], row["shape"])):
-                own = dict(zip(cell["steps"], cell["own_ns"], strict=True))
-                shape.grids, shape.own_ns = cell["grids"], [own.get(step.step, 0) for step in each.steps]
-            if cell or not each.shapes:
-                each.shapes.append(shape)
+def variants(session: Session) -> dict[int, list[Variant]]:
+    found = defaultdict(list)
+    for row in session.rows("variants"):
+        found[row["engine"]].append(Variant(row["inferences"], row["launches"], Stats(**row["busy_ns"]) if row["busy_ns"] else None))
+    return found
+
+
+def add_shapes(session: Session, worked: list[Worked]) -> None:
+    """Only comparisons need these, so they are added when asked for."""
+    by_id = {each.engine.id: each for each in worked if not each.shapes}
+    for row in session.rows("variant_steps") if by_id else ():
+        if each := by_id.get(row.pop("engine")):
+            own = dict(zip(row.pop("steps"), row.pop("own_ns"), strict=True))
+            each.shapes.append(Shape(**row, own_ns=[own.get(step.step, 0) for step in each.steps]))
+    for each in by_id.values():
+        if len(each.shapes) == 1:
+            each.shapes[0].own_ns = []

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from traceq.attribution import borrow, ncu_join
-from traceq.drafts import Draft, Worked
+from traceq.drafts import Draft, Shape, Worked
 from traceq.results import Engine, Stats
 from traceq.schema import Layer, NcuKernel, OrtEvent, OrtProfile
 
@@ -36,7 +36,9 @@ def of_profile(profile: OrtProfile, warmup_count: int, warmup_ns: int) -> Worked
     engine = Engine(0, "layers", profile.pid, threads=len(threads), inferences=len(profile.runs), steady=len(steady))
     engine.host_ns = Stats.of([run.end - run.start for run in counted])
     engine.period_ns = Stats.of([b.start - a.start for runs in threads.values() for a, b in pairwise(runs) if a in counted])
-    return Worked(engine, steps)
+    lengths = sorted(run.end - run.start for run in counted)
+    middle, spread = lengths[len(lengths) // 2], lengths[len(lengths) * 3 // 4] - lengths[len(lengths) // 4]
+    return Worked(engine, steps, shapes=[Shape("", len(lengths), middle, spread, middle)])
 
 
 def _nodes_by_run(profile: OrtProfile, threads: dict[int, list[OrtEvent]]) -> dict[OrtEvent, list[OrtEvent]]:

@@ -22,6 +22,7 @@ NOT_A_NODE = re.compile(
 )
 MYELIN_WORD = re.compile(r"(?:gelu_\w{1,30}|sr_\w{1,9}|[a-z]{2,9})")
 COUNTER = re.compile(r"_\d{1,9}$")
+SECOND_COUNTER = re.compile(r"(/[A-Z][A-Za-z]{1,40}_\d{1,9})_\d{1,9}$")  # PyTorch writes one; the other is TensorRT's
 MAX_NAME = 4000  # the parser's own limit
 MAX_SUFFIX_PARTS = 8
 
@@ -92,7 +93,7 @@ def _plain(name: str) -> str:
 def _by_looks(piece: str, in_myelin: bool) -> str | None:
     while wrapper := WRAPPER.match(piece):
         piece = piece[wrapper.end() :]
-    piece = SUFFIX.sub("", piece)
+    piece = SECOND_COUNTER.sub(r"\1", SUFFIX.sub("", piece))
     return None if NOT_A_NODE.search(piece) or (in_myelin and MYELIN_WORD.fullmatch(piece)) else piece
 
 

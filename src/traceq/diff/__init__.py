@@ -1,0 +1,1 @@
+"""Comparing two runs by their ONNX nodes."""

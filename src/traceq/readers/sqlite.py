@@ -67,9 +67,9 @@ class Database:
 
 
 @contextmanager
-def connect(path: Path) -> Iterator[Database]:
+def connect(path: Path, threads: int | None = None) -> Iterator[Database]:
     _check_length(path)
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(threads or min(8, os.cpu_count() or 1))
     try:
         with closing(sqlite3.connect(_uri(path), uri=True)) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")

@@ -1,0 +1,149 @@
+"""Judges a run by its limits. A gate never passes on nothing, and a broken limit outranks an unknown one."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from traceq import units
+from traceq.analysis.analyse import Analysis
+from traceq.budget.figures import figure
+from traceq.budget.limits import Limit
+from traceq.budget.selection import NoMatch, Selector, Unknown
+from traceq.diff import alike, changes
+from traceq.drafts import Draft, Worked
+from traceq.folding import family, fold
+from traceq.results import Check, Engine, LimitResult
+
+MIN_INCREASE_NS = 500  # a share of a short time is noise
+CULPRITS = 5
+VERDICTS = ("fail", "unknown", "pass")
+
+
+def check(limits: list[Limit], run: Analysis, baseline: Analysis | None) -> Check:
+    compared = baseline and any(limit.increase is not None or limit.growth is not None for limit in limits)
+    pairs = alike.engine_pairs(baseline.comparable(), run.comparable()) if baseline and compared else []
+    bases = {new.engine.id: base for base, new in pairs}
+    results = [result for limit in limits for result in _results(limit, run, baseline, bases)]
+    results.sort(key=lambda result: (VERDICTS.index(result.verdict), result.level != "error"))
+    binding = {result.verdict for result in results if result.level == "error"}
+    return Check(next((verdict for verdict in VERDICTS if verdict in binding), "pass"), results, run.notes)
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return "unknown"
+    return units.duration(value) if unit == "ns" else f"{value:.1%}" if unit == "share" else f"{round(value, 2):,.10g}"
+
+
+def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict[int, Worked]) -> list[LimitResult]:
+    blank = LimitResult(limit.name, None, limit.metric, limit.unit, limit.level, "unknown", None, limit.min if limit.max is None else limit.max, None, "")
+    engines = [each for each in run.engines if limit.engine is None or each.engine.answers_to(limit.engine)]
+    if not run.engines and limit.metric == "cpu_nodes" and run.cpu_nodes:  # a log alone can answer this one
+        engines = [Worked(Engine(0, "log", cpu_nodes=sum(not each.harmless for each in run.cpu_nodes)), [], cpu_nodes=run.cpu_nodes)]
+    if not engines:
+        return [replace(blank, reason=f"engine = {limit.engine!r} matches no engine" if run.engines else "the files show no inferences")]
+    results, unmatched = [], []
+    for worked in engines:
+        result = replace(blank, engine=worked.engine.id)
+        try:
+            results.append(_judged(result, limit, run, worked, baseline, bases.get(worked.engine.id)))
+        except NoMatch as error:
+            unmatched.append(replace(result, reason=str(error)))
+        except Unknown as error:
+            results.append(replace(result, reason=str(error)))
+    return results or unmatched  # a selector need not match in every engine, but must in one
+
+
+def _judged(result: LimitResult, limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | None, base: Worked | None) -> LimitResult:
+    actual, steps = figure(limit, run, worked)
+    result = replace(result, actual=actual)
+    if limit.max is not None and actual > limit.max:
+        return _failed(result, limit.max, "above the limit of", _responsible(limit, worked, steps))
+    if limit.min is not None and actual < limit.min:
+        return _failed(result, limit.min, "below the minimum of", _instead(limit, worked))
+    if limit.increase is not None or limit.growth is not None:
+        try:
+            before, actual = _against(limit, run, worked, baseline, base)
+        except Unknown as error:
+            return replace(result, reason=str(error))
+        allowed = before + (limit.increase if limit.increase is not None else max(before * (limit.growth or 0), MIN_INCREASE_NS * (limit.unit == "ns")))
+        result = replace(result, actual=actual, baseline=before, limit=round(allowed, None if limit.unit == "ns" else 6))
+        if actual > allowed and base:
+            return _failed(result, result.limit or 0, f"up from the baseline's {amount(before, limit.unit)}, and above the limit of", _caused_by(limit, base, worked, steps))
+    if any(note.code == "lost-events" for note in run.notes):
+        return replace(result, reason="nsys dropped events, so the figure may be too low")
+    return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
+
+
+def _failed(result: LimitResult, bound: float, how: str, culprits: list[str]) -> LimitResult:
+    reason = f"{amount(result.actual, result.unit)} is {how} {amount(bound, result.unit)}"
+    return replace(result, verdict="fail", limit=bound, reason=reason, culprits=culprits)
+
+
+def _against(limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | None, base: Worked | None) -> tuple[float, float]:
+    """The baseline's figure and the run's, worked out in the same way."""
+    if baseline is None or base is None:
+        raise Unknown("max_increase needs --baseline" if baseline is None else "the baseline has no engine like this one")
+    for what, name in (("GPU", "gpu"), ("graph mode", "mode"), ("thread count", "threads")):
+        theirs, ours = getattr(base.engine, name), getattr(worked.engine, name)
+        if theirs != ours and (name == "mode" or None not in (theirs, ours)):
+            raise Unknown(f"the baseline is from another {what}: {theirs}, not {ours}")
+    coarse = limit.stat in ("median", "mean")
+    actual = figure(limit, run, worked, coarse)[0]
+    try:
+        before = figure(limit, baseline, base, coarse)[0]
+    except NoMatch:
+        before = 0
+    except Unknown as error:
+        raise Unknown(f"in the baseline, {error}") from None
+    if limit.metric == "busy" and max(len(base.shapes), len(worked.shapes)) > 1:
+        old, now, like = alike.sides(base, worked)
+        if not like:
+            raise Unknown("the baseline ran other input shapes")
+        if coarse:
+            before, actual = (changes.time_of([s for s in side.steps if Selector(limit, each).takes(s)]) for side, each in ((old, base), (now, worked)))
+    return before, actual
+
+
+def _responsible(limit: Limit, worked: Worked, steps: list[Draft]) -> list[str]:
+    if limit.metric in ("cpu_nodes", "transfers"):
+        on_cpu = [each.node for each in worked.cpu_nodes if not each.harmless]
+        trips = sum(step.stall.transfers for step in worked.steps if step.stall)
+        return [line for line in (on_cpu and f"on the CPU: {fold(on_cpu)}", trips and f"{trips} transfers lie in mid-inference, as around a node on the CPU") if line]  # type: ignore[misc]
+    families = defaultdict(list)
+    for step in steps:
+        families[step.role, step.class_, family(step.nodes or step.serves or [step.kernel])].append(step)
+    # Of a count, the overhead is what is likeliest to be new.
+    ranked = sorted(families.values(), key=lambda each: (-changes.time_of(each),) if limit.unit != "count" else (each[0].role != "overhead", -len(each)))
+    lines = [f"{len(each)} × {each[0].class_}, {units.duration(changes.time_of(each) or None)}: {_where(each)}" for each in ranked[:CULPRITS]]
+    if limit.metric in ("span", "period") and worked.engine.launch_bound:
+        lines.insert(0, "the engine is launch-bound, so the profiler inflates this; busy repeats better")
+    return lines
+
+
+def _where(steps: list[Draft]) -> str:
+    nodes, serves = ([node for step in steps for node in getattr(step, name)] for name in ("nodes", "serves"))
+    return fold(nodes) if nodes else f"for {fold(serves)}" if serves else fold([step.kernel for step in steps])
+
+
+def _instead(limit: Limit, worked: Worked) -> list[str]:
+    """What the selected nodes and layers run, if not what was asked for."""
+    wider = replace(limit, selectors={key: value for key, value in limit.selectors.items() if key in ("node", "op_type", "layer")})
+    strict, loose = Selector(limit, worked), Selector(wider, worked)
+    others = [step for step in worked.steps if loose.takes(step) and not strict.takes(step)] if wider.selectors else []
+    return [f"instead {line}" for line in _responsible(wider, worked, others)]
+
+
+def _caused_by(limit: Limit, base: Worked, worked: Worked, steps: list[Draft]) -> list[str]:
+    if limit.metric == "layer_time":
+        base, worked = (replace(each, steps=each.layers or each.steps) for each in (base, worked))
+    selected = {node for step in steps for node in (*step.nodes, *step.serves)}
+    found = [
+        change
+        for change in changes.between(base, worked, changes.basis(base, worked))
+        if not change.noise and change.new_ns > change.base_ns and (not limit.selectors or selected.intersection(change.nodes))
+    ]
+    lines = [
+        f"+{units.duration(each.new_ns - each.base_ns)}, {each.cause.replace('-', ' ')}: {' '.join(filter(None, (each.label, fold(each.nodes))))}"
+        for each in found[:CULPRITS]
+    ]
+    return lines or _responsible(limit, worked, steps)

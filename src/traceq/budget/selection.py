@@ -1,0 +1,92 @@
+"""The steps that a limit selects, and whether the files could have shown them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from traceq import globs
+from traceq.answers import coverage
+from traceq.budget.limits import GLOBS, Limit
+from traceq.drafts import Draft, Worked
+
+MAX_UNKNOWN = 0.02  # of the time, before a ban on nodes cannot be vouched for
+
+
+class Unknown(Exception):
+    """The files cannot answer; the message says why."""
+
+
+class NoMatch(Unknown):
+    """A selector matches nothing in this engine."""
+
+
+@dataclass
+class Selector:
+    limit: Limit
+    worked: Worked
+
+    def __post_init__(self) -> None:
+        wanted = self.limit.selectors
+        self.patterns = {key: globs.compiled(wanted[key]) for key in GLOBS if key in wanted}
+        self.op_types = {row.node: row.op_type for row in self.worked.nodes}
+        self.wants_overhead = wanted.get("role") == "overhead" or wanted.get("class") in ("reformat", "copy")
+
+    def nodes(self, step: Draft) -> list[str]:
+        """A reformat has no nodes of its own. To a limit that asks for overhead, those that it serves stand in."""
+        return [node for node in step.nodes or (step.serves if self.wants_overhead else []) if self.takes_node(node, self.op_types.get(node))]
+
+    def takes_node(self, node: str, op_type: str | None) -> bool:
+        return self._fits("node", node) and self._fits("op_type", op_type)
+
+    def takes(self, step: Draft, but: str = "") -> bool:
+        for key, value in self.limit.selectors.items():
+            own = getattr(step, "class_" if key == "class" else key, None)
+            if key not in GLOBS and key != but and own != value and (own, value) != ("tf32", "fp32"):
+                return False
+        by_node = not self.patterns.keys() & {"node", "op_type"} or bool(self.nodes(step))
+        return by_node and self._fits("kernel", step.name, step.kernel, step.tactic) and self._fits("layer", step.layer, step.myelin_op)
+
+    def _fits(self, key: str, *texts: str | None) -> bool:
+        return key not in self.patterns or any(text is not None and self.patterns[key].match(text) for text in texts)
+
+    def require_evidence(self, steps: list[Draft]) -> None:
+        wanted, engine = self.limit.selectors, self.worked.engine
+        if "kernel" in wanted and not any(step.kind != "layer" or step.tactic for step in steps):
+            raise Unknown("the files do not show kernels")
+        if "layer" in wanted and not any(step.layer for step in steps):
+            raise Unknown("the launches have no layer names")
+        if wanted.keys() & {"node", "op_type"} or self.limit.metric == "nodes":
+            if engine.model_fits is False:
+                raise Unknown("the model fits this engine poorly")
+            if not any(step.nodes for step in steps):
+                raise Unknown("the files name no ONNX nodes")
+        if "precision" in wanted:
+            candidates = [step for step in steps if self.takes(step, but="precision")]
+            if not any(step.precision for step in steps) or any(not s.precision and s.class_ in ("conv", "gemm") for s in candidates):
+                raise Unknown("the files do not show the precision; give the layer info of an engine built with detailed verbosity")
+
+    def require_match(self, steps: list[Draft]) -> None:
+        """A misspelt selector must not pass. A ban matches nothing by design, so there the files must be able to show a match."""
+        if self.limit.is_ban:
+            if not any(self.takes(step) for step in steps):
+                self._require_sight(steps)
+            return
+        texts: dict[str, Callable[[Draft], list[str | None]]] = {
+            "kernel": lambda step: [step.name, step.kernel, step.tactic],
+            "layer": lambda step: [step.layer, step.myelin_op],
+            "node": lambda step: [*step.nodes, *(step.serves if self.wants_overhead else [])],
+            "op_type": lambda step: [self.op_types.get(node) for node in texts["node"](step) if node],
+        }
+        for key in self.patterns:
+            if not any(self._fits(key, *texts[key](step)) for step in steps):
+                raise NoMatch(f"{key} = {self.limit.selectors[key]!r} matches nothing")
+
+    def _require_sight(self, steps: list[Draft]) -> None:
+        wanted, shares = self.limit.selectors, coverage(steps)
+        if wanted.keys() & {"node", "op_type"} and shares and shares.unknown > MAX_UNKNOWN:
+            raise Unknown(f"{shares.unknown:.0%} of the engine is tied to no node, and could hide a match; give --onnx and a trace with layer names")
+        if "op_type" in wanted and any(self.op_types.get(node) is None for step in steps for node in step.nodes):
+            raise Unknown("some nodes' operators are unknown; give --onnx")
+        if wanted.get("class") in ("copy", "reformat") and any(step.role == "overhead" and not step.layer for step in steps):
+            raise Unknown("without layer names, a copy cannot be told from a reformat")
+        if wanted.keys() - {"layer"} and any(step.kind == "layer" and step.foreign_node == step.layer for step in steps):
+            raise Unknown("the files do not show what runs within a ForeignNode")

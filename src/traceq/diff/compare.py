@@ -1,0 +1,160 @@
+"""The verdict on two runs, and the sentence that says what their differences amount to."""
+
+from collections import Counter
+from dataclasses import replace
+
+from traceq.analysis.analyse import Analysis
+from traceq.diff import alike, changes
+from traceq.drafts import Worked
+from traceq.results import Change, Diff, Engine, EngineDiff, Note, Pair, Stats
+from traceq.units import counted, duration
+
+COST, SPAN = 0.02, 0.10
+UNMEASURED_SPREAD = 0.05  # for a profile that gives only averages
+MEASURES = {"busy": "GPU busy", "layer_time": "layer time", "host_time": "host time in nodes", "span": "span"}
+BASES = {
+    "names": "Without both models, steps are matched by the nodes that their names give. Add --onnx for more.",
+    "layers": "Too few steps name their nodes, so they are matched by layer. Add --onnx for more.",
+    "classes": "Not both runs have layer names, so steps are matched by class.",
+}
+CAUSES = {
+    "nodes-added": "new nodes", "nodes-removed": "removed nodes", "fusion-lost": "lost fusions", "fusion-gained": "gained fusions",
+    "overhead-added": "added overhead", "overhead-removed": "removed overhead", "other-kernel": "other kernels",
+    "same-kernel": "the same kernels at another speed",
+}  # fmt: skip
+
+
+def compare(base: Analysis, new: Analysis) -> Diff:
+    notes = [Note(note.code, f"{side}: {note.message}") for side, run in (("Base", base), ("New", new)) for note in run.notes if note.is_warning]
+    pairs = alike.engine_pairs(base.comparable(), new.comparable())
+    engines = [of_engines(a, b, notes) for a, b in pairs]
+    verdicts = {each.verdict for each in engines}
+    for index, (side, run) in enumerate((("base", base), ("new", new))):
+        if alone := [str(each.engine.id) for each in run.engines if all(each is not pair[index] for pair in pairs)]:
+            notes.append(Note("unmatched-engine", f"Engine {', '.join(alone)} of the {side} run has no like in the other."))
+            verdicts.add("unclear")
+    verdict = next((each for each in ("slower", "unclear", "faster", "same") if each in verdicts), "unclear")
+    if len(engines) == 1 and engines[0].verdict == verdict:
+        summary = engines[0].summary
+    elif engines:
+        summary = f"{verdict.title()}: " + ", ".join(f"engine {each.id} {each.verdict}" for each in engines) + "."
+    else:
+        summary = "Unclear: the runs have no engine in common." if base.engines and new.engines else "Unclear: not both runs show inferences."
+    return Diff(verdict, summary, engines, list(dict.fromkeys(notes)))
+
+
+def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
+    a, b = base.engine, new.engine
+    measure = next((each for each in _measures(base) if each in _measures(new)), None)
+    if measure == "layer_time":
+        base, new = (replace(each, steps=each.layers or each.steps, shapes=[]) for each in (base, new))
+    old, now, like = alike.sides(base, new)
+    base, new = replace(base, steps=old.steps), replace(new, steps=now.steps)
+    by = changes.basis(base, new)
+    found = changes.between(base, new, by) if measure not in (None, "span") else []
+    total = Pair(sum(each.base_ns for each in found), sum(each.new_ns for each in found)) if found else Pair(None, None)
+    if found and by in BASES:
+        notes.append(Note("matched-by", BASES[by]))
+    if a.mode != b.mode and measure == "busy":
+        notes.append(Note("other-mode", "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."))
+    if like and max(len(base.shapes), len(new.shapes)) > 1:
+        notes.append(Note("variants", "The runs have several variants. Each is compared with its like, in the base's proportions."))
+
+    verdict, why = _verdict(a, b, old, now, measure, total), _obstacle(a, b, measure)
+    if why is None and not like and verdict != "same":
+        why = "the runs have different input shapes, so like cannot be compared with like"
+    if why:
+        verdict = "unclear"
+        notes.append(Note("unclear", f"The verdict is unclear: {why}."))
+    figures = {name: Pair(_median(getattr(a, name)), _median(getattr(b, name))) for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns")}
+    result = EngineDiff(
+        a.id, b.id, verdict, "", by, measure or "none", Pair(a.launches, b.launches), Pair(a.transfers, b.transfers), total_ns=total, changes=found, **figures
+    )
+    if measure == "busy" and like and max(len(base.shapes), len(new.shapes)) > 1:
+        headline = Pair(changes.time_of(base.steps), changes.time_of(new.steps))
+    else:
+        headline = figures[f"{measure}_ns"] if measure in ("busy", "span") else total
+    sentences = [f"Unclear: {why}." if why else "", _headline(result, headline, bool(why)), _attention(base, new), _gist(found) if verdict in ("slower", "faster") else ""]
+    return replace(result, summary=" ".join(filter(None, sentences)))
+
+
+def _measures(worked: Worked) -> list[str]:
+    engine = worked.engine
+    has = {
+        "busy": engine.busy_ns,
+        "layer_time": engine.layer_time_ns is not None,
+        "host_time": engine.mode is None and engine.host_ns,
+        "span": engine.span_ns,
+    }
+    return [measure for measure, present in has.items() if present]
+
+
+def _obstacle(a: Engine, b: Engine, measure: str | None) -> str | None:
+    if measure is None:
+        return "the two runs have no kind of time in common"
+    if a.gpu and b.gpu and a.gpu != b.gpu:
+        return f"the runs are from different GPUs, {a.gpu} and {b.gpu}"
+    if a.steady == 0 or b.steady == 0:
+        return "a run has only its warm-up to go by"
+    if measure == "span" and a.mode != b.mode:
+        return "only the spans can be compared, and the runs were not traced in the same way"
+    return None
+
+
+def _verdict(a: Engine, b: Engine, old: alike.Side, now: alike.Side, measure: str | None, total: Pair) -> str:
+    before, after, spread = old.cost_ns, now.cost_ns, max(old.spread_ns, now.spread_ns)
+    if measure == "layer_time":
+        before, after, spread = total.base, total.new, UNMEASURED_SPREAD * (total.base or 0)
+    elif measure == "span":
+        before, after = _median(a.span_ns), _median(b.span_ns)
+        spread = UNMEASURED_SPREAD * (before or 0)
+    if before is None or after is None:
+        return "unclear"
+    rises = [after - before] if abs(after - before) > max(COST * before, spread) else []
+    if measure == "busy" and old.span_ns and now.span_ns and not (a.launch_bound or b.launch_bound):
+        rises += [now.span_ns - old.span_ns] if abs(now.span_ns - old.span_ns) >= SPAN * old.span_ns else []
+    return "same" if not rises else "slower" if max(rises) > 0 else "faster"
+
+
+def _median(stats: Stats | None) -> int | None:
+    return stats.median if stats else None
+
+
+def _moved(title: str, pair: Pair) -> str:
+    share = f" ({pair.new / pair.base - 1:+.{int(abs(pair.new / pair.base - 1) < 0.1)}%})" if pair.base and pair.new is not None else ""
+    return f"{title} {duration(pair.base)} → {duration(pair.new)}{share}"
+
+
+def _headline(diff: EngineDiff, main: Pair, unclear: bool) -> str:
+    if diff.measure not in MEASURES:
+        return ""
+    parts = [_moved(MEASURES[diff.measure], main)]
+    if diff.launches.base != diff.launches.new and None not in (diff.launches.base, diff.launches.new):
+        parts.append(f"launches {diff.launches.base} → {diff.launches.new}")
+    if diff.measure == "busy":
+        moved = abs((diff.transfer_ns.new or 0) - (diff.transfer_ns.base or 0))
+        if diff.transfers.base != diff.transfers.new:
+            parts.append(f"transfers {diff.transfers.base} → {diff.transfers.new}")
+        if moved > COST * (main.base or 0):
+            parts.append(_moved("transfer time", diff.transfer_ns))
+        if diff.verdict != "same" and abs((main.new or 0) - (main.base or 0)) <= COST * (main.base or 0):
+            parts.append(_moved("span", diff.span_ns))
+    text = ", ".join(parts)
+    return f"{text[0].upper()}{text[1:]}." if unclear else f"{diff.verdict.title()}: {text}."
+
+
+def _attention(base: Worked, new: Worked) -> str:
+    before, after = (sum(step.class_ == "attention" and step.typical for step in each.steps) for each in (base, new))
+    softmaxes = [sum(step.class_ == "softmax" and step.typical for step in each.steps) for each in (base, new)]
+    blocks = min(abs(after - before), abs(softmaxes[1] - softmaxes[0]))
+    return f"Attention is {'now' if after > before else 'no longer'} fused in {counted(blocks, 'block')}." if blocks else ""
+
+
+def _gist(found: list[Change]) -> str:
+    by_cause: Counter[str] = Counter()
+    for change in found:
+        if not change.noise:
+            stalled = (change.label or "").startswith(("on the CPU", "round trips"))
+            by_cause["round trips to the CPU" if stalled else CAUSES[change.cause]] += change.new_ns - change.base_ns
+    parts = [f"{cause} {'add' if ns > 0 else 'save'}{'s' * cause.endswith('overhead')} {duration(abs(ns))}" for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]]
+    return f"{', '.join(parts)[0].upper()}{', '.join(parts)[1:]}." if parts else ""
