@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from traceq.errors import TraceqError
 from traceq.events import to_arrow, to_numpy
-from traceq.files import replacing, sweep
+from traceq.files import replacing
 from traceq.timeline.build import Timeline
 from traceq.version import VERSION
 
@@ -72,7 +72,6 @@ def store(entry: Path, timeline: Timeline) -> None:
     batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
     with suppress(OSError, TraceqError):  # a cache that is full or read-only only makes the next run slower
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sweep(entry.parent)
         with replacing(entry) as partial:
             with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
                 writer.write_batch(batch)

@@ -16,8 +16,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-MAX_SIZE = 16 << 20
-
 
 @dataclass(frozen=True)
 class Table:
@@ -67,11 +65,7 @@ class Table:
 
 def read(path: Path) -> Table:
     """The whole file or, in a pyproject.toml, its [tool.traceq]."""
-    with text.unpacked(path, path) as stream:
-        raw = stream.read(MAX_SIZE + 1)
-    if len(raw) > MAX_SIZE:
-        raise InputError(path, f"it is larger than traceq's limit of {MAX_SIZE >> 20} MiB for a TOML file")
-    content = text.decoded(raw)
+    content = text.small_file(path)
     try:
         values = tomllib.loads(content)
     except (ValueError, RecursionError) as error:

@@ -29,6 +29,7 @@ def replacing(target: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     final = target.resolve()
     partial = final.with_name(f".{SCRATCH_PREFIX}{os.getpid()}-{secrets.token_hex(4)}{final.suffix}")
     try:
+        sweep(final.parent)
         partial.touch()
         yield partial
         partial.replace(final)
@@ -60,10 +61,13 @@ def sweep(folder: Path) -> None:
 class Scratch:
     """A private temporary folder, made when first needed. An export holds the program's environment, so it is short-lived."""
 
+    def __init__(self, within: Path | None = None) -> None:
+        self.within = within
+
     @cached_property
     def folder(self) -> Path:
-        sweep(Path(tempfile.gettempdir()))
-        folder = Path(tempfile.mkdtemp(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-", suffix=".scratch"))
+        sweep(self.within or Path(tempfile.gettempdir()))
+        folder = Path(tempfile.mkdtemp(".scratch", f"{SCRATCH_PREFIX}{os.getpid()}-", self.within))
         self._remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
 

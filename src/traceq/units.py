@@ -26,6 +26,13 @@ def duration(ns: float | None) -> str:
     return "unknown" if ns is None else f"{number(ns, unit_for(ns))} {unit_for(ns)}"
 
 
+def amount(value: float | None, unit: str) -> str:
+    """A budget's figure, whose unit is ns, share or count."""
+    if value is None or unit == "ns":
+        return duration(value)
+    return f"{value:.1%}" if unit == "share" else f"{round(value, 2):,.10g}"
+
+
 def size(count: float) -> str:
     power = sum(count >= 1024**each for each in (1, 2, 3))
     return f"{count / 1024**power:.1f}".removesuffix(".0") + f" {('bytes', 'KiB', 'MiB', 'GiB')[power]}"

@@ -28,6 +28,7 @@ class Analysis:
     log: list[LogEvent]
     cpu_nodes: list[CpuNode]
     notes: list[Note]
+    models: list[Path]
     files: list[Path]  # all that was read, and must never be written
 
     def comparable(self) -> list[Worked]:
@@ -72,13 +73,13 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     session.provide("cpu_nodes", CpuNode, cpu_nodes)
     session.provide("log_events", LogEvent, inputs.log.events)
     session.provide("log_layers", log_layers.LogLayer, log_layers.resolve(inputs, engines) if inputs.log.events else [])
-    files = [fact.path for fact in inputs.facts] + [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
-    files += [path for path in (options.rules, options.labels_from) if path]
+    model_files = [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
+    files = [*(fact.path for fact in inputs.facts), *model_files, *filter(None, (options.rules, options.labels_from))]
     remarks = inputs.notes + notes.of_engines(engines)
     if timeline:
         remarks += [] if engines else [notes.NO_INFERENCES if len(timeline.events["kind"]) else notes.NO_KERNELS]
         remarks += [notes.LOST_EVENTS] if timeline.lost_events else []
-    return Analysis(session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks, files)
+    return Analysis(session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks, model_files, files)
 
 
 def _totals(inputs: Inputs) -> list[KernelTotal] | None:

@@ -12,6 +12,7 @@ from traceq.diff import alike, changes
 from traceq.drafts import Draft, Worked
 from traceq.folding import family, fold
 from traceq.results import Check, Engine, LimitResult
+from traceq.units import amount
 
 MIN_INCREASE_NS = 500  # a share of a short time is noise
 CULPRITS = 5
@@ -26,12 +27,6 @@ def check(limits: list[Limit], run: Analysis, baseline: Analysis | None) -> Chec
     results.sort(key=lambda result: (VERDICTS.index(result.verdict), result.level != "error"))
     binding = {result.verdict for result in results if result.level == "error"}
     return Check(next((verdict for verdict in VERDICTS if verdict in binding), "pass"), results, run.notes)
-
-
-def amount(value: float | None, unit: str) -> str:
-    if value is None:
-        return "unknown"
-    return units.duration(value) if unit == "ns" else f"{value:.1%}" if unit == "share" else f"{round(value, 2):,.10g}"
 
 
 def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict[int, Worked]) -> list[LimitResult]:

@@ -42,6 +42,7 @@ HOW_TO_GET = {
     "ncu": "Install Nsight Compute from developer.nvidia.com/nsight-compute (it needs no GPU), or set TRACEQ_NCU",
 }
 PR_SET_PDEATHSIG = 1
+PRCTL = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,16 @@ def _probe(path: Path) -> Program | None:
     return Program(path, tuple(map(int, version[1].split(".")))) if version else None
 
 
+def die_with_parent() -> None:
+    if PRCTL:
+        PRCTL(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def run(
     command: list[str | Path], timeout: float | None = None, scratch: Path | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Run to the end, with output and errors together. In the C locale numbers come without separators."""
     environment = {**os.environ, "LC_ALL": "C", **({"TMPDIR": str(scratch)} if scratch else {})}
-    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     return subprocess.run(
         command,
         stdin=subprocess.DEVNULL,
@@ -99,5 +104,5 @@ def run(
         text=True,
         errors="replace",
         timeout=timeout,
-        preexec_fn=(lambda: prctl(PR_SET_PDEATHSIG, signal.SIGKILL)) if prctl else None,
+        preexec_fn=die_with_parent if PRCTL else None,
     )

@@ -66,14 +66,26 @@ def is_table_folder(path: Path) -> bool:
 
 
 def newest_trace(folder: Path) -> Path | None:
-    for path in sorted((p for p in folder.iterdir() if p.is_file()), key=lambda p: p.stat().st_mtime, reverse=True):
-        try:
-            with text.unpacked(path, path) as stream:
-                if kind_of(stream.read(HEAD)) in ("sqlite", "report", "qdstrm"):
-                    return path
-        except InputError:
-            continue
-    return None
+    files = sorted((path for path in folder.iterdir() if path.is_file()), key=lambda path: -path.stat().st_mtime)
+    return next(filter(_is_trace, files), None)
+
+
+def traces_in(path: Path) -> list[Path]:
+    """A folder's traces in order of their names, damaged ones too; anything else is itself."""
+    if not path.is_dir() or is_table_folder(path):
+        return [path]
+    suffixes = {".nsys-rep", ".qdrep", ".qdstrm", ".sqlite"}
+    return [each for each in sorted(path.iterdir()) if suffixes.intersection(each.suffixes) or _is_trace(each)] or [path]
+
+
+def _is_trace(path: Path) -> bool:
+    if path.name.startswith(".") or not path.is_file():
+        return is_table_folder(path)
+    try:
+        with text.unpacked(path, path) as stream:
+            return kind_of(stream.read(HEAD)) in ("sqlite", "report", "qdstrm")
+    except InputError:
+        return False
 
 
 def _on_disk(path: Path, scratch: Scratch) -> Path:

@@ -56,7 +56,7 @@ class Database:
 
     def _chunk(self, query: str, convert: Callable[[list[Any]], T]) -> T:
         with (
-            adbc_driver_sqlite.connect(_uri(self.path)) as database,
+            adbc_driver_sqlite.connect(uri(self.path)) as database,
             adbc.AdbcConnection(database) as connection,
             adbc.AdbcStatement(connection) as statement,
         ):
@@ -71,7 +71,7 @@ def connect(path: Path, threads: int | None = None) -> Iterator[Database]:
     _check_length(path)
     pool = ThreadPoolExecutor(threads or min(8, os.cpu_count() or 1))
     try:
-        with closing(sqlite3.connect(_uri(path), uri=True)) as connection:
+        with closing(sqlite3.connect(uri(path), uri=True)) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             yield Database(path, connection, pool)
     except (sqlite3.Error, adbc.Error, pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -80,7 +80,7 @@ def connect(path: Path, threads: int | None = None) -> Iterator[Database]:
         pool.shutdown(cancel_futures=True)
 
 
-def _uri(path: Path) -> str:
+def uri(path: Path) -> str:
     return path.resolve().as_uri() + "?mode=ro"
 
 

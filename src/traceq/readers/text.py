@@ -16,6 +16,7 @@ from traceq.errors import InputError
 MAX_TEXT = 4 << 30
 MAX_JSON = 2 << 30
 MAX_LINE = 64 << 20
+MAX_SMALL = 16 << 20
 BLOCK = 1 << 20
 
 GZIP, XZ, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
@@ -71,8 +72,12 @@ def blocks(stream: IO[bytes], head: bytes, path: Path) -> Iterator[str]:
         yield PREFIXES.sub("\n", "\n" + COLOURS.sub("", block))[1:]
 
 
-def decoded(raw: bytes) -> str:
-    """A small file whole. One that is not Unicode was saved by Windows, where µ is one byte."""
+def small_file(path: Path) -> str:
+    """A budget or a query, whole. One that is not Unicode was saved by Windows, where µ is one byte."""
+    with unpacked(path, path) as stream:
+        raw = stream.read(MAX_SMALL + 1)
+    if len(raw) > MAX_SMALL:
+        raise InputError(path, f"it is larger than traceq's limit of {MAX_SMALL >> 20} MiB for such a file")
     try:
         content = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:

@@ -1,0 +1,96 @@
+"""The commands of a CI gate: budget, baseline and check."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from traceq.analysis.options import Options
+from traceq.cli import output
+from traceq.cli.output import Format
+from traceq.cli.shared import AsFormat, Files, read_run, reads_a_run
+from traceq.errors import TraceqError
+from traceq.files import write_text
+from traceq.render import markdown, verdict_page
+from traceq.results import SCHEMA, Check, plain
+
+EXIT_STATUS = {"pass": 0, "fail": 1, "unknown": 3}
+
+
+@reads_a_run
+def check(
+    options: Options,
+    files: Files,
+    budget: Annotated[Path, Option(metavar="FILE", help="The budget: a TOML file, or pyproject.toml.", readable=False)],
+    baseline: Annotated[Path | None, Option(metavar="FILE", help="A baseline or a trace, for max_increase.", readable=False)] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+    format_: AsFormat = Format.table,
+) -> None:
+    """Judge a run by a budget. Exits 1 if it is broken, 3 if the files cannot tell.
+
+    traceq check run.nsys-rep --budget traceq.toml --baseline baseline.json
+    """
+    from traceq.budget import judge, limits
+
+    wanted = limits.read(budget)
+    run, base = read_run(files, options), read_run([baseline], options) if baseline else None
+    result = judge.check(wanted, run, base)
+    if junit:
+        from traceq.render import ci
+
+        write_text(junit, ci.junit(result), [budget, *run.files, *(base.files if base else ())])
+    output.show(result, lambda: verdict_page.of_check(result), format_)
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        _tell_github(result, format_)
+    raise Exit(EXIT_STATUS[result.verdict])
+
+
+def _tell_github(result: Check, format_: Format) -> None:
+    from traceq.render import ci
+
+    # The runner reads both streams, and another format's stdout is for a program.
+    (output.emit if format_ is Format.table else sys.stderr.write)(ci.annotations(result))
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(summary).open("a", encoding="utf-8") as file:
+                file.write("\n" + markdown.draw(verdict_page.of_check(result)))
+        except OSError as error:
+            output.say(f"warning: {summary}: the step summary cannot be written: {error.strerror}")
+
+
+@reads_a_run
+def budget(options: Options, files: Files, format_: AsFormat = Format.table) -> None:
+    """Print a starting budget, in TOML, from a good run.
+
+    traceq budget run.nsys-rep > traceq.toml
+    """
+    from traceq.budget.write import starting_budget
+    from traceq.render.data import as_json
+
+    run = read_run(files, options)
+    text = starting_budget(run)
+    forms = {Format.json: as_json({"schema": SCHEMA, "budget": text, "notes": plain(run.notes)}), Format.markdown: f"```toml\n{text}```\n"}
+    output.emit(forms.get(format_, text))
+    output.warn(run.notes)
+
+
+@reads_a_run
+def baseline(
+    options: Options,
+    files: Files,
+    target: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The JSON file to write.")],
+    format_: AsFormat = Format.table,
+) -> None:
+    """Write a small JSON file that diff and check take in place of a trace.
+
+    traceq baseline run.nsys-rep --onnx model.onnx -o baseline.json
+    """
+    from traceq.baseline import dumps
+
+    run = read_run(files, options)
+    if not run.engines:
+        raise TraceqError("these files show no inferences or layers to write a baseline from")
+    write_text(target, dumps(run.comparable()), run.files)
+    output.wrote(target, run.notes, format_)

@@ -1,0 +1,117 @@
+"""Results go to stdout; progress, warnings and errors to stderr."""
+
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from traceq.errors import TraceqError
+from traceq.render import data, markdown, terminal
+from traceq.render.page import Page, printable
+from traceq.render.records_page import of_records
+from traceq.results import SCHEMA, Note, Result, plain
+from traceq.units import size
+
+PATIENCE = 0.7  # seconds of work before a progress display is worth its flicker
+
+
+class Format(str, Enum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+def emit(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader that has seen enough changes no exit status
+            raise TraceqError(f"the output cannot be written: {error.strerror}") from None
+
+
+def say(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def warn(notes: list[Note]) -> None:
+    for note in notes:
+        if note.is_warning:
+            say(f"warning: {note.message}")
+
+
+def wrote(target: Path, notes: list[Note], format_: Format, detail: str = "") -> None:
+    warn(notes)
+    say(f"Wrote {target} ({size(target.stat().st_size)}{f', {detail}' if detail else ''})")
+    if format_ is Format.json:
+        emit(data.as_json({"schema": SCHEMA, "file": str(target), "notes": plain(notes)}))
+
+
+def show(result: Result, page: Callable[[], Page], format_: Format) -> None:
+    if format_ is Format.json:
+        emit(data.as_json(result.to_dict()))
+    elif format_ is Format.csv:
+        from traceq.render import sheets
+
+        emit(sheets.draw(result))
+    else:
+        show_page(page(), format_)
+    if format_ is not Format.table or not sys.stdout.isatty():  # on a terminal, the page has just shown them
+        warn(result.notes)
+
+
+def show_page(page: Page, format_: Format) -> None:
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    emit(markdown.draw(page) if format_ is Format.markdown else terminal.draw(page, shutil.get_terminal_size((100, 24)).columns, colour))
+
+
+def show_records(columns: list[str], records: list[data.Record], notes: list[Note], format_: Format) -> None:
+    if format_ is Format.json:
+        rows = [{name: record.get(name) for name in columns} for record in records]
+        emit(data.as_json({"schema": SCHEMA, "columns": columns, "rows": rows, "notes": plain(notes)}))
+    elif format_ is Format.csv:
+        emit(data.as_csv(columns, records))
+    else:
+        show_page(of_records(columns, records), format_)
+    warn(notes)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal, once the work has taken a while. Gives the function that says what is being done."""
+    doing = ["Working"]
+    displays: list[Any] = []
+
+    def start() -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner = Spinner("dots")
+
+        def current() -> Spinner:
+            spinner.update(text=Text(printable(doing[0])))
+            return spinner
+
+        displays.append(Live(console=Console(stderr=True), transient=True, get_renderable=current, refresh_per_second=10, redirect_stdout=False))
+        displays[0].start()
+
+    timer = threading.Timer(PATIENCE, start)
+    if sys.stderr.isatty():
+        timer.start()
+    try:
+        yield lambda text: doing.__setitem__(0, text)
+    finally:
+        timer.cancel()
+        if timer.is_alive():
+            timer.join()
+        for display in displays:
+            display.stop()

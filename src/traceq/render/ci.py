@@ -1,0 +1,36 @@
+"""A check for CI systems: JUnit XML, and GitHub Actions' annotations."""
+
+from xml.etree import ElementTree
+
+from traceq.render.page import printable
+from traceq.render.verdict_page import status, title
+from traceq.results import Check
+
+ELEMENTS = {"FAIL": "failure", "UNKNOWN": "error", "WARN": "system-out"}
+
+
+def junit(check: Check) -> str:
+    statuses = [status(each) for each in check.limits]
+    counts = {"tests": str(len(statuses)), "failures": str(statuses.count("FAIL")), "errors": str(statuses.count("UNKNOWN"))}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", {"name": "traceq", **counts})
+    for result in check.limits:
+        case = ElementTree.SubElement(suite, "testcase", classname="traceq", name=printable(title(result, check)))
+        if tag := ELEMENTS.get(status(result)):
+            detail = ElementTree.SubElement(case, tag, {} if tag == "system-out" else {"message": printable(result.reason)})
+            detail.text = "\n".join(map(printable, (result.reason, *result.culprits)))
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def annotations(check: Check) -> str:
+    lines = []
+    for result in (each for each in check.limits if each.verdict != "pass"):
+        name = _escaped(f"traceq: {title(result, check)}").replace(":", "%3A").replace(",", "%2C")
+        message = "%0A".join(map(_escaped, (result.reason, *result.culprits)))
+        lines.append(f"::{'warning' if result.level == 'warn' else 'error'} title={name}::{message}\n")
+    return "".join(lines)
+
+
+def _escaped(text: str) -> str:
+    return printable(text).replace("%", "%25")

@@ -1,0 +1,71 @@
+"""One self-contained page. Its data is JSON, and its script only ever sets text, so no name becomes markup."""
+
+import base64
+import hashlib
+import json
+from collections import defaultdict
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from traceq.folding import fold
+from traceq.kernel_names import short
+from traceq.render.data import Record
+from traceq.render.page import printable
+from traceq.render.palette import COLOURS, FAMILIES
+from traceq.render.verdict_page import where
+from traceq.results import Attribution, Diff, EngineAttribution, Summary, plain
+
+ASSETS = Path(__file__).parent / "assets"
+POINTS = 1500  # of the latency chart
+
+
+def run_data(title: str, summary: Summary, attribution: Attribution, typical: list[Record], latencies: list[Record]) -> Record:
+    engines = []
+    for engine, attributed in zip(summary.engines, attribution.engines, strict=True):
+        launches = [[row[key] for key in ("place", "stream", "start_ns", "duration_ns")] for row in typical if row["engine"] == engine.id]
+        points = [[row[key] for key in ("ordinal", "busy_ns", "span_ns", "steady")] for row in latencies if row["engine"] == engine.id]
+        engines.append({**plain(engine), "coverage": plain(attributed.coverage), **_steps(attributed), "timeline": launches, "latency": _thinned(points)})
+    kernels = [{**plain(each), "name": short(each.name)} for each in summary.by_kernel[:30]]
+    return {"title": title, "engines": engines, "findings": plain(summary.findings), "notes": plain(summary.notes), "kernels": kernels}
+
+
+def page(runs: list[Record], diff: Diff | None = None) -> str:
+    data: Record = {"runs": runs, "colours": COLOURS, "legend": {name: colour for name, (colour, _) in FAMILIES.items()}, "diff": None}
+    if diff:
+        data["diff"] = plain(diff)
+        for engine, shown in zip(diff.engines, data["diff"]["engines"], strict=True):
+            for change, row in zip(engine.changes, shown["changes"], strict=True):
+                row["where"] = where(change)
+    style, script = ((ASSETS / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
+    return Template((ASSETS / "report.html").read_text(encoding="utf-8")).substitute(
+        style=style,
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _steps(engine: EngineAttribution) -> Record:
+    steps, members = [], defaultdict(list)
+    for place, step in enumerate(engine.steps):
+        where_ = fold(step.nodes) or (f"for {fold(step.serves)}" if step.serves else step.myelin_op or step.layer or short(step.name))
+        label = printable("~ " * bool(step.inferred) + where_)
+        kernel = short(step.name) if step.kind == "kernel" else step.name
+        ns = step.host_ns if step.own_ns is None else step.own_ns
+        steps.append({"label": label, "kernel": printable(kernel), "name": printable(step.name), "class": step.class_, "ns": ns, "precision": step.precision, "ncu": plain(step.ncu)})
+        members[step.role, label].append(place)
+    groups = []
+    for (role, _), places in members.items():
+        first = engine.steps[places[0]]
+        groups.append({"steps": places, "role": role, "nodes": first.nodes or first.serves})
+    return {"steps": steps, "groups": groups}
+
+
+def _thinned(points: list[list[Any]]) -> list[list[Any]]:
+    """Keeps the slowest and the fastest of each stretch, so that no spike is lost."""
+    size = -(-2 * len(points) // POINTS)
+    if size <= 2:
+        return points
+    stretches = (points[at : at + size] for at in range(0, len(points), size))
+    return [point for each in stretches for point in sorted((min(each, key=lambda p: p[2]), max(each, key=lambda p: p[2])), key=lambda p: p[0])]

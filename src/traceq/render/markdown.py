@@ -1,0 +1,36 @@
+"""Draws a page as GitHub's and GitLab's Markdown."""
+
+import re
+
+from traceq.render.page import Heading, Line, Page, Table, printable
+
+SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+# An empty comment within a mention or an address keeps it from becoming a link.
+ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@<!-- -->", "://": ":<!-- -->//"}
+MAX_CELL = 400
+
+
+def draw(page: Page) -> str:
+    parts = []
+    for block in page:
+        if isinstance(block, Heading):
+            parts.append(f"\n**{escaped(block.text)}**\n")
+        elif isinstance(block, Line):
+            text = (f"*{escaped(block.label)}* " if block.label not in ("", "-") else "") + escaped(block.text)
+            parts.append(f"- {text}" if block.label or block.indent else f"\n{text}\n")
+        elif isinstance(block, Table):
+            rule = "|" + "|".join("---:" if title.startswith(">") else "---" for title in block.titles) + "|"
+            title, *rows = (_row(row) for row in ([title.lstrip(">") for title in block.titles], *block.rows))
+            parts.append("\n".join(["", title, rule, *rows, ""]))
+        else:
+            parts.append("")
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(parts)).strip("\n") + "\n"
+
+
+def escaped(text: str) -> str:
+    text = SPECIAL.sub(r"\\\g<0>", printable(text))
+    return re.sub("|".join(ENTITIES), lambda match: ENTITIES[match[0]], text)
+
+
+def _row(cells: list[str]) -> str:
+    return "| " + " | ".join(escaped(cell if len(cell) <= MAX_CELL else cell[:MAX_CELL] + "…") for cell in cells) + " |"

@@ -1,0 +1,42 @@
+"""A copy of the model with each node's time and kernels in its description, which Netron shows when the node is clicked."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import onnx
+
+from traceq.kernel_names import short
+from traceq.results import Step
+from traceq.units import duration
+
+
+def write(model_file: Path, steps: list[Step], target: Path) -> None:
+    model = onnx.load(model_file, format="protobuf", load_external_data=False)
+    total = sum(step.own_ns or step.host_ns or 0 for step in steps)
+    own, served = defaultdict(list), defaultdict(list)
+    for step in steps:
+        for name in step.nodes:
+            own[name].append(step)
+        for name in step.serves:
+            served[name].append(step)
+    nodes = list(model.graph.node)
+    for node in nodes:  # grows as it goes
+        nodes += [inner for attribute in node.attribute for inner in attribute.g.node]
+        name = node.name or f"node_of_{node.output[0] if node.output else node.op_type}"
+        facts = _facts(name, own[name], served[name], total)
+        if facts:
+            node.doc_string = "\n".join(filter(None, (node.doc_string, *(f"traceq {key}: {value}" for key, value in facts.items()))))
+    onnx.save(model, target, format="protobuf")
+
+
+def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[str, str]:
+    facts = {}
+    if ns := sum(step.own_ns or step.host_ns or 0 for step in own):
+        others = len({node for step in own for node in step.nodes}) - 1
+        facts["time"] = f"{duration(ns)}, {ns / total:.1%}" + (f", together with {others} more nodes" if others else "")
+    if own:
+        facts["kernels"] = ", ".join(dict.fromkeys(short(step.name) for step in own))
+        facts["evidence"] = "inferred from the graph" if all(name in step.inferred for step in own) else "named"
+    if served:
+        facts["overhead"] = f"{len(served)} × {served[0].class_}, {duration(sum(step.own_ns or 0 for step in served) or None)}"
+    return facts

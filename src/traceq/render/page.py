@@ -1,0 +1,53 @@
+"""A result laid out as headings, lines and tables, which the terminal and Markdown each then draw."""
+
+import re
+from dataclasses import dataclass
+
+from traceq.results import Note
+
+# Control characters, and those that reorder text.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    tone: str | None = None  # good, bad or doubt
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    label: str = ""  # stands before it; further lines hang after it
+    indent: int = 0
+
+
+@dataclass(frozen=True)
+class Table:
+    """A column whose title begins with > is aligned to the right. The last column takes what width is left."""
+
+    titles: list[str]
+    rows: list[list[str]]
+    lines: int | None = 2  # that the last column may take
+
+
+Block = Heading | Line | Table | None  # None is a gap
+Page = list[Block]
+
+
+def printable(text: str) -> str:
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def of_notes(notes: list[Note]) -> Page:
+    return [None, *(Line(note.message, "Warning:" if note.is_warning else "Note:") for note in notes)]
+
+
+def count(value: float | None) -> str:
+    return "-" if value is None else f"{value:,}"
+
+
+def share(part: float | None, whole: float | None) -> str:
+    if part is None or not whole:
+        return "-"
+    return "<1%" if 0 < part / whole < 0.005 else f"{part / whole:.0%}"

@@ -1,0 +1,125 @@
+"""The layout of summarize and explain."""
+
+from collections import Counter
+
+from traceq.kernel_names import short
+from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share
+from traceq.results import Engine, Explanation, Finding, LogEvent, Stats, Summary
+from traceq.units import counted, duration, number, unit_for
+
+TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
+MODES = {"eager": "eager", "graph-node": "CUDA graph", "graph": "CUDA graph, traced whole"}
+LOG_COUNTS = {
+    "foreign_node": "ForeignNodes timed", "slice_copy": "Slices made copies", "concat_copy": "copies into a Concat",
+    "reformat": "reformats added", "sparse_eligible": "layers eligible for sparsity", "sparse_picked": "layers made sparse",
+    "failure": "layers with no implementation", "cpu_node": "nodes without a CUDA kernel", "cpu_placed": "other nodes placed on the CPU",
+    "shape_node": "shape nodes kept on the CPU", "memcpy_node": "Memcpy nodes added",
+}  # fmt: skip
+
+
+def of_summary(summary: Summary) -> Page:
+    page: Page = [block for engine in summary.engines for block in _engine(engine)]
+    page += _kernels(summary) + _log(summary.log)
+    if summary.findings:
+        more = len(summary.findings) - TOP_FINDINGS
+        page += [None, Heading(f"Findings (traceq explain has the details{f', and {more} more' if more > 0 else ''})")]
+        page += [Line(_titled(each, len(summary.engines) > 1), "-") for each in summary.findings[:TOP_FINDINGS]]
+    return page + of_notes(summary.notes)
+
+
+def of_explanation(explanation: Explanation) -> Page:
+    page: Page = [] if explanation.findings else [Heading("No findings: nothing in these files stands out.", "good")]
+    several = any(finding.engine for finding in explanation.findings)
+    for place, finding in enumerate(explanation.findings, 1):
+        page += [None, Heading(f"{place}. {_titled(finding, several)} [{finding.code}]")]
+        page += [Line(line, "-", 3) for line in finding.evidence]
+        page.append(Line(finding.advice, "Try:", 3))
+    return page + of_notes(explanation.notes)
+
+
+def _titled(finding: Finding, several: bool) -> str:
+    return f"Engine {finding.engine}: {finding.summary}" if several and finding.engine is not None else finding.summary
+
+
+def _engine(engine: Engine) -> Page:
+    about = [engine.model, engine.gpu, MODES.get(engine.mode or ""), f"{engine.threads} threads" if (engine.threads or 0) > 1 else None]
+    page: Page = [None, Heading(", ".join(filter(None, [f"Engine {engine.id}", *about])))]
+    facts = []
+    if engine.inferences is not None:
+        facts.append(counted(engine.inferences, "inference") + (f" ({engine.steady:,} steady)" if engine.steady != engine.inferences else ""))
+    if engine.launches is not None:
+        facts.append(f"each {counted(engine.launches, 'launch', 'launches')} ({counted(engine.kernels or 0, 'kernel')})")
+    if engine.transfers is not None:
+        facts.append(counted(engine.transfers, "transfer"))
+    if engine.layer_time_ns is not None:
+        facts.append(f"trtexec's layers add up to {duration(engine.layer_time_ns)}")
+    if engine.cpu_nodes:
+        facts.append(f"{counted(engine.cpu_nodes, 'node')} on the CPU")
+    page += [Line(", ".join(facts))] if facts else []
+
+    untraced = engine.untraced
+    times = {
+        "busy": engine.busy_ns,
+        "span": engine.span_ns if engine.mode else None,
+        "untraced span": untraced and untraced.compute_ns,
+        "untraced latency": untraced and untraced.latency_ns,
+        "untraced enqueue": untraced and untraced.enqueue_ns,
+        "run, on the host": None if engine.mode else engine.host_ns,
+        "period": engine.period_ns,
+        "transfers": engine.transfer_ns if engine.transfer_ns and engine.transfer_ns.max else None,
+    }
+    shown = {name: stats for name, stats in times.items() if stats}
+    if shown:
+        unit = unit_for(next(iter(shown.values())).median or 0)
+        stats = [stat for stat in ("median", "mean", "p90", "p99", "min", "max") if any(getattr(each, stat) is not None for each in shown.values())]
+        rows = [[name, *(number(getattr(each, stat), unit) for stat in stats)] for name, each in shown.items()]
+        page += [None, Table([unit, *(f">{stat}" for stat in stats)], rows)]
+    return page + _classes(engine) + _variants(engine)
+
+
+def _classes(engine: Engine) -> Page:
+    total = sum(each.own_ns or 0 for each in engine.classes)
+    if not total:
+        return [Line("Classes: " + ", ".join(each.class_ for each in engine.classes))] if engine.classes else []
+    unit = unit_for(total)
+    rows = [[each.class_, count(each.launches), number(each.own_ns, unit), share(each.own_ns, total)] for each in engine.classes]
+    return [None, Table(["class", ">launches", f">{unit}", ">share"], rows)]
+
+
+def _variants(engine: Engine) -> Page:
+    if len(engine.variants) < 2:
+        return []
+    unit = unit_for(engine.busy_ns.median or 0 if engine.busy_ns else 0)
+    rows = [
+        [str(place), count(each.inferences), count(each.launches), number((each.busy_ns or Stats(0, None, None)).median, unit)]
+        for place, each in enumerate(engine.variants[:TOP_VARIANTS], 1)
+    ]
+    more = [Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants")] if len(engine.variants) > TOP_VARIANTS else []
+    return [None, Table([">variant", ">inferences", ">launches", f">busy {unit}"], rows), *more]
+
+
+def _kernels(summary: Summary) -> Page:
+    if not summary.by_kernel:
+        return []
+    totals, outside = summary.totals, summary.outside
+    kernels = "kernels" if totals.kernels is None else counted(totals.kernels, "kernel")
+    page: Page = [None, Heading(f"Whole run: {kernels}" + (f", {duration(totals.kernel_ns)}" if totals.kernel_ns is not None else ""))]
+    if outside.launches:
+        page.append(Line(f"Outside inferences: {counted(outside.launches, 'launch', 'launches')}, {duration(outside.gpu_ns)}"))
+    unit = unit_for(summary.by_kernel[0].total_ns or 0)
+    rows = [
+        [number(each.total_ns, unit), share(each.total_ns, totals.kernel_ns), count(each.count), each.class_, each.library, short(each.name)]
+        for each in summary.by_kernel[:TOP_KERNELS]
+    ]
+    return [*page, Table([f">{unit}", ">share", ">count", "class", "library", "kernel"], rows, 1)]
+
+
+def _log(events: list[LogEvent]) -> Page:
+    counts = Counter(event.kind for event in events)
+    rows = [[duration(event.amount), "to build"] for event in events if event.kind == "build_time"]
+    timed = sorted((event for event in events if event.kind == "layer_time"), key=lambda event: -(event.amount or 0))
+    rows += [[duration(event.amount), f"timing {event.subject}"] for event in timed[:2]]
+    rows += [[count(counts[kind]), title] for kind, title in LOG_COUNTS.items() if counts[kind]]
+    if skipped := sum(event.amount or 0 for event in events if event.kind == "skipped_tactics"):
+        rows.append([count(skipped), "tactics skipped"])
+    return [None, Table([">", "in the log"], rows, 1)] if rows else []

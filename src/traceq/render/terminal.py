@@ -1,0 +1,66 @@
+"""Draws a page as plain text of a given width."""
+
+import re
+import unicodedata
+
+from traceq.render.page import Heading, Line, Page, Table, printable
+
+COLOURS = {None: "1", "good": "1;32", "bad": "1;31", "doubt": "1;33"}
+WORDS = re.compile(r"[^ ]+ *| +")
+PIECES = re.compile(r"[^/,+]*[/,+]|.+")
+# A CI runner would take a line that begins so for a command.
+RUNNER_COMMAND = re.compile(r"^( *:)(?=:)|(#)(?=#\w{0,9}\[)", re.MULTILINE)
+MIN_LAST_COLUMN = 24
+
+
+def draw(page: Page, width: int, colour: bool = False) -> str:
+    lines: list[str] = []
+    for block in page:
+        if isinstance(block, Heading):
+            lines += [f"\x1b[{COLOURS[block.tone]}m{line}\x1b[0m" if colour else line for line in wrap(block.text, width)]
+        elif isinstance(block, Line):
+            lead = " " * block.indent + (f"{printable(block.label)} " if block.label else "")
+            first, *rest = wrap(block.text, width - len(lead))
+            lines += [lead + first, *(" " * len(lead) + line for line in rest)]
+        elif isinstance(block, Table):
+            title, *rows = _table(block, width)
+            lines += [f"\x1b[2m{title}\x1b[0m" if colour else title, *rows]
+        elif lines and lines[-1]:
+            lines.append("")
+    return RUNNER_COMMAND.sub("\\1\\2\u200b", "\n".join(lines).rstrip("\n")) + "\n"
+
+
+def wrap(text: str, width: int, most: int | None = None) -> list[str]:
+    """Breaks at spaces, or within a long name after a slash or a comma."""
+    width, lines = max(width, 10), [""]
+    for word in WORDS.findall(printable(text if most is None else text[: width * (most + 1)])):
+        for piece in [word] if _cells(word.rstrip()) <= width else PIECES.findall(word):
+            for at in range(0, len(piece), width):
+                part = piece[at : at + width]
+                if lines[-1] and _cells(lines[-1] + part.rstrip()) > width:
+                    lines.append("")
+                lines[-1] += part
+    if most is not None and len(lines) > most:
+        lines[most - 1 :] = ["".join(lines[most - 1 :])[: width - 1].rstrip() + "…"]
+    return [line.rstrip() for line in lines]
+
+
+def _cells(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+
+
+def _table(table: Table, width: int) -> list[str]:
+    rows = [[title.lstrip(">") for title in table.titles], *table.rows]
+    wraps = not table.titles[-1].startswith(">")
+    fixed = [[printable(cell) for cell in row[: len(row) - wraps]] for row in rows]
+    widths = [max(map(_cells, column)) for column in zip(*fixed, strict=True)]
+    used = sum(widths) + 2 * len(widths)
+    lines = []
+    for row, cells in zip(rows, fixed, strict=True):
+        lead = ""
+        for title, size, cell in zip(table.titles, widths, cells, strict=False):
+            padding = " " * (size - _cells(cell))
+            lead += (padding + cell if title.startswith(">") else cell + padding) + "  "
+        first, *rest = wrap(row[-1], max(width - used, MIN_LAST_COLUMN), table.lines) if wraps else [""]
+        lines += [(lead + first).rstrip(), *(" " * used + line for line in rest)]
+    return lines
