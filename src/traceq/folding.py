@@ -2,12 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from os.path import commonprefix
 
 NUMBER = re.compile(r"((?<![0-9])(?:0|[1-9][0-9]{0,8})(?![0-9]))")
-MAX_PARTS = 60  # a longer name is left as it is
+MAX_DEPTH = 40  # the rest of a deeper name is one part
 
 
 def family(names: Iterable[str]) -> tuple[str, ...]:
@@ -17,33 +16,42 @@ def family(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def fold(names: Sequence[str]) -> str:
-    by_number = _merged([NUMBER.split(name) for name in dict.fromkeys(names) if name is not None], 2, _numbers)
-    patterns = ["/".join(parts) for parts in _merged(["".join(parts).split("/") for parts in by_number], 1, _words)]
-    shared = commonprefix(patterns).rpartition("/")[0]
-    if len(patterns) > 1 and shared and shared.count("{") == shared.count("}"):
-        return f"{shared}/{{{', '.join(pattern[len(shared) + 1 :] for pattern in patterns)}}}"
-    return ", ".join(patterns)
+    # A layer's name may be a sentence about nodes, and is not a path.
+    paths = [[name] if " " in name else name.split("/", MAX_DEPTH) for name in dict.fromkeys(names) if name is not None]
+    return ", ".join(_branches(paths, top=True))
 
 
-def _merged(rows: list[list[str]], stride: int, write: Callable[[list[str]], str]) -> list[list[str]]:
-    """Merge the rows that differ in one place only, place by place. Numbers go first to last, words last to first."""
-    places = range(stride - 1, min(max(map(len, rows), default=0), MAX_PARTS), stride)
-    for place in places if stride == 2 else reversed(places):
-        alike = defaultdict(list)
-        for index, row in enumerate(rows):
-            foldable = place < len(row) > 1 and "{" not in row[place] and row[place]
-            alike[(*row[:place], None, *row[place + 1 :]) if foldable else (str(index),)].append(row)
-        rows = [
-            [*same[0][:place], write([row[place] for row in same]), *same[0][place + 1 :]] if len(same) > 1 else same[0]
-            for same in alike.values()
-        ]
-    return rows
+def _branches(paths: list[list[str]], top: bool = False) -> list[str]:
+    """Siblings under which the same names lie are written once."""
+    below = defaultdict(list)
+    siblings = defaultdict(list)
+    for head, *rest in paths:
+        below[head, bool(rest)].append(rest)
+    for (head, has_more), rests in below.items():
+        siblings[f"/{_either(_branches(rests))}" if has_more else ""].append(head)
+    found = []
+    for tail, heads in siblings.items():
+        numbered = _numbered(heads)
+        found += [head + tail for head in numbered] if top or not tail else [_either(numbered) + tail]
+    return found
 
 
-def _numbers(texts: list[str]) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(map(int, texts))), lambda pair: pair[1] - pair[0])]
-    return _words([f"{run[0]}..{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs])
+def _either(choices: list[str]) -> str:
+    if len(choices) == 1:
+        return choices[0]
+    return "{" + (", " if any("/" in each or "," in each for each in choices) else ",").join(choices) + "}"
 
 
-def _words(texts: list[str]) -> str:
-    return f"{{{','.join(texts)}}}"
+def _numbered(words: list[str]) -> list[str]:
+    """Words that differ in their last number become one."""
+    alike = defaultdict(list)
+    for word in words:
+        *before, number, after = parts if len(parts := NUMBER.split(word)) > 1 else (word, None, "")
+        alike["".join(map(str, before)), after, number is None].append(number)
+    return [before + ("" if plain else _numbers(sorted(int(each or 0) for each in numbers))) + str(after) for (before, after, plain), numbers in alike.items()]
+
+
+def _numbers(numbers: list[int]) -> str:
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    text = ",".join(f"{run[0]}..{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs)
+    return f"{{{text}}}" if len(numbers) > 1 else text

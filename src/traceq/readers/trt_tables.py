@@ -75,7 +75,7 @@ class Summary:
         self.section: str | None = None
         self.queries = ""
         self.gpu: str | None = None
-        self.profiled = False
+        self.profiler = ""
 
     def feed(self, number: int, level: str, message: str) -> None:
         if level == "V" or len(message) > 1000:
@@ -91,7 +91,7 @@ class Summary:
         elif match := QUERIES.match(title):
             self.queries = match[1]
         elif title.startswith(PROFILER_SIGNS):
-            self.profiled = True
+            self.profiler = title[:8]
         elif level:
             self.section = None
 
@@ -100,9 +100,9 @@ class Summary:
             self.cells.setdefault(section, {})[f"p{before or after}" if name == "percentile" else name] = cell
 
     def finish(self) -> list[Fact]:
-        if not self.cells:
+        if not self.cells or self.profiler == "==PROF==":  # ncu's own note says that its times are no latency
             return []
-        if self.profiled:
+        if self.profiler:
             message = f"trtexec ran under a profiler in {self.path.name}, so its own latency figures are not used."
             return [Remark(self.path, Note("profiled-timing", message))]
         numbers = Numbers(self.path, [cell for cells in self.cells.values() for cell in cells.values()])
