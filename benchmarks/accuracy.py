@@ -1,6 +1,6 @@
 """How well traceq finds the nodes of TensorRT 10 layers from their names alone, judged by the Metadata that it is denied.
 
-    python benchmarks/accuracy.py [-v]
+python benchmarks/accuracy.py [-v]
 """
 
 import json

@@ -10,12 +10,24 @@ from traceq.analysis.analyse import Analysis
 from traceq.drafts import Draft
 from traceq.errors import TraceqError
 from traceq.results import (
-    Attribution, ClassTime, Coverage, EngineAttribution, Explanation, Finding, Group, KernelTime, Note, Outside, Row, Step,
-    Summary, Totals,
+    BREAKDOWNS,
+    Attribution,
+    ClassTime,
+    Coverage,
+    EngineAttribution,
+    Explanation,
+    Finding,
+    Group,
+    KernelTime,
+    Note,
+    Outside,
+    Row,
+    Step,
+    Summary,
+    Totals,
 )
 
 T = TypeVar("T")
-BREAKDOWNS = ("group", "step", "layer", "op_type", "module")
 
 
 def summary(analysis: Analysis) -> Summary:
@@ -30,7 +42,10 @@ def summary(analysis: Analysis) -> Summary:
             notes.append(Note("no-api-call", f"{message} No range can claim those."))
     classes = _by_engine(ClassTime, session.rows("classes"))
     variants = traced.variants(session) if analysis.timeline else {}
-    engines = [replace(each.engine, classes=classes[each.engine.id], variants=variants.get(each.engine.id, [])) for each in analysis.engines]
+    engines = [
+        replace(each.engine, classes=classes[each.engine.id], variants=variants.get(each.engine.id, []))
+        for each in analysis.engines
+    ]
     counts, times = [each.count for each in kernels], [each.total_ns for each in kernels]
     totals = Totals(_total(counts), _total(times)) if analysis.has_kernels else Totals(None, None)
     return Summary(totals, kernels, outside, engines, analysis.log, explanation(analysis).findings, notes)
@@ -78,10 +93,19 @@ def explanation(analysis: Analysis) -> Explanation:
     names = [name for name, path in sql.files().items() if path.parent.name == "findings"]
     findings = [
         Finding(name.replace("_", "-"), **{**row, "evidence": [line for line in row["evidence"] or () if line]})
-        for name in names
-        for row in analysis.session.rows(name)
+        for name, rows in zip(names, analysis.session.rows_of_each(names), strict=True)
+        for row in rows
     ]
-    findings.sort(key=lambda each: (each.code != "build-failure", each.code == "slow-build", -(each.cost_ns or 0), each.code, each.engine or 0, each.summary))
+    findings.sort(
+        key=lambda each: (
+            each.code != "build-failure",
+            each.code == "slow-build",
+            -(each.cost_ns or 0),
+            each.code,
+            each.engine or 0,
+            each.summary,
+        )
+    )
     return Explanation(findings, analysis.notes)
 
 

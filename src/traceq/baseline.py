@@ -12,7 +12,9 @@ from traceq.errors import InputError
 VERSION = 1
 KEY = "traceq_baseline"
 # What only attribution needed, and what differs from run to run for no reason.
-DROPPED = frozenset({"stated", "inputs", "outputs", "tactic", "format", "part", "continues", "pid", "classes", "variants"})
+DROPPED = frozenset(
+    {"stated", "inputs", "outputs", "tactic", "format", "part", "continues", "pid", "classes", "variants"}
+)
 
 
 def dumps(engines: list[Worked]) -> str:
@@ -22,7 +24,9 @@ def dumps(engines: list[Worked]) -> str:
 def loads(content: dict[str, Any], path: Path) -> list[Worked]:
     version = content.get(KEY)
     if version != VERSION:
-        raise InputError(path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq")
+        raise InputError(
+            path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq"
+        )
     try:
         engines: list[Worked] = _typed(list[Worked], content.get("engines"))
         if any(shape.own_ns and len(shape.own_ns) != len(each.steps) for each in engines for shape in each.shapes):

@@ -17,7 +17,19 @@ from traceq.errors import TraceqError
 from traceq.nsight.programs import die_with_parent
 from traceq.render.data import Record, records_of
 
-COLUMNS = ["file", "engine", "model", "gpu", "inferences", "launches", "transfers", "busy_ns", "span_ns", "period_ns", "layer_time_ns"]
+COLUMNS = [
+    "file",
+    "engine",
+    "model",
+    "gpu",
+    "inferences",
+    "launches",
+    "transfers",
+    "busy_ns",
+    "span_ns",
+    "period_ns",
+    "layer_time_ns",
+]
 DIED = "its worker died, perhaps for lack of memory"
 
 
@@ -31,9 +43,18 @@ class Job:
     def anywhere(self) -> "Job":
         """With absolute paths, since a worker has its own working folder."""
         options = self.options
-        onnx = tuple(f"{m[0]}={Path(m[2]).absolute()}" if (m := given.partition("="))[0].isdecimal() and m[1] else str(Path(given).absolute()) for given in options.onnx)
-        rules, labels, baseline = (path and path.absolute() for path in (options.rules, options.labels_from, self.baseline))
-        return replace(self, options=replace(options, onnx=onnx, rules=rules, labels_from=labels, threads=1), baseline=baseline)
+        onnx = tuple(
+            f"{m[0]}={Path(m[2]).absolute()}"
+            if (m := given.partition("="))[0].isdecimal() and m[1]
+            else str(Path(given).absolute())
+            for given in options.onnx
+        )
+        rules, labels, baseline = (
+            path and path.absolute() for path in (options.rules, options.labels_from, self.baseline)
+        )
+        return replace(
+            self, options=replace(options, onnx=onnx, rules=rules, labels_from=labels, threads=1), baseline=baseline
+        )
 
 
 def task(path: Path, job: Job) -> list[Record]:
@@ -63,8 +84,15 @@ def _rows(path: Path, job: Job) -> list[Record]:
             rows.append({name: getattr(value, "median", value) for name, value in values.items()})
         rows = rows or [{"inferences": 0}]
         for row in rows if check else ():
-            own = [each for each in check.limits if each.engine in (None, row.get("engine")) and each.level == "error" and each.verdict != "pass"]  # type: ignore[union-attr]
-            row.update(verdict=own[0].verdict if own else "pass", reason="; ".join(f"{each.name}: {each.reason}" for each in own) or None)
+            own = [
+                each
+                for each in check.limits
+                if each.engine in (None, row.get("engine")) and each.level == "error" and each.verdict != "pass"
+            ]  # type: ignore[union-attr]
+            row.update(
+                verdict=own[0].verdict if own else "pass",
+                reason="; ".join(f"{each.name}: {each.reason}" for each in own) or None,
+            )
         return rows
     finally:
         for each in filter(None, (run, baseline)):

@@ -66,7 +66,9 @@ def store(entry: Path, timeline: Timeline) -> None:
     cells = {}
     for table in TABLES:
         for name, values in getattr(timeline, table).items():
-            offsets, column = (to_arrow({"": each})[0].chunk(0) for each in (np.array([0, len(values)], np.int64), values))
+            offsets, column = (
+                to_arrow({"": each})[0].chunk(0) for each in (np.array([0, len(values)], np.int64), values)
+            )
             cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, column)
     rest = json.dumps([timeline.strings, timeline.gpus, timeline.lost_events])
     batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
@@ -76,7 +78,9 @@ def store(entry: Path, timeline: Timeline) -> None:
             with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
                 writer.write_batch(batch)
             with partial.open("r+b") as file:
-                total = sum(int.from_bytes(_checksum(block), "little") for block in iter(lambda: file.read(1 << 22), b""))
+                total = sum(
+                    int.from_bytes(_checksum(block), "little") for block in iter(lambda: file.read(1 << 22), b"")
+                )
                 file.write((total % (1 << 64)).to_bytes(8, "little"))
         _evict()
 

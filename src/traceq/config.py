@@ -54,7 +54,9 @@ class Table:
         entries = self.values.get(key, [])
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise self.error(key, f"write each {key} as a [[{key}]] table, with double brackets")
-        starts = [at for at, line in enumerate(self.lines) if re.match(rf"\s*\[\[\s*(tool\.traceq\.)?{key}\s*\]\]", line)]
+        starts = [
+            at for at, line in enumerate(self.lines) if re.match(rf"\s*\[\[\s*(tool\.traceq\.)?{key}\s*\]\]", line)
+        ]
         starts = starts if len(starts) == len(entries) else [0] * len(entries)  # inline tables have no header
         ends = [*starts[1:], None]
         return [

@@ -81,7 +81,9 @@ def to_numpy(array: pa.Array) -> Array:
 def numbered_text(values: list[str]) -> pa.Table:
     encoded = [value.encode(errors="replace") for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    text = pa.Array.from_buffers(pa.large_string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))])
+    text = pa.Array.from_buffers(
+        pa.large_string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
     return to_arrow({"id": np.arange(len(values), dtype=np.int32)}).append_column("text", text)
 
 

@@ -12,7 +12,9 @@ MAX_DEPTH = 40  # the rest of a deeper name is one part
 def family(names: Iterable[str]) -> tuple[str, ...]:
     """What repeated blocks have in common. The last part keeps its number: MatMul and MatMul_1 do different work."""
     parts = (name.rpartition("/") for name in names)
-    return tuple(sorted({f"{NUMBER.sub('#', path)}/{last}" if slash else NUMBER.sub("#", last) for path, slash, last in parts}))
+    return tuple(
+        sorted({f"{NUMBER.sub('#', path)}/{last}" if slash else NUMBER.sub("#", last) for path, slash, last in parts})
+    )
 
 
 def fold(names: Sequence[str]) -> str:
@@ -48,7 +50,10 @@ def _numbered(words: list[str]) -> list[str]:
     for word in words:
         *before, number, after = parts if len(parts := NUMBER.split(word)) > 1 else (word, None, "")
         alike["".join(map(str, before)), after, number is None].append(number)
-    return [before + ("" if plain else _numbers(sorted(int(each or 0) for each in numbers))) + str(after) for (before, after, plain), numbers in alike.items()]
+    return [
+        before + ("" if plain else _numbers(sorted(int(each or 0) for each in numbers))) + str(after)
+        for (before, after, plain), numbers in alike.items()
+    ]
 
 
 def _numbers(numbers: list[int]) -> str:

@@ -21,7 +21,9 @@ def format_of(target: Path, formats: tuple[str, ...]) -> str:
     for suffix in formats:
         if target.name.lower().endswith(suffix):
             return suffix
-    raise InputError(target, f"the output's name says its format, and must end in {', '.join(formats[:-1])} or {formats[-1]}")
+    raise InputError(
+        target, f"the output's name says its format, and must end in {', '.join(formats[:-1])} or {formats[-1]}"
+    )
 
 
 def write(run: Analysis, target: Path) -> None:
@@ -49,14 +51,22 @@ def write_diff(diff: Diff, base: Analysis, new: Analysis, target: Path) -> None:
 
 def _typical(run: Analysis) -> list[Record]:
     """The launches of a typical inference, each with its step's place and class."""
-    steps = {(step.engine, step.step): (place, step.class_) for each in run.engines for place, step in enumerate(each.steps)}
+    steps = {
+        (step.engine, step.step): (place, step.class_) for each in run.engines for place, step in enumerate(each.steps)
+    }
     rows = run.session.rows("typical_inference") if run.timeline else []
-    return [{**row, "place": found[0], "class_": found[1]} for row in rows if (found := steps.get((row["engine"], row["step"])))]
+    return [
+        {**row, "place": found[0], "class_": found[1]}
+        for row in rows
+        if (found := steps.get((row["engine"], row["step"])))
+    ]
 
 
 def _data(run: Analysis) -> Record:
     latencies = run.session.rows("latencies") if run.timeline else []
-    return html.run_data(run.files[0].name, answers.summary(run), answers.attribution(run, "group"), _typical(run), latencies)
+    return html.run_data(
+        run.files[0].name, answers.summary(run), answers.attribution(run, "group"), _typical(run), latencies
+    )
 
 
 def _picture(run: Analysis, target: Path) -> None:
@@ -73,7 +83,9 @@ def _model(run: Analysis, target: Path) -> None:
     modelled = [each for each in run.engines if each.engine.model]
     files = [path for path in run.models if len(modelled) == 1 and path.name == modelled[0].engine.model]
     if not files:
-        raise TraceqError("a .onnx report needs one engine and its model: give --onnx, and --engine if there are several")
+        raise TraceqError(
+            "a .onnx report needs one engine and its model: give --onnx, and --engine if there are several"
+        )
     with Scratch() as scratch:
         netron.write(detect.plain_file(files[0], scratch), list(modelled[0].steps), target)
 

@@ -13,6 +13,7 @@ CLASSES = (
 LIBRARIES = (
     "tensorrt", "myelin", "onnxruntime", "cudnn", "cublas", "cutlass", "cusparselt", "pytorch", "triton", "nccl", "other",
 )  # fmt: skip
+BREAKDOWNS = ("group", "step", "layer", "op_type", "module")
 ROLES = ("compute", "overhead")
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8")
 NEEDED_FOR = {"p90": 20, "p99": 100}  # values, before a percentile means anything

@@ -1,8 +1,10 @@
 """The DuckDB session. Each file in queries/ is a relation, which is made when a query first mentions it."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import takewhile
@@ -27,13 +29,14 @@ PUBLIC_TABLES = {  # and the order of their rows
     "nodes": "engine, position, node",
 }
 # Small, and asked for often: worked out once, where the rest are views.
-KEPT = frozenset({"kernel_classes", "marked_inferences", "costed_steps", "engines", "log", "variants", "wholes", "whole_run_kernels"})
+KEPT = frozenset({"kernel_classes", "marked_inferences", "costed_steps", "engines", "log", "variants", "transfers"})
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "enable_external_access": False,
     "python_enable_replacements": False,
 }
+BATCH_ROWS = 1 << 16
 SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
 MENTION = re.compile(r"\b(?:FROM|JOIN)\s+(\w+)(?:, (\w+))?")
 
@@ -51,15 +54,24 @@ def described(name: str) -> tuple[str, dict[str, str]]:
     """What a row is, and what each column means, from the comment that opens the file."""
     lines = [line[2:] for line in takewhile(lambda line: line.startswith("--"), text(name).split("\n"))]
     columns = (line.strip().partition(" ") for line in lines if line.startswith("   "))
-    return " ".join(line.strip() for line in lines if not line.startswith("   ")), {name: meaning.strip() for name, _, meaning in columns}
+    return " ".join(line.strip() for line in lines if not line.startswith("   ")), {
+        name: meaning.strip() for name, _, meaning in columns
+    }
 
 
 class Session:
     def __init__(self, threads: int | None = None) -> None:
         self.connection = duckdb.connect(config=SETTINGS | ({"threads": threads} if threads else {}))
-        for name, function, argument in (("duration", units.duration, "DOUBLE"), ("size", units.size, "DOUBLE"), ("fold", fold, "VARCHAR[]")):
+        for name, function, argument in (
+            ("duration", units.duration, "DOUBLE"),
+            ("size", units.size, "DOUBLE"),
+            ("fold", fold, "VARCHAR[]"),
+        ):
             self.connection.create_function(name, function, [duckdb.sqltype(argument)], duckdb.sqltype("VARCHAR"))  # type: ignore[arg-type]
-        self.connection.execute("SET enable_progress_bar = false;" + (QUERIES / "macros.sql").read_text(encoding="utf-8"))
+        self.connection.execute(
+            "SET enable_progress_bar = false;" + (QUERIES / "macros.sql").read_text(encoding="utf-8")
+        )
+        self.threads = threads or min(4, os.cpu_count() or 1)
         self.made: set[str] = set()
         self.offered: dict[str, Callable[[], None]] = {}
 
@@ -74,13 +86,19 @@ class Session:
     def rows(self, name: str, **parameters: object) -> list[dict[str, Any]]:
         query = text(name)
         self.need(*_mentions(query))
-        cursor = self.connection.execute(query, parameters or None)
-        names = ["class_" if column[0] == "class" else column[0] for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+        return _records(self.connection.execute(query, parameters or None))
+
+    def rows_of_each(self, names: list[str]) -> list[list[dict[str, Any]]]:
+        """Side by side, since planning these small queries takes longer than running them. They may use only tables that are kept."""
+        self.need(*(mention for name in names for mention in _mentions(text(name))))
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(lambda name: _records(self.connection.cursor().execute(text(name))), names))
 
     def query(self, query: str) -> pa.Table:
         """The user's own SQL."""
-        self.need(*(name for name in PUBLIC_TABLES if re.search(f"{name}|show|information_schema", query, re.IGNORECASE)))
+        self.need(
+            *(name for name in PUBLIC_TABLES if re.search(f"{name}|show|information_schema", query, re.IGNORECASE))
+        )
         try:
             relation = self.connection.sql(query)
             if relation is None:
@@ -116,7 +134,13 @@ class _Stream:
         self.table = table
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.table.__arrow_c_stream__()
+        batches = self.table.to_batches(BATCH_ROWS)  # DuckDB gives each batch to a thread
+        return pa.RecordBatchReader.from_batches(self.table.schema, batches).__arrow_c_stream__()
+
+
+def _records(cursor: duckdb.DuckDBPyConnection) -> list[dict[str, Any]]:
+    names = ["class_" if column[0] == "class" else column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
 
 def _mentions(query: str) -> list[str]:

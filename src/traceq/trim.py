@@ -27,7 +27,10 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
         inputs = gather([path], options, scratch)
         if (trace := inputs.one(TraceFile, "trace")) is None:
             raise InputError(path, "only a trace can be trimmed")
-        with replacing(target, [fact.path for fact in inputs.facts]) as partial, loading.database(trace, options, scratch) as db:
+        with (
+            replacing(target, [fact.path for fact in inputs.facts]) as partial,
+            loading.database(trace, options, scratch) as db,
+        ):
             if "StringIds" not in db.tables:
                 raise InputError(path, "only a trace of Nsight Systems can be trimmed")
             timeline = loading.timeline_of(TraceFile(trace.path, "sqlite", db.path), None, options, scratch)
@@ -54,11 +57,16 @@ def _first(timeline: Timeline, count: int, engine: str | None, path: Path) -> Ar
 
 def _excerpt(timeline: Timeline, kept: Array, count: int) -> nsys_excerpt.Excerpt:
     events, table = timeline.events, timeline.inferences
-    chosen = take(events, pick(kept, events["inference"]) if len(kept) else np.argsort(events["start"])[: count * WITHOUT_INFERENCES])
+    chosen = take(
+        events,
+        pick(kept, events["inference"]) if len(kept) else np.argsort(events["start"])[: count * WITHOUT_INFERENCES],
+    )
     first = take(table, kept)
     return nsys_excerpt.Excerpt(
         _rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
-        _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"]) if len(kept) else _rows(chosen["thread"], chosen["call"], chosen["call"]),
+        _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"])
+        if len(kept)
+        else _rows(chosen["thread"], chosen["call"], chosen["call"]),
         _rows(table["thread"], table["call_ns"]),
     )
 

@@ -1,6 +1,7 @@
 """Works out a run: reads its files, finds its engines, and classifies and attributes their steps."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,17 @@ from traceq.drafts import CpuNode, Draft, NodeRow, Worked
 from traceq.errors import InputError, TraceqError
 from traceq.files import Scratch
 from traceq.results import Engine, LogEvent, Note
-from traceq.schema import BaselineFile, KernelTotal, KernelTotals, LayerInfo, LayerTimes, NcuKernels, OrtProfile, Timing, TraceFile
+from traceq.schema import (
+    BaselineFile,
+    KernelTotal,
+    KernelTotals,
+    LayerInfo,
+    LayerTimes,
+    NcuKernels,
+    OrtProfile,
+    Timing,
+    TraceFile,
+)
 from traceq.sql import Session
 from traceq.timeline.build import Timeline
 
@@ -34,20 +45,21 @@ class Analysis:
     def comparable(self) -> list[Worked]:
         """The engines, with what it takes to compare like variants."""
         if self.timeline:
-            traced.add_shapes(self.session, self.engines)
+            traced.add_detail(self.session, self.engines)
         return self.engines
 
 
 def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     warmup = Warmup.parse(options.warmup)
-    with Scratch() as scratch:
+    with Scratch() as scratch, ThreadPoolExecutor(1) as background:
+        opening = background.submit(Session, options.threads)
         inputs = gather(paths, options, scratch)
         trace, profile = inputs.one(TraceFile, "trace"), inputs.one(OrtProfile, "ONNX Runtime profile")
         timeline = loading.timeline_of(trace, profile, options, scratch)
     if options.range is not None and trace is None:
         raise TraceqError("--range needs a trace, and none of the files is one")
     options.progress("Attributing")
-    session = Session(options.threads)
+    session = opening.result()
     traced.provide(session, cache(lambda: timeline or loading.nothing()), warmup)
     totals = None if timeline else _totals(inputs)
     if totals is not None:
@@ -56,7 +68,10 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
 
     if stored := inputs.one(BaselineFile, "baseline"):
         if len(inputs.facts) > 1:
-            raise InputError(stored.path, "a baseline is a whole run, and takes no other files. To compare with it, use --baseline or traceq diff")
+            raise InputError(
+                stored.path,
+                "a baseline is a whole run, and takes no other files. To compare with it, use --baseline or traceq diff",
+            )
         engines = baseline.loads(stored.content, stored.path)
         classify.provide(session, [], None)
     else:
@@ -65,7 +80,9 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     engines = _chosen(engines, options.engine)
     side_files.add_timing(inputs, engines)
 
-    cpu_nodes = [node for each in engines for node in each.cpu_nodes] or fallback.from_log(inputs.log, None, next(iter(inputs.models), None))
+    cpu_nodes = [node for each in engines for node in each.cpu_nodes] or fallback.from_log(
+        inputs.log, None, next(iter(inputs.models), None)
+    )
     session.provide("engine_rows", Engine, [each.engine for each in engines])
     session.provide("drafts", Draft, [step for each in engines for step in each.steps])
     session.provide("node_rows", NodeRow, [node for each in engines for node in each.nodes])
@@ -79,7 +96,9 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     if timeline:
         remarks += [] if engines else [notes.NO_INFERENCES if len(timeline.events["kind"]) else notes.NO_KERNELS]
         remarks += [notes.LOST_EVENTS] if timeline.lost_events else []
-    return Analysis(session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks, model_files, files)
+    return Analysis(
+        session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks, model_files, files
+    )
 
 
 def _totals(inputs: Inputs) -> list[KernelTotal] | None:
@@ -97,7 +116,9 @@ def _without_trace(inputs: Inputs, profile: OrtProfile | None, warmup: Warmup) -
     if profile:
         return [untraced.of_profile(profile, warmup.count, warmup.ns)]
     if times := max(inputs.all(LayerTimes), key=lambda each: len(each.layers), default=None):
-        return [Worked(Engine(0, "layers", inferences=times.runs, steady=times.runs), untraced.layer_steps(times.layers))]
+        return [
+            Worked(Engine(0, "layers", inferences=times.runs, steady=times.runs), untraced.layer_steps(times.layers))
+        ]
     for profiled in inputs.all(NcuKernels):
         return [untraced.of_ncu(profiled.kernels)]
     for info in side_files.layer_lists(inputs)[-1:]:
@@ -105,13 +126,25 @@ def _without_trace(inputs: Inputs, profile: OrtProfile | None, warmup: Warmup) -
     return [Worked(Engine(0, "timing"), [])] if inputs.all(Timing) else []
 
 
-def _work_out(session: Session, inputs: Inputs, engines: list[Worked], names: list[str], beside: OrtProfile | None, options: Options) -> None:
+def _work_out(
+    session: Session,
+    inputs: Inputs,
+    engines: list[Worked],
+    names: list[str],
+    beside: OrtProfile | None,
+    options: Options,
+) -> None:
     """`beside` is ONNX Runtime's profile of the traced run."""
     for number in inputs.pinned.keys() - {each.engine.id for each in engines}:
         raise TraceqError(f"--onnx {number}=… names no engine. {_listed(engines)}")
     tactics = [layer.tactic for info in side_files.layer_lists(inputs) for layer in info.layers if layer.tactic]
     own = [name for each in engines for step in each.steps if (name := classify.kernel_of(step))]
-    generated = [layer.name for times in inputs.all(LayerTimes) for layer in times.layers if layer.name.startswith(classify.GENERATED)]
+    generated = [
+        layer.name
+        for times in inputs.all(LayerTimes)
+        for layer in times.layers
+        if layer.name.startswith(classify.GENERATED)
+    ]
     classify.provide(session, [*names, *tactics, *own, *generated], options.rules)
 
     if options.labels_from:
@@ -145,11 +178,17 @@ def _borrow_labels(inputs: Inputs, engines: list[Worked], options: Options) -> N
         if any(step.layer for step in each.steps):
             continue
         if any(borrow.from_trace(each.steps, source.steps) for source in sources):
-            inputs.note("borrowed-labels", f"Engine {each.engine.id} takes its layer names from {name}, which launches the same kernels.")
+            inputs.note(
+                "borrowed-labels",
+                f"Engine {each.engine.id} takes its layer names from {name}, which launches the same kernels.",
+            )
         elif any(source.engine.found_by == "layers" for source in sources):
             inputs.facts += gather([options.labels_from], replace(options, onnx=()), Scratch()).facts
         else:
-            inputs.note("mismatch", f"{name} gives engine {each.engine.id} no labels: none of its labelled engines launches the same kernels.")
+            inputs.note(
+                "mismatch",
+                f"{name} gives engine {each.engine.id} no labels: none of its labelled engines launches the same kernels.",
+            )
 
 
 def _chosen(engines: list[Worked], wanted: str | None) -> list[Worked]:

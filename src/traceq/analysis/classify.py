@@ -63,7 +63,12 @@ def classify(session: Session, steps: list[Draft]) -> None:
         return
     session.provide("clues", Clue, [_clue(position, step) for position, step in enumerate(steps)])
     for step, row in zip(steps, session.rows("step_classes"), strict=True):
-        step.class_, step.library, step.role, step.precision = row["class_"], row["library"], row["role"], row["precision"]
+        step.class_, step.library, step.role, step.precision = (
+            row["class_"],
+            row["library"],
+            row["role"],
+            row["precision"],
+        )
         if step.role == "compute":
             step.serves = []
 
@@ -74,7 +79,9 @@ def describe_nodes(steps: list[Draft], nodes: list[NodeRow]) -> None:
     for step in steps:
         own = [rows[node] for node in step.nodes]
         working = [row for row in own if row.op_type not in VIEWS] or own
-        step.op_types = list(dict.fromkeys(row.op_type or step.ort_op or "?" for row in working)) or ([step.ort_op] if step.ort_op else [])
+        step.op_types = list(dict.fromkeys(row.op_type or step.ort_op or "?" for row in working)) or (
+            [step.ort_op] if step.ort_op else []
+        )
         step.in_plugin = any(row.is_plugin for row in own) or (step.layer_type or "").startswith("Plugin")
         modules = [row.module.split("/") for row in working or (rows[node] for node in (*step.serves, *step.region))]
         step.module = ("/".join(commonprefix(modules)) or "/") if modules else None
@@ -87,7 +94,18 @@ def _clue(position: int, step: Draft) -> Clue:
     kind = grammar.parse(step.layer or "").kind
     runtime = "onnxruntime" if step.ort_op else "myelin" if kind in ("foreign", "myelin") else "tensorrt"
     idle = step.kind == "layer" and step.layer_type in IDLE_TYPES
-    return Clue(position, step.kind, kernel_of(step), kind, step.layer_type, step.format, idle, runtime, step.op_types, step.in_plugin)
+    return Clue(
+        position,
+        step.kind,
+        kernel_of(step),
+        kind,
+        step.layer_type,
+        step.format,
+        idle,
+        runtime,
+        step.op_types,
+        step.in_plugin,
+    )
 
 
 def _rules(path: Path) -> list[Rule]:

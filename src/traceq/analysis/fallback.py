@@ -7,8 +7,35 @@ from traceq.schema import Log, OrtProfile
 CPU = "CPUExecutionProvider"
 # ONNX Runtime keeps shape arithmetic on the CPU on purpose.
 SHAPE_OPS = frozenset(
-    {"Shape", "Size", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice", "Cast", "Reshape", "Add", "Sub", "Mul", "Div"}
-    | {"Floor", "Ceil", "Equal", "Where", "Range", "Expand", "ConstantOfShape", "ReduceProd", "Min", "Max", "Transpose", "Split"}
+    {
+        "Shape",
+        "Size",
+        "Gather",
+        "Unsqueeze",
+        "Squeeze",
+        "Concat",
+        "Slice",
+        "Cast",
+        "Reshape",
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+    }
+    | {
+        "Floor",
+        "Ceil",
+        "Equal",
+        "Where",
+        "Range",
+        "Expand",
+        "ConstantOfShape",
+        "ReduceProd",
+        "Min",
+        "Max",
+        "Transpose",
+        "Split",
+    }
 )
 SMALL_NS = 50_000  # more than shape arithmetic takes
 
@@ -33,7 +60,9 @@ def add(worked: Worked, profile: OrtProfile | None, log: Log, graph: Graph | Non
         if providers.get(layer.name) == CPU:
             name = layer.nodes[0] if layer.nodes else layer.name
             by_looks = layer.ort_op in SHAPE_OPS and (layer.host_ns or 0) < SMALL_NS
-            node = found.setdefault(name, CpuNode(worked.engine.id, name, layer.ort_op or "", _is_shape(name, graph, by_looks)))
+            node = found.setdefault(
+                name, CpuNode(worked.engine.id, name, layer.ort_op or "", _is_shape(name, graph, by_looks))
+            )
             node.host_ns = layer.host_ns
             waiting += [] if node.harmless else [name]
         elif layer.name in launching:

@@ -35,7 +35,10 @@ class Inputs:
         """The first fact of a kind that a run has only one of."""
         found = self.all(kind)
         for other in found[1:]:
-            self.note("ignored-file", f"{other.path.name} is not used: a run has one {what}, and {found[0].path.name} came first.")
+            self.note(
+                "ignored-file",
+                f"{other.path.name} is not used: a run has one {what}, and {found[0].path.name} came first.",
+            )
         return found[0] if found else None
 
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from traceq.readers.sqlite import Database
 
 
-def timeline_of(trace: TraceFile | None, profile: OrtProfile | None, options: Options, scratch: Scratch) -> Timeline | None:
+def timeline_of(
+    trace: TraceFile | None, profile: OrtProfile | None, options: Options, scratch: Scratch
+) -> Timeline | None:
     if trace is None:
         return build(ort.as_trace(profile)) if profile and profile.kernels else None
     timeline = _cached(trace, options, scratch)
@@ -26,7 +28,9 @@ def timeline_of(trace: TraceFile | None, profile: OrtProfile | None, options: Op
         try:
             timeline = ort.label(timeline, profile)
         except ort.Unaligned as error:
-            cause = f"this profile is not of the run in {trace.path.name}: {error}. Record both in one run, or leave it out"
+            cause = (
+                f"this profile is not of the run in {trace.path.name}: {error}. Record both in one run, or leave it out"
+            )
             raise InputError(profile.path, cause) from None
     return timeline if options.range is None else by_range(timeline, globs.compiled(options.range), options.range)
 

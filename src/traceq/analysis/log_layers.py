@@ -21,7 +21,9 @@ class LogLayer:
 
 def resolve(inputs: Inputs, engines: list[Worked]) -> list[LogLayer]:
     log = inputs.log
-    timed = sorted((event for event in log.events if event.kind == "layer_time"), key=lambda event: -(event.amount or 0))
+    timed = sorted(
+        (event for event in log.events if event.kind == "layer_time"), key=lambda event: -(event.amount or 0)
+    )
     wanted = [event for event in log.events if event.kind in ("failure", "sparse_eligible")] + timed[:SLOWEST]
     graph = max(inputs.models, key=lambda each: len(each.index.keys() & log.op_types.keys()), default=None)
     if graph and log.op_types and len(graph.index.keys() & log.op_types.keys()) < len(log.op_types) / 2:
@@ -29,7 +31,11 @@ def resolve(inputs: Inputs, engines: list[Worked]) -> list[LogLayer]:
     resolver = Resolver(graph, log.registered, list(log.op_types) if log.registered else [])
     regions = {step.layer: step.region for each in engines for step in each.steps if step.region} | log.regions
     # Reformats and constants are timed too, and hold no nodes.
-    working = {event.subject for event in timed if grammar.parse(event.subject).kind == "foreign" or resolver.nodes(grammar.parse(event.subject).pieces)}
+    working = {
+        event.subject
+        for event in timed
+        if grammar.parse(event.subject).kind == "foreign" or resolver.nodes(grammar.parse(event.subject).pieces)
+    }
     found = []
     for layer in dict.fromkeys(event.subject for event in wanted):
         name = grammar.parse(layer)
@@ -38,19 +44,25 @@ def resolve(inputs: Inputs, engines: list[Worked]) -> list[LogLayer]:
         if name.kind == "foreign" and layer not in regions:
             nodes = _region(graph, list(log.op_types), name.pieces, nodes, working == {layer} and bool(log.op_types))
         members = set(nodes)
-        whole = graph is not None and all(node in members for node, live in zip(graph.names, graph.live, strict=True) if live)
+        whole = graph is not None and all(
+            node in members for node, live in zip(graph.names, graph.live, strict=True) if live
+        )
         blocks = sum(graph.names[softmax] in members for _, softmax, _ in graph.attention) if graph else 0
         found.append(LogLayer(layer, nodes, whole, blocks))
     return found
 
 
-def _region(graph: Graph | None, parsed: list[str], ends: tuple[str, ...], named: list[str], is_only_layer: bool) -> list[str]:
+def _region(
+    graph: Graph | None, parsed: list[str], ends: tuple[str, ...], named: list[str], is_only_layer: bool
+) -> list[str]:
     """A ForeignNode's name gives two members, which may be weights or helpers. It holds at least what lies between them."""
     if graph is None:
         return parsed if is_only_layer else named
     if is_only_layer:
         return [name for name, live in zip(graph.names, graph.live, strict=True) if live]
     tensors = [piece.removesuffix("[Constant]") for end in ends for piece in grammar.fused_pieces(end)]
-    members = {graph.index[node] for node in named} | {node for tensor in tensors for node in graph.consumers.get(tensor, [])}
+    members = {graph.index[node] for node in named} | {
+        node for tensor in tensors for node in graph.consumers.get(tensor, [])
+    }
     after = graph.reach(members, graph.after, lambda node: True)
     return [graph.names[node] for node in sorted(members | graph.reach(members, graph.before, after.__contains__))]

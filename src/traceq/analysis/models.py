@@ -27,13 +27,20 @@ def attribute(worked: Worked, inputs: Inputs) -> Graph | None:
             if layer := by_name.get(step.layer or ""):
                 step.nodes, step.inferred, step.ort_op = layer.nodes, layer.inferred, layer.ort_op
     else:
-        parts = [list(steps) for _, steps in groupby(sorted(worked.steps, key=lambda step: step.part), lambda step: step.part)]
-        own_code = [steps for steps in parts if steps[0].part < 0 and len(parts) > 1]  # the program's kernels are in no model
+        parts = [
+            list(steps)
+            for _, steps in groupby(sorted(worked.steps, key=lambda step: step.part), lambda step: step.part)
+        ]
+        own_code = [
+            steps for steps in parts if steps[0].part < 0 and len(parts) > 1
+        ]  # the program's kernels are in no model
         fits = [_fit(steps, worked, inputs, steps not in own_code) for steps in (*parts, worked.layers) if steps]
     used = [fit for fit in fits if fit.graph]
     worked.nodes = list({row.node: row for fit in reversed(fits) for row in fit.nodes}.values())
     worked.engine.model = " + ".join(dict.fromkeys(fit.graph.model.path.name for fit in used if fit.graph)) or None
-    worked.engine.model_fits = not any(fit.poor for fit in used or fits) if used or any(fit.poor for fit in fits) else None
+    worked.engine.model_fits = (
+        not any(fit.poor for fit in used or fits) if used or any(fit.poor for fit in fits) else None
+    )
     classify.describe_nodes(worked.steps + worked.layers, worked.nodes)
     return used[0].graph if used else None
 
@@ -47,7 +54,12 @@ def _fit(steps: list[Draft], worked: Worked, inputs: Inputs, may_have_model: boo
     if graph is None or why is None:
         return Fit(graph, False, nodes)
     if reading.unmatched_share > assign.HOPELESS or all(each.kind == "none" for each in reading.found):
-        inputs.note("poor-fit", f"{graph.model.path.name} is not the model of engine {engine}, and is not used for it: {why}.")
+        inputs.note(
+            "poor-fit", f"{graph.model.path.name} is not the model of engine {engine}, and is not used for it: {why}."
+        )
         return Fit(None, True, assign.assign(steps, assign.Reading.of(steps, None, inputs.log), inputs.log, engine))
-    inputs.note("poor-fit", f"{graph.model.path.name} fits engine {engine} poorly: {why}. Is it the model that the engine was built from?")
+    inputs.note(
+        "poor-fit",
+        f"{graph.model.path.name} fits engine {engine} poorly: {why}. Is it the model that the engine was built from?",
+    )
     return Fit(graph, True, nodes)

@@ -16,7 +16,9 @@ NO_INFERENCES = Note(
     "No inferences were found: there are no TensorRT enqueues, graph replays or ONNX Runtime runs, and the launches do not "
     "repeat. Record with `-t cuda,nvtx`, or put an NVTX range around each inference and name it with --range.",
 )
-LOST_EVENTS = Note("lost-events", "nsys reports that it dropped CUDA events, so counts and times may be too low. Record a shorter run.")
+LOST_EVENTS = Note(
+    "lost-events", "nsys reports that it dropped CUDA events, so counts and times may be too low. Record a shorter run."
+)
 NCU = Note(
     "ncu",
     "Nsight Compute shows kernels only, not memcpys. It runs each alone, with cold caches and locked clocks, so its durations "
@@ -45,19 +47,34 @@ def _whose(ids: list[int], engines: int) -> str:
 def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
     engine, steps = worked.engine, worked.steps
     if not engine.steady:
-        yield "warm-up-only", "There are no inferences after the warm-up, so the figures are of cold runs. Record more, or lower --warmup."
+        yield (
+            "warm-up-only",
+            "There are no inferences after the warm-up, so the figures are of cold runs. Record more, or lower --warmup.",
+        )
     if engine.mode == "graph":
-        source = "Launches, steps and their times come from the eager warm-up" if steps else "Launches and nodes are unknown"
-        yield "graph-level", (
-            f"The CUDA graph replays were traced without their nodes: they give span and period, and busy is unknown. {source}. "
-            "Record with `--cuda-graph-trace=node`."
+        source = (
+            "Launches, steps and their times come from the eager warm-up" if steps else "Launches and nodes are unknown"
+        )
+        yield (
+            "graph-level",
+            (
+                f"The CUDA graph replays were traced without their nodes: they give span and period, and busy is unknown. {source}. "
+                "Record with `--cuda-graph-trace=node`."
+            ),
         )
     if engine.found_by == "cycle":
         yield "cycles", "The trace has no markers, so inferences were found from the repeating sequence of launches."
     if engine.launch_bound:
         untraced = engine.untraced.compute_ns if engine.untraced else None
-        real = f"Untraced, trtexec measured {duration(untraced.median)}." if untraced else "Go by busy, or trace a CUDA graph."
-        yield "profiler-overhead", f"The span is inflated by the profiler: launching takes as long as the span, and the GPU waits. {real}"
+        real = (
+            f"Untraced, trtexec measured {duration(untraced.median)}."
+            if untraced
+            else "Go by busy, or trace a CUDA graph."
+        )
+        yield (
+            "profiler-overhead",
+            f"The span is inflated by the profiler: launching takes as long as the span, and the GPU waits. {real}",
+        )
     if steps and not any(step.layer for step in steps):
         if any(step.library == "onnxruntime" for step in steps):
             remedy = "Stock ONNX Runtime writes none: set enable_profiling = True, and give traceq the profile JSON of the same run."
@@ -69,27 +86,50 @@ def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
                 "layer info or --labels-from."
             )
         yield "no-layer-names", f"The launches have no layer names. {remedy}"
-    elif engine.model_fits is None and any(step.foreign_node and not step.nodes and step.role == "compute" for step in steps):
-        yield "no-model", "Some launches within a ForeignNode name no node. Give the model with --onnx, and traceq will infer them."
+    elif engine.model_fits is None and any(
+        step.foreign_node and not step.nodes and step.role == "compute" for step in steps
+    ):
+        yield (
+            "no-model",
+            "Some launches within a ForeignNode name no node. Give the model with --onnx, and traceq will infer them.",
+        )
 
 
 def _of_files(worked: Worked) -> Iterator[tuple[str, str]]:
     steps = worked.steps
     if worked.engine.found_by == "timing":
-        yield "timing-only", "trtexec's timing has no launches or layers. For those, give traceq a trace, or the file from --exportProfile."
+        yield (
+            "timing-only",
+            "trtexec's timing has no launches or layers. For those, give traceq a trace, or the file from --exportProfile.",
+        )
     if worked.engine.found_by != "layers":
         return
     if any(step.ort_op for step in steps):
-        yield "host-time", (
-            "ONNX Runtime's node times are the host's, not the GPU's; GPU time and launches are unknown. "
-            "Give traceq an nsys trace of the same run with it."
+        yield (
+            "host-time",
+            (
+                "ONNX Runtime's node times are the host's, not the GPU's; GPU time and launches are unknown. "
+                "Give traceq an nsys trace of the same run with it."
+            ),
         )
         return
     if any(step.own_ns is not None for step in steps):
-        yield "layer-times", "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. A trace does."
+        yield (
+            "layer-times",
+            "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. A trace does.",
+        )
     else:
-        yield "no-times", "A layer list has no times or launches. Give traceq a trace with it, or the file from trtexec's --exportProfile."
+        yield (
+            "no-times",
+            "A layer list has no times or launches. Give traceq a trace with it, or the file from trtexec's --exportProfile.",
+        )
         if not any(step.layer_type for step in steps):
-            yield "names-only", "It has names only: precision, tactics and Metadata are unknown. Rebuild the engine with --profilingVerbosity=detailed."
+            yield (
+                "names-only",
+                "It has names only: precision, tactics and Metadata are unknown. Rebuild the engine with --profilingVerbosity=detailed.",
+            )
     if any(step.foreign_node == step.layer and not step.nodes for step in steps):
-        yield "opaque-region", "A ForeignNode is one row here, and its name marks only its ends. An nsys trace shows the launches within it."
+        yield (
+            "opaque-region",
+            "A ForeignNode is one row here, and its name marks only its ends. An nsys trace shows the launches within it.",
+        )

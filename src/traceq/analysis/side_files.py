@@ -10,7 +10,14 @@ from traceq.schema import Fact, LayerInfo, LayerTimes, NcuKernels, Timing
 
 def layer_lists(inputs: Inputs) -> list[LayerInfo]:
     """The list that says most comes last."""
-    return sorted(inputs.all(LayerInfo), key=lambda info: (any(layer.nodes for layer in info.layers), info.detailed, any(layer.tactic for layer in info.layers)))
+    return sorted(
+        inputs.all(LayerInfo),
+        key=lambda info: (
+            any(layer.nodes for layer in info.layers),
+            info.detailed,
+            any(layer.tactic for layer in info.layers),
+        ),
+    )
 
 
 def add_layer_info(inputs: Inputs, engines: list[Worked]) -> None:
@@ -27,14 +34,19 @@ def label_from_layers(inputs: Inputs, engines: list[Worked]) -> None:
         if each.steps and not any(step.layer for step in each.steps):
             for info in reversed(layer_lists(inputs)):
                 if borrow.from_layers(each.steps, info.layers):
-                    inputs.note("borrowed-labels", f"Engine {each.engine.id} takes its layer names from {info.path.name}, whose tactics fit its launches.")
+                    inputs.note(
+                        "borrowed-labels",
+                        f"Engine {each.engine.id} takes its layer names from {info.path.name}, whose tactics fit its launches.",
+                    )
                     break
 
 
 def add_layer_times(inputs: Inputs, engines: list[Worked]) -> None:
     for times in inputs.all(LayerTimes):
         # The console table leaves out the layers that took no time, and the JSON keeps them.
-        fitting = [each for each in engines if borrow.shares_names([s for s in each.steps if s.own_ns != 0], times.layers)]
+        fitting = [
+            each for each in engines if borrow.shares_names([s for s in each.steps if s.own_ns != 0], times.layers)
+        ]
         for each in fitting:
             if each.engine.layer_time_ns is None and times.complete:
                 each.engine.layer_time_ns = sum(layer.time_ns or 0 for layer in times.layers)
@@ -47,20 +59,32 @@ def add_timing(inputs: Inputs, engines: list[Worked]) -> None:
     for timing in inputs.all(Timing):
         listed = [fact.layers for fact in (*inputs.all(LayerInfo), *inputs.all(LayerTimes)) if fact.path == timing.path]
         labelled = any(step.layer for each in engines for step in each.steps)
-        fitting = [each for each in engines if not listed or not labelled or any(borrow.shares_names(each.steps, layers) for layers in listed)]
+        fitting = [
+            each
+            for each in engines
+            if not listed or not labelled or any(borrow.shares_names(each.steps, layers) for layers in listed)
+        ]
         if len(fitting) != 1:
             if fitting:
-                inputs.note("ignored-file", f"The latency in {timing.path.name} is not used: it does not say which engine it is of. Choose one with --engine.")
+                inputs.note(
+                    "ignored-file",
+                    f"The latency in {timing.path.name} is not used: it does not say which engine it is of. Choose one with --engine.",
+                )
             continue
         engine, new = fitting[0].engine, timing.untraced
         if timing.gpu and engine.gpu and timing.gpu != engine.gpu:
             _mismatch(inputs, timing, f"it was measured on {timing.gpu}, and the trace on {engine.gpu}")
             continue
         old = engine.untraced or new
-        engine.untraced = Untraced(old.compute_ns or new.compute_ns, old.latency_ns or new.latency_ns, old.enqueue_ns or new.enqueue_ns)
+        engine.untraced = Untraced(
+            old.compute_ns or new.compute_ns, old.latency_ns or new.latency_ns, old.enqueue_ns or new.enqueue_ns
+        )
         if engine.mode is None:  # no trace, so these are the only times
             engine.span_ns, engine.gpu = engine.untraced.compute_ns, engine.gpu or timing.gpu
-            engine.transfer_ns, engine.period_ns = engine.transfer_ns or timing.transfer_ns, engine.period_ns or timing.period_ns
+            engine.transfer_ns, engine.period_ns = (
+                engine.transfer_ns or timing.transfer_ns,
+                engine.period_ns or timing.period_ns,
+            )
             engine.inferences = engine.steady = engine.inferences or (engine.span_ns.n if engine.span_ns else None)
 
 
@@ -68,7 +92,9 @@ def add_ncu(inputs: Inputs, engines: list[Worked]) -> None:
     for profiled in inputs.all(NcuKernels):
         joined = [ncu_join.join(each.steps, profiled.kernels) for each in engines]
         if engines and not any(joined):
-            _mismatch(inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build")
+            _mismatch(
+                inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build"
+            )
 
 
 def _mismatch(inputs: Inputs, fact: Fact, why: str) -> None:

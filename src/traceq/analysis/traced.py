@@ -46,7 +46,8 @@ def engines(session: Session, timeline: Timeline) -> list[Worked]:
 def _engine(row: dict[str, Any], timeline: Timeline) -> Engine:
     pid, source = row["thread"] >> THREAD_BITS & THREAD_MASK, Source(row["source"])
     times: dict[str, Any] = {
-        name: Stats(**row[name]) if row[name] else None for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns", "host_ns")
+        name: Stats(**row[name]) if row[name] else None
+        for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns", "host_ns")
     }
     mode = "graph" if row["opaque"] else "graph-node" if source == Source.REPLAY else "eager"
     span, host = row["span_ns"]["median"], row["host_ns"]["median"]
@@ -57,7 +58,10 @@ def _engine(row: dict[str, Any], timeline: Timeline) -> Engine:
         gpu=timeline.gpus.get(f"{pid}:{row['device']}") or timeline.gpus.get(str(row["device"])),
         mode=mode,
         launch_bound=mode == "eager" and host >= HOST_BOUND * span and row["idle_ns"] > IDLE * span,
-        **{name: row[name] for name in ("device", "threads", "inferences", "steady", "launches", "kernels", "transfers")},
+        **{
+            name: row[name]
+            for name in ("device", "threads", "inferences", "steady", "launches", "kernels", "transfers")
+        },
         **times,
     )
 
@@ -65,17 +69,22 @@ def _engine(row: dict[str, Any], timeline: Timeline) -> Engine:
 def variants(session: Session) -> dict[int, list[Variant]]:
     found = defaultdict(list)
     for row in session.rows("variants"):
-        found[row["engine"]].append(Variant(row["inferences"], row["launches"], Stats(**row["busy_ns"]) if row["busy_ns"] else None))
+        found[row["engine"]].append(
+            Variant(row["inferences"], row["launches"], Stats(**row["busy_ns"]) if row["busy_ns"] else None)
+        )
     return found
 
 
-def add_shapes(session: Session, worked: list[Worked]) -> None:
-    """Only comparisons need these, so they are added when asked for."""
+def add_detail(session: Session, worked: list[Worked]) -> None:
+    """Only comparisons need the variants' steps and the steps' medians, so they are added when asked for."""
     by_id = {each.engine.id: each for each in worked if not each.shapes}
     for row in session.rows("variant_steps") if by_id else ():
         if each := by_id.get(row.pop("engine")):
             own = dict(zip(row.pop("steps"), row.pop("own_ns"), strict=True))
             each.shapes.append(Shape(**row, own_ns=[own.get(step.step, 0) for step in each.steps]))
+    medians = {(row["engine"], row["step"]): row["median_ns"] for row in session.rows("step_medians")} if by_id else {}
     for each in by_id.values():
+        for step in each.steps:
+            step.median_ns = medians[step.engine, step.step] if step.typical else 0
         if len(each.shapes) == 1:
             each.shapes[0].own_ns = []

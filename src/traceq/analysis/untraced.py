@@ -10,7 +10,10 @@ from traceq.schema import Layer, NcuKernel, OrtEvent, OrtProfile
 
 
 def layer_steps(layers: list[Layer]) -> list[Draft]:
-    steps = [Draft("layer", each.name, layer=each.name, step=at, own_ns=each.time_ns, median_ns=each.time_ns) for at, each in enumerate(layers)]
+    steps = [
+        Draft("layer", each.name, layer=each.name, step=at, own_ns=each.time_ns, median_ns=each.time_ns)
+        for at, each in enumerate(layers)
+    ]
     for step, layer in zip(steps, layers, strict=True):
         borrow.describe(step, layer)
     return steps
@@ -30,12 +33,22 @@ def of_profile(profile: OrtProfile, warmup_count: int, warmup_ns: int) -> Worked
             times[node.name, node.op_type, repeats[node.name]].append(node.end - node.start)
             repeats[node.name] += 1
     steps = [
-        Draft("layer", name, layer=name, step=at, ort_op=op_type or None, seen=len(each), host_ns=round(sum(each) / len(counted)))
+        Draft(
+            "layer",
+            name,
+            layer=name,
+            step=at,
+            ort_op=op_type or None,
+            seen=len(each),
+            host_ns=round(sum(each) / len(counted)),
+        )
         for at, ((name, op_type, _), each) in enumerate(times.items())
     ]
     engine = Engine(0, "layers", profile.pid, threads=len(threads), inferences=len(profile.runs), steady=len(steady))
     engine.host_ns = Stats.of([run.end - run.start for run in counted])
-    engine.period_ns = Stats.of([b.start - a.start for runs in threads.values() for a, b in pairwise(runs) if a in counted])
+    engine.period_ns = Stats.of(
+        [b.start - a.start for runs in threads.values() for a, b in pairwise(runs) if a in counted]
+    )
     lengths = sorted(run.end - run.start for run in counted)
     middle, spread = lengths[len(lengths) // 2], lengths[len(lengths) * 3 // 4] - lengths[len(lengths) // 4]
     return Worked(engine, steps, shapes=[Shape("", len(lengths), middle, spread, middle)])
@@ -55,14 +68,22 @@ def _nodes_by_run(profile: OrtProfile, threads: dict[int, list[OrtEvent]]) -> di
 
 def of_ncu(kernels: list[NcuKernel]) -> Worked:
     """If the kernels repeat whole, each repeat is an inference, and a step's duration is its mean over them."""
-    period = _period([(kernel.layer, kernel.myelin_op, kernel.name) for kernel in kernels]) if kernels[0].layer else len(kernels)
+    period = (
+        _period([(kernel.layer, kernel.myelin_op, kernel.name) for kernel in kernels])
+        if kernels[0].layer
+        else len(kernels)
+    )
     steps: list[Draft] = []
     for at, kernel in enumerate(kernels[:period]):
         repeats = kernels[at::period]
         times = Stats.of([each.duration_ns for each in repeats if each.duration_ns is not None])
         step = Draft("kernel", kernel.name, layer=kernel.layer, myelin_op=kernel.myelin_op, step=at, seen=len(repeats))
         step.own_ns, step.ncu = times.mean if times else None, ncu_join.metrics(repeats[-1])
-        step.continues = bool(at and step.layer) and (steps[-1].layer, steps[-1].myelin_op) == (step.layer, step.myelin_op) and steps[-1].name != step.name
+        step.continues = (
+            bool(at and step.layer)
+            and (steps[-1].layer, steps[-1].myelin_op) == (step.layer, step.myelin_op)
+            and steps[-1].name != step.name
+        )
         steps.append(step)
     return Worked(Engine(0, "ncu", kernels=period if period < len(kernels) else None), steps)
 

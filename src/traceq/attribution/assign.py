@@ -93,8 +93,16 @@ def misfit(steps: list[Draft], reading: Reading, partial: bool) -> str | None:
     if all(each.kind == "none" for each in reading.found):
         # Fusion and merging leave fewer launches than nodes, but never a convolution where the model has none.
         convs = sum(step.class_ == "conv" for step in steps)
-        return f"the engine runs {convs} convolutions and the model has none" if convs and not {"Conv", "ConvTranspose"} & set(graph.ops) else None
-    if not blind and not partial and (len(missing) > POOR * len(heavy) or any(is_plugin(graph.ops[node]) for node in missing)):
+        return (
+            f"the engine runs {convs} convolutions and the model has none"
+            if convs and not {"Conv", "ConvTranspose"} & set(graph.ops)
+            else None
+        )
+    if (
+        not blind
+        and not partial
+        and (len(missing) > POOR * len(heavy) or any(is_plugin(graph.ops[node]) for node in missing))
+    ):
         return f"{len(missing)} of its {len(heavy)} main nodes are not in the engine, such as {graph.names[missing[0]]}"
     return None
 

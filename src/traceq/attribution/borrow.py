@@ -20,7 +20,9 @@ def describe(step: Draft, layer: Layer) -> None:
 
 
 def _brief(format_: str) -> str:
-    return format_.replace(" format", "").replace("Row major linear", "linear").replace("Channel major", "channel-major")
+    return (
+        format_.replace(" format", "").replace("Row major linear", "linear").replace("Channel major", "channel-major")
+    )
 
 
 def shares_names(steps: list[Draft], layers: list[Layer]) -> bool:
@@ -48,7 +50,9 @@ def by_name(steps: list[Draft], layers: list[Layer]) -> None:
     for members in unsuffixed.values():
         for region, listed in regions.items():
             remaining = iter(listed)
-            pairs = [(s, next((each for each in remaining if grammar.bare(each.name) == s.myelin_op), None)) for s in members]
+            pairs = [
+                (s, next((each for each in remaining if grammar.bare(each.name) == s.myelin_op), None)) for s in members
+            ]
             if all(layer for _, layer in pairs):
                 for step, found in pairs:
                     describe(step, found or Layer(""))
@@ -61,7 +65,17 @@ def from_trace(steps: list[Draft], labelled: list[Draft]) -> bool:
     if [step.name for step in steps] != [step.name for step in labelled] or not any(step.layer for step in labelled):
         return False
     for step, source in zip(steps, labelled, strict=True):
-        for name in ("layer", "myelin_op", "continues", "stated", "layer_type", "tactic", "format", "conversion", "ort_op"):
+        for name in (
+            "layer",
+            "myelin_op",
+            "continues",
+            "stated",
+            "layer_type",
+            "tactic",
+            "format",
+            "conversion",
+            "ort_op",
+        ):
             setattr(step, name, getattr(source, name))
     return True
 
@@ -72,10 +86,17 @@ def from_layers(steps: list[Draft], layers: list[Layer]) -> bool:
     masks: dict[tuple[str | None, bool], int] = {}
     rules = []
     for layer in layers:
-        key = _usable_tactic(layer), layer.type in ("Reformat", "MyelinReformat") or grammar.parse(layer.name).kind in MOVER_CLASSES
+        key = (
+            _usable_tactic(layer),
+            layer.type in ("Reformat", "MyelinReformat") or grammar.parse(layer.name).kind in MOVER_CLASSES,
+        )
         if key not in masks:
             masks[key] = _mask(steps, _fits(*key))
-        several = (layer.type or "").startswith("Plugin") or layer.type == "Myelin" or grammar.parse(layer.name).kind == "foreign"
+        several = (
+            (layer.type or "").startswith("Plugin")
+            or layer.type == "Myelin"
+            or grammar.parse(layer.name).kind == "foreign"
+        )
         rules.append((masks[key], several))
     if not any(any(key) for key in masks):
         return False  # nothing to check the fit by

@@ -77,7 +77,9 @@ def _claim(step: Draft, evidence: Evidence, graph: Graph, resolver: Resolver) ->
     claim = Claim([graph.index[node] for node in evidence.nodes if node in graph.index])
     claim.works = step.class_ not in MOVER_CLASSES and step.layer_type not in IDLE_TYPES
     if evidence.kind == "opaque" and not evidence.stated:
-        ends = resolver.nodes(tuple(p for end in grammar.parse(step.layer or "").pieces for p in grammar.fused_pieces(end)))
+        ends = resolver.nodes(
+            tuple(p for end in grammar.parse(step.layer or "").pieces for p in grammar.fused_pieces(end))
+        )
         claim.ends = [graph.index[node] for node in ends]
     if evidence.stated or evidence.kind not in ("myelin", "ort"):
         return claim
@@ -109,8 +111,16 @@ def normalisations(found: list[Evidence], graph: Graph) -> dict[int, list[int]]:
     order = sorted(set().union(*numbers))
     named = {node for evidence in found for node in evidence.nodes}
     for ops in ({"LayerNormalization"}, NORMS):
-        nodes = [node for node, op in enumerate(graph.ops) if op in ops and graph.live[node] and graph.names[node] not in named]
+        nodes = [
+            node
+            for node, op in enumerate(graph.ops)
+            if op in ops and graph.live[node] and graph.names[node] not in named
+        ]
         if len(nodes) == len(order):
             node_of = dict(zip(order, nodes, strict=True))
-            return {step: [node_of[n] for n in sorted(each)] for step, each in enumerate(numbers) if each and not found[step].stated}
+            return {
+                step: [node_of[n] for n in sorted(each)]
+                for step, each in enumerate(numbers)
+                if each and not found[step].stated
+            }
     return {}

@@ -45,7 +45,9 @@ class Graph:
     def is_tensor(self, name: str) -> bool:
         return name in self.producer or name in self.consumers or name in self.model.weights
 
-    def reach(self, start: Iterable[int], edges: list[list[int]], through: Callable[[int], bool], limit: int = -1) -> set[int]:
+    def reach(
+        self, start: Iterable[int], edges: list[list[int]], through: Callable[[int], bool], limit: int = -1
+    ) -> set[int]:
         """The nodes reached from `start`, passing only through those that `through` allows."""
         found: set[int] = set()
         stack = list(start)
@@ -70,7 +72,9 @@ class Graph:
         for node in (node for node, op in enumerate(self.ops) if op == "Softmax"):
             ends = []
             for edges in (self.before, self.after):
-                near = self.reach([node], edges, lambda n: self.ops[n] in BETWEEN_ATTENTION or is_plugin(self.ops[n]), ATTENTION_REACH) | {node}
+                near = self.reach(
+                    [node], edges, lambda n: self.ops[n] in BETWEEN_ATTENTION or is_plugin(self.ops[n]), ATTENTION_REACH
+                ) | {node}
                 ends.append([n for m in near for n in edges[m] if self.ops[n] in MATMULS and len(self.data[n]) > 1])
             if all(ends):
                 found.append((max(ends[0]), node, min(ends[1])))

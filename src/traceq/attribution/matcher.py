@@ -130,7 +130,11 @@ class _Walk:
                 continue
             for later in graph.after[node]:
                 met[later] = met.get(later, 0) + 1
-                if met[later] == self.waiting[later] and not self.done[later] and self.owner.get(later, position) == position:
+                if (
+                    met[later] == self.waiting[later]
+                    and not self.done[later]
+                    and self.owner.get(later, position) == position
+                ):
                     queue.append(later)
         named = sum(1 << slots[node] for node in set(claim.named) if node in slots)
         return Window(nodes, [graph.ops[node] for node in nodes], needs, touches, named, list(costs.items()))
@@ -162,7 +166,9 @@ class _Walk:
         if graph.ops[node] not in EPILOGUES or len(graph.data[node]) != 1 or not graph.before[node]:
             return False
         source = graph.before[node][0]
-        return len(graph.after[source]) == 1 and (graph.ops[source] in HEAVY or (depth > 0 and self._is_epilogue(source, depth - 1)))
+        return len(graph.after[source]) == 1 and (
+            graph.ops[source] in HEAVY or (depth > 0 and self._is_epilogue(source, depth - 1))
+        )
 
     def _siblings(self, node: int) -> list[int]:
         """The unclaimed MatMuls that multiply the same tensor by weights of their own."""
@@ -188,7 +194,9 @@ class _Walk:
         """All that can run now and is needed before the next ForeignNode, and all that its named members need."""
         self.regions.popleft()
         until = self.regions[0] if self.regions else self.never
-        region = {node for node in (*ends, *self._pending_before(ends)) if not self.done[node] and node not in self.owner}
+        region = {
+            node for node in (*ends, *self._pending_before(ends)) if not self.done[node] and node not in self.owner
+        }
         self._retire(region)
         kept = []
         while self.ready and self.ready[0][0] <= until:
@@ -214,7 +222,9 @@ class _Walk:
             if node not in self.owner and self._is_epilogue(node):
                 position = self.owner.get(graph.before[node][0])
                 if position is not None and claims[position].partial:
-                    needed = min((self.owner.get(later, self.deadline[later]) for later in graph.after[node]), default=self.never)
+                    needed = min(
+                        (self.owner.get(later, self.deadline[later]) for later in graph.after[node]), default=self.never
+                    )
                     if next_blind[position + 1] >= needed:
                         self.owner[node] = position
                         claims[position].found.append(node)

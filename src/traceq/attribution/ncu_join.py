@@ -22,7 +22,10 @@ def join(steps: list[Draft], kernels: list[NcuKernel]) -> bool:
     """Whether ncu profiled this engine. It may have seen only part of an inference, or only some kernels."""
     launches = [step for step in steps if step.kind == "kernel"]
     if not launches:  # a layer takes the metrics of its longest kernel
-        longest = {kernel.myelin_op or kernel.layer: kernel for kernel in sorted(kernels, key=lambda each: each.duration_ns or 0)}
+        longest = {
+            kernel.myelin_op or kernel.layer: kernel
+            for kernel in sorted(kernels, key=lambda each: each.duration_ns or 0)
+        }
         pairs = [(step, longest[step.layer]) for step in steps if step.layer in longest]
     else:
         pairs = _by_layer(launches, kernels) or _by_sequence(launches, kernels) or _by_name(launches, kernels)
@@ -48,12 +51,18 @@ def _by_layer(launches: list[Draft], kernels: list[NcuKernel]) -> list[tuple[Dra
 def _by_sequence(launches: list[Draft], kernels: list[NcuKernel]) -> list[tuple[Draft, NcuKernel]]:
     letters: dict[str, str] = {}
     own, seen = (
-        "".join(letters.setdefault(short(each.name), chr(len(letters))) for each in series) for series in (launches, kernels)
+        "".join(letters.setdefault(short(each.name), chr(len(letters))) for each in series)
+        for series in (launches, kernels)
     )
     if own and (start := seen.rfind(own)) >= 0:
         return list(zip(launches, kernels[start:], strict=False))
     twice = own + own[:-1]
-    if own and len(seen) <= len(own) and 0 <= (start := twice.find(seen)) and twice.find(seen, start + 1) in (-1, start + len(own)):
+    if (
+        own
+        and len(seen) <= len(own)
+        and 0 <= (start := twice.find(seen))
+        and twice.find(seen, start + 1) in (-1, start + len(own))
+    ):
         return list(zip((launches + launches)[start:], kernels, strict=False))
     return []
 
@@ -67,4 +76,6 @@ def _by_name(launches: list[Draft], kernels: list[NcuKernel]) -> list[tuple[Draf
         profiled[short(kernel.name)].append(kernel)
     if any(name not in steps or len(each) % len(steps[name]) for name, each in profiled.items()):
         return []
-    return [pair for name, each in profiled.items() for pair in zip(steps[name], each[-len(steps[name]) :], strict=True)]
+    return [
+        pair for name, each in profiled.items() for pair in zip(steps[name], each[-len(steps[name]) :], strict=True)
+    ]

@@ -14,7 +14,9 @@ OUTPUT = re.compile(r"_output_\d{1,9}$")
 
 
 class Overhead:
-    def __init__(self, steps: list[Draft], resolver: Resolver, op_types: dict[str, str | None], plugins: set[str]) -> None:
+    def __init__(
+        self, steps: list[Draft], resolver: Resolver, op_types: dict[str, str | None], plugins: set[str]
+    ) -> None:
         self.steps, self.resolver, self.graph = steps, resolver, resolver.graph
         self.op_types, self.plugins = op_types, plugins
         self.copies: Counter[str] = Counter()
@@ -47,20 +49,28 @@ class Overhead:
                 self._copy(step, name.target)
             elif step.class_ not in MOVER_CLASSES and step.kind != "layer":
                 continue
-            elif step.nodes and all(self.op_types.get(node) in VIEWS | {"Slice", "Split", "Concat"} for node in step.nodes):
+            elif step.nodes and all(
+                self.op_types.get(node) in VIEWS | {"Slice", "Split", "Concat"} for node in step.nodes
+            ):
                 step.serves = self._neighbours(position, step)
             elif evidence.kind == "myelin" and not step.nodes and step.class_ in MOVER_CLASSES:
                 step.serves = self.following[position] or self.previous[position]
 
     def _reformatted(self, position: int, name: grammar.Name) -> list[str]:
-        towards, away = (self.following, self.previous) if name.side.endswith("Input") else (self.previous, self.following)
+        towards, away = (
+            (self.following, self.previous) if name.side.endswith("Input") else (self.previous, self.following)
+        )
         if name.side.startswith("Network"):
             return self._at_tensor(name.target, name.side.endswith("Input")) or towards[position]
         target = grammar.parse(name.target)
         if target.kind == "foreign":
             # Next to a ForeignNode, it is the plugin on the other side that wants another format.
             ends = tuple(piece for end in target.pieces for piece in grammar.fused_pieces(end))
-            return [node for node in away[position] if node in self.plugins] or towards[position] or self.resolver.nodes(ends)
+            return (
+                [node for node in away[position] if node in self.plugins]
+                or towards[position]
+                or self.resolver.nodes(ends)
+            )
         steps = self.of_layer.get(grammar.bare(name.target))
         return steps[0].nodes if steps else self.resolver.nodes(target.pieces)
 
@@ -97,10 +107,18 @@ class Overhead:
             readers = [node for tensor in step.outputs for node in self._at_tensor(tensor, reading=True)]
             return readers or [node for node in self.following[position] if node in self.plugins]
         members = [graph.index[node] for node in step.nodes if node in graph.index]
-        readers = [user for node in members for tensor in graph.nodes[node].outputs for user in graph.consumers.get(tensor, [])]
+        readers = [
+            user for node in members for tensor in graph.nodes[node].outputs for user in graph.consumers.get(tensor, [])
+        ]
         after = [graph.names[node] for node in graph.workers(readers, graph.after) if node not in members]
-        before = [graph.names[node] for node in graph.workers((n for m in members for n in graph.before[m]), graph.before)]
-        return [node for node in after if node in self.plugins] or [node for node in before if node in self.plugins] or after
+        before = [
+            graph.names[node] for node in graph.workers((n for m in members for n in graph.before[m]), graph.before)
+        ]
+        return (
+            [node for node in after if node in self.plugins]
+            or [node for node in before if node in self.plugins]
+            or after
+        )
 
 
 def _concats(graph: Graph, tensor: str) -> list[int]:

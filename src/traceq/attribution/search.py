@@ -66,7 +66,15 @@ def _continued(state: State, code: str, window: Window) -> list[State]:
             gain = weight(code) + (JOINED_BONUS + 0.1 if long else -0.1) - GAP_COST * gap
             remaining = ((slot, rest[gap + 1 :]),) if rest[gap + 1 :] else ()
             still_open = state.open[:index] + remaining + state.open[index + 1 :]
-            found.append(State(state.score + gain, state.explained + weight(code), state.taken | 1 << slot, state.passed, still_open))
+            found.append(
+                State(
+                    state.score + gain,
+                    state.explained + weight(code),
+                    state.taken | 1 << slot,
+                    state.passed,
+                    still_open,
+                )
+            )
     return found
 
 
@@ -87,7 +95,9 @@ def _started(state: State, code: str, candidates: list[Progress], window: Window
         still_open = tuple(each for each in state.open if not window.needs[slot] >> each[0] & 1)
         explained = state.explained + (0 if code in spelling.SOFT else weight(code))
         opened = ((slot, rest),) if rest else ()
-        found.append(State(state.score + gain, explained, state.taken | bit, state.passed | skipped | bit, still_open + opened))
+        found.append(
+            State(state.score + gain, explained, state.taken | bit, state.passed | skipped | bit, still_open + opened)
+        )
         if len(found) >= CHOICES:
             break
     return found

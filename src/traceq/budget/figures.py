@@ -39,7 +39,9 @@ def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False
         return shares.unknown if shares else 0, [step for step in steps if step.role == "compute" and not step.nodes]
     selector = Selector(limit, worked)
     selector.require_evidence(steps)
-    exact = run.timeline is not None and metric in ("launches", "busy", "share") and not (from_steps and limit.selectors)
+    exact = (
+        run.timeline is not None and metric in ("launches", "busy", "share") and not (from_steps and limit.selectors)
+    )
     sites = _sites(run, worked) if exact and limit.selectors else {}
     selector.require_match(list(sites.values()) or steps)
     chosen = [step for step in steps if selector.takes(step)]
@@ -54,7 +56,9 @@ def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False
     run.session.provide("chosen_sites", Site, [Site(site) for site, step in sites.items() if selector.takes(step)])
     (row,) = run.session.rows("selected", engine=engine.id)
     shares_of_busy = [own / busy if busy else 0 for own, busy in zip(row["own_ns"], row["busy_ns"], strict=True)]
-    return _of_values({"launches": row["launches"], "busy": row["own_ns"], "share": shares_of_busy}[metric], limit), chosen
+    return _of_values(
+        {"launches": row["launches"], "busy": row["own_ns"], "share": shares_of_busy}[metric], limit
+    ), chosen
 
 
 def _require(limit: Limit, worked: Worked, steps: list[Draft]) -> None:
@@ -87,13 +91,17 @@ def _from_steps(limit: Limit, chosen: list[Draft], steps: list[Draft]) -> float:
         raise Unknown(f"these files give a median and a mean of this, but no {limit.stat}")
     if limit.metric == "launches":
         return sum(step.typical for step in chosen)
-    time, whole = (sum((step.own_ns if limit.stat == "mean" else step.median_ns) or 0 for step in each) for each in (chosen, steps))
+    time, whole = (
+        sum((step.own_ns if limit.stat == "mean" else step.median_ns) or 0 for step in each) for each in (chosen, steps)
+    )
     return time / max(whole, 1) if limit.metric == "share" else time
 
 
 def _cpu_nodes(limit: Limit, worked: Worked) -> float:
     if worked.engine.cpu_nodes is None:
-        raise Unknown("the files do not say where nodes ran; give ONNX Runtime's profile, or its log at log_severity_level = 0")
+        raise Unknown(
+            "the files do not say where nodes ran; give ONNX Runtime's profile, or its log at log_severity_level = 0"
+        )
     selector = Selector(limit, worked)
     if not limit.selectors:
         return worked.engine.cpu_nodes

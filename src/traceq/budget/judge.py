@@ -30,12 +30,36 @@ def check(limits: list[Limit], run: Analysis, baseline: Analysis | None) -> Chec
 
 
 def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict[int, Worked]) -> list[LimitResult]:
-    blank = LimitResult(limit.name, None, limit.metric, limit.unit, limit.level, "unknown", None, limit.min if limit.max is None else limit.max, None, "")
+    blank = LimitResult(
+        limit.name,
+        None,
+        limit.metric,
+        limit.unit,
+        limit.level,
+        "unknown",
+        None,
+        limit.min if limit.max is None else limit.max,
+        None,
+        "",
+    )
     engines = [each for each in run.engines if limit.engine is None or each.engine.answers_to(limit.engine)]
     if not run.engines and limit.metric == "cpu_nodes" and run.cpu_nodes:  # a log alone can answer this one
-        engines = [Worked(Engine(0, "log", cpu_nodes=sum(not each.harmless for each in run.cpu_nodes)), [], cpu_nodes=run.cpu_nodes)]
+        engines = [
+            Worked(
+                Engine(0, "log", cpu_nodes=sum(not each.harmless for each in run.cpu_nodes)),
+                [],
+                cpu_nodes=run.cpu_nodes,
+            )
+        ]
     if not engines:
-        return [replace(blank, reason=f"engine = {limit.engine!r} matches no engine" if run.engines else "the files show no inferences")]
+        return [
+            replace(
+                blank,
+                reason=f"engine = {limit.engine!r} matches no engine"
+                if run.engines
+                else "the files show no inferences",
+            )
+        ]
     results, unmatched = [], []
     for worked in engines:
         result = replace(blank, engine=worked.engine.id)
@@ -48,7 +72,9 @@ def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict
     return results or unmatched  # a selector need not match in every engine, but must in one
 
 
-def _judged(result: LimitResult, limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | None, base: Worked | None) -> LimitResult:
+def _judged(
+    result: LimitResult, limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | None, base: Worked | None
+) -> LimitResult:
     actual, steps = figure(limit, run, worked)
     result = replace(result, actual=actual)
     if limit.max is not None and actual > limit.max:
@@ -60,10 +86,21 @@ def _judged(result: LimitResult, limit: Limit, run: Analysis, worked: Worked, ba
             before, actual = _against(limit, run, worked, baseline, base)
         except Unknown as error:
             return replace(result, reason=str(error))
-        allowed = before + (limit.increase if limit.increase is not None else max(before * (limit.growth or 0), MIN_INCREASE_NS * (limit.unit == "ns")))
-        result = replace(result, actual=actual, baseline=before, limit=round(allowed, None if limit.unit == "ns" else 6))
+        allowed = before + (
+            limit.increase
+            if limit.increase is not None
+            else max(before * (limit.growth or 0), MIN_INCREASE_NS * (limit.unit == "ns"))
+        )
+        result = replace(
+            result, actual=actual, baseline=before, limit=round(allowed, None if limit.unit == "ns" else 6)
+        )
         if actual > allowed and base:
-            return _failed(result, result.limit or 0, f"up from the baseline's {amount(before, limit.unit)}, and above the limit of", _caused_by(limit, base, worked, steps))
+            return _failed(
+                result,
+                result.limit or 0,
+                f"up from the baseline's {amount(before, limit.unit)}, and above the limit of",
+                _caused_by(limit, base, worked, steps),
+            )
     if any(note.code == "lost-events" for note in run.notes):
         return replace(result, reason="nsys dropped events, so the figure may be too low")
     return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
@@ -74,10 +111,14 @@ def _failed(result: LimitResult, bound: float, how: str, culprits: list[str]) ->
     return replace(result, verdict="fail", limit=bound, reason=reason, culprits=culprits)
 
 
-def _against(limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | None, base: Worked | None) -> tuple[float, float]:
+def _against(
+    limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | None, base: Worked | None
+) -> tuple[float, float]:
     """The baseline's figure and the run's, worked out in the same way."""
     if baseline is None or base is None:
-        raise Unknown("max_increase needs --baseline" if baseline is None else "the baseline has no engine like this one")
+        raise Unknown(
+            "max_increase needs --baseline" if baseline is None else "the baseline has no engine like this one"
+        )
     for what, name in (("GPU", "gpu"), ("graph mode", "mode"), ("thread count", "threads")):
         theirs, ours = getattr(base.engine, name), getattr(worked.engine, name)
         if theirs != ours and (name == "mode" or None not in (theirs, ours)):
@@ -95,7 +136,10 @@ def _against(limit: Limit, run: Analysis, worked: Worked, baseline: Analysis | N
         if not like:
             raise Unknown("the baseline ran other input shapes")
         if coarse:
-            before, actual = (changes.time_of([s for s in side.steps if Selector(limit, each).takes(s)]) for side, each in ((old, base), (now, worked)))
+            before, actual = (
+                changes.time_of([s for s in side.steps if Selector(limit, each).takes(s)])
+                for side, each in ((old, base), (now, worked))
+            )
     return before, actual
 
 
@@ -103,13 +147,28 @@ def _responsible(limit: Limit, worked: Worked, steps: list[Draft]) -> list[str]:
     if limit.metric in ("cpu_nodes", "transfers"):
         on_cpu = [each.node for each in worked.cpu_nodes if not each.harmless]
         trips = sum(step.stall.transfers for step in worked.steps if step.stall)
-        return [line for line in (on_cpu and f"on the CPU: {fold(on_cpu)}", trips and f"{trips} transfers lie in mid-inference, as around a node on the CPU") if line]  # type: ignore[misc]
+        return [
+            line
+            for line in (
+                on_cpu and f"on the CPU: {fold(on_cpu)}",
+                trips and f"{trips} transfers lie in mid-inference, as around a node on the CPU",
+            )
+            if line
+        ]  # type: ignore[misc]
     families = defaultdict(list)
     for step in steps:
         families[step.role, step.class_, family(step.nodes or step.serves or [step.kernel])].append(step)
     # Of a count, the overhead is what is likeliest to be new.
-    ranked = sorted(families.values(), key=lambda each: (-changes.time_of(each),) if limit.unit != "count" else (each[0].role != "overhead", -len(each)))
-    lines = [f"{len(each)} × {each[0].class_}, {units.duration(changes.time_of(each) or None)}: {_where(each)}" for each in ranked[:CULPRITS]]
+    ranked = sorted(
+        families.values(),
+        key=lambda each: (
+            (-changes.time_of(each),) if limit.unit != "count" else (each[0].role != "overhead", -len(each))
+        ),
+    )
+    lines = [
+        f"{len(each)} × {each[0].class_}, {units.duration(changes.time_of(each) or None)}: {_where(each)}"
+        for each in ranked[:CULPRITS]
+    ]
     if limit.metric in ("span", "period") and worked.engine.launch_bound:
         lines.insert(0, "the engine is launch-bound, so the profiler inflates this; busy repeats better")
     return lines
@@ -122,7 +181,9 @@ def _where(steps: list[Draft]) -> str:
 
 def _instead(limit: Limit, worked: Worked) -> list[str]:
     """What the selected nodes and layers run, if not what was asked for."""
-    wider = replace(limit, selectors={key: value for key, value in limit.selectors.items() if key in ("node", "op_type", "layer")})
+    wider = replace(
+        limit, selectors={key: value for key, value in limit.selectors.items() if key in ("node", "op_type", "layer")}
+    )
     strict, loose = Selector(limit, worked), Selector(wider, worked)
     others = [step for step in worked.steps if loose.takes(step) and not strict.takes(step)] if wider.selectors else []
     return [f"instead {line}" for line in _responsible(wider, worked, others)]
@@ -131,11 +192,20 @@ def _instead(limit: Limit, worked: Worked) -> list[str]:
 def _caused_by(limit: Limit, base: Worked, worked: Worked, steps: list[Draft]) -> list[str]:
     if limit.metric == "layer_time":
         base, worked = (replace(each, steps=each.layers or each.steps) for each in (base, worked))
-    selected = {node for step in steps for node in (*step.nodes, *step.serves)}
+    selected = {node for step in steps for node in step.nodes or step.serves}
+    roles = {step.role for step in steps}
     found = [
         change
         for change in changes.between(base, worked, changes.basis(base, worked))
-        if not change.noise and change.new_ns > change.base_ns and (not limit.selectors or selected.intersection(change.nodes))
+        if not change.noise
+        and change.new_ns > change.base_ns
+        and (
+            not limit.selectors
+            or (
+                selected.intersection(change.nodes)
+                and ("overhead" if change.cause.startswith("overhead") else "compute") in roles
+            )
+        )
     ]
     lines = [
         f"+{units.duration(each.new_ns - each.base_ns)}, {each.cause.replace('-', ' ')}: {' '.join(filter(None, (each.label, fold(each.nodes))))}"

@@ -53,7 +53,9 @@ def read(path: Path) -> list[Limit]:
     if (version := document.values.get("version", VERSION)) != VERSION or isinstance(version, bool):
         raise document.error("version", f"this traceq reads budgets of version {VERSION}, not {version!r}")
     if not (tables := document.array("limit")):
-        raise InputError(path, "the budget has no [[limit]] tables, so it could never fail. `traceq budget` writes a first one")
+        raise InputError(
+            path, "the budget has no [[limit]] tables, so it could never fail. `traceq budget` writes a first one"
+        )
     return [_limit(table) for table in tables]
 
 
@@ -65,7 +67,9 @@ def _limit(table: config.Table) -> Limit:
     selectors = {key: value for key, value in chosen.items() if value is not None}
     for key in selectors:
         if key not in WHOLE.get(metric, selectors):
-            raise table.error(key, f"{metric} belongs to the whole inference, so it takes no {key}. Use busy or launches")
+            raise table.error(
+                key, f"{metric} belongs to the whole inference, so it takes no {key}. Use busy or launches"
+            )
     if metric == "share" and not selectors:
         raise table.error("metric", 'share needs a selector, such as class = "copy": the whole is always 100%')
     engine = table.values.get("engine")
@@ -80,7 +84,9 @@ def _limit(table: config.Table) -> Limit:
     if least is not None and most is not None and least > most:
         raise table.error("min", "min is above max")
     stat = table.word("stat", STATS) or "median"
-    described = " ".join([*([stat] if stat != "median" else []), metric, *(f"{key}={value}" for key, value in selectors.items())])
+    described = " ".join(
+        [*([stat] if stat != "median" else []), metric, *(f"{key}={value}" for key, value in selectors.items())]
+    )
     return Limit(
         table.text("name") or described,
         metric,
@@ -106,5 +112,9 @@ def _amount(table: config.Table, key: str, unit: str) -> float | None:
         return ns
     if unit == "share" and (percent := PERCENT.fullmatch(str(value))):
         return float(percent[1]) / 100
-    wanted = {"ns": 'a time with its unit (ns, us, µs, ms or s), such as "130 us"', "share": 'a share, such as "5%"', "count": "a number, such as 21"}
+    wanted = {
+        "ns": 'a time with its unit (ns, us, µs, ms or s), such as "130 us"',
+        "share": 'a share, such as "5%"',
+        "count": "a number, such as 21",
+    }
     raise table.error(key, f"{key} must be {wanted[unit]}, not {value!r}")

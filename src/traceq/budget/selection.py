@@ -32,7 +32,11 @@ class Selector:
 
     def nodes(self, step: Draft) -> list[str]:
         """A reformat has no nodes of its own. To a limit that asks for overhead, those that it serves stand in."""
-        return [node for node in step.nodes or (step.serves if self.wants_overhead else []) if self.takes_node(node, self.op_types.get(node))]
+        return [
+            node
+            for node in step.nodes or (step.serves if self.wants_overhead else [])
+            if self.takes_node(node, self.op_types.get(node))
+        ]
 
     def takes_node(self, node: str, op_type: str | None) -> bool:
         return self._fits("node", node) and self._fits("op_type", op_type)
@@ -43,7 +47,11 @@ class Selector:
             if key not in GLOBS and key != but and own != value and (own, value) != ("tf32", "fp32"):
                 return False
         by_node = not self.patterns.keys() & {"node", "op_type"} or bool(self.nodes(step))
-        return by_node and self._fits("kernel", step.name, step.kernel, step.tactic) and self._fits("layer", step.layer, step.myelin_op)
+        return (
+            by_node
+            and self._fits("kernel", step.name, step.kernel, step.tactic)
+            and self._fits("layer", step.layer, step.myelin_op)
+        )
 
     def _fits(self, key: str, *texts: str | None) -> bool:
         return key not in self.patterns or any(text is not None and self.patterns[key].match(text) for text in texts)
@@ -61,8 +69,12 @@ class Selector:
                 raise Unknown("the files name no ONNX nodes")
         if "precision" in wanted:
             candidates = [step for step in steps if self.takes(step, but="precision")]
-            if not any(step.precision for step in steps) or any(not s.precision and s.class_ in ("conv", "gemm") for s in candidates):
-                raise Unknown("the files do not show the precision; give the layer info of an engine built with detailed verbosity")
+            if not any(step.precision for step in steps) or any(
+                not s.precision and s.class_ in ("conv", "gemm") for s in candidates
+            ):
+                raise Unknown(
+                    "the files do not show the precision; give the layer info of an engine built with detailed verbosity"
+                )
 
     def require_match(self, steps: list[Draft]) -> None:
         """A misspelt selector must not pass. A ban matches nothing by design, so there the files must be able to show a match."""
@@ -83,10 +95,16 @@ class Selector:
     def _require_sight(self, steps: list[Draft]) -> None:
         wanted, shares = self.limit.selectors, coverage(steps)
         if wanted.keys() & {"node", "op_type"} and shares and shares.unknown > MAX_UNKNOWN:
-            raise Unknown(f"{shares.unknown:.0%} of the engine is tied to no node, and could hide a match; give --onnx and a trace with layer names")
+            raise Unknown(
+                f"{shares.unknown:.0%} of the engine is tied to no node, and could hide a match; give --onnx and a trace with layer names"
+            )
         if "op_type" in wanted and any(self.op_types.get(node) is None for step in steps for node in step.nodes):
             raise Unknown("some nodes' operators are unknown; give --onnx")
-        if wanted.get("class") in ("copy", "reformat") and any(step.role == "overhead" and not step.layer for step in steps):
+        if wanted.get("class") in ("copy", "reformat") and any(
+            step.role == "overhead" and not step.layer for step in steps
+        ):
             raise Unknown("without layer names, a copy cannot be told from a reformat")
-        if wanted.keys() - {"layer"} and any(step.kind == "layer" and step.foreign_node == step.layer for step in steps):
+        if wanted.keys() - {"layer"} and any(
+            step.kind == "layer" and step.foreign_node == step.layer for step in steps
+        ):
             raise Unknown("the files do not show what runs within a ForeignNode")

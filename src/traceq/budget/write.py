@@ -20,7 +20,9 @@ version = {VERSION}
 def starting_budget(run: Analysis) -> str:
     several = len(run.engines) > 1 or any(each.engine.id for each in run.engines)
     limits = [
-        f'\n[[limit]]  # {comment}\nmetric = "{metric}"\n' + (f"engine = {each.engine.id}\n" if several else "") + f"{lines}\n"
+        f'\n[[limit]]  # {comment}\nmetric = "{metric}"\n'
+        + (f"engine = {each.engine.id}\n" if several else "")
+        + f"{lines}\n"
         for each in run.engines
         for comment, metric, lines in _limits(run, each)
     ]
@@ -32,18 +34,30 @@ def starting_budget(run: Analysis) -> str:
 def _limits(run: Analysis, worked: Worked) -> list[tuple[str, str, str]]:
     engine, found = worked.engine, []
     if engine.launches is not None:
-        overhead, _ = figure(Limit("", "launches", "median", "error", None, {"role": "overhead"}, None, None, None, None), run, worked)
+        overhead, _ = figure(
+            Limit("", "launches", "median", "error", None, {"role": "overhead"}, None, None, None, None), run, worked
+        )
         found.append(("kernels, memcpys and memsets; a lost fusion raises it", "launches", f"max = {engine.launches}"))
         found.append(("copies and reformats", "launches", f'role = "overhead"\nmax = {overhead}'))
     if engine.transfers is not None:
-        found.append(("between host and device; a node that falls back to the CPU raises it", "transfers", f"max = {engine.transfers}"))
+        found.append(
+            (
+                "between host and device; a node that falls back to the CPU raises it",
+                "transfers",
+                f"max = {engine.transfers}",
+            )
+        )
     if engine.cpu_nodes is not None:
-        found.append(("ONNX Runtime's nodes on the CPU, shape arithmetic aside", "cpu_nodes", f"max = {engine.cpu_nodes}"))
+        found.append(
+            ("ONNX Runtime's nodes on the CPU, shape arithmetic aside", "cpu_nodes", f"max = {engine.cpu_nodes}")
+        )
     stats = engine.busy_ns or engine.span_ns
     metric, ns = ("busy" if engine.busy_ns else "span", stats.median) if stats else ("layer_time", engine.layer_time_ns)
     if ns and engine.steady != 0:
         gpu = "".join(filter(str.isprintable, f" on {engine.gpu}")) if engine.gpu else ""
         unit = unit_for(ns)
         most = math.ceil(ns * HEADROOM / UNITS[unit] * 10) / 10
-        found.append((f"it was {duration(ns)}{gpu}".replace("µ", "u"), metric, f'max = "{most} {unit.replace("µ", "u")}"'))
+        found.append(
+            (f"it was {duration(ns)}{gpu}".replace("µ", "u"), metric, f'max = "{most} {unit.replace("µ", "u")}"')
+        )
     return found

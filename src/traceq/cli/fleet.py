@@ -1,35 +1,47 @@
 """The command for many traces."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Exit, Option
+import click
 
 from traceq.analysis.options import Options, Warmup
 from traceq.cli import output
 from traceq.cli.gates import EXIT_STATUS
-from traceq.cli.output import Format
-from traceq.cli.shared import AsFormat, reads_a_run
+from traceq.cli.shared import (
+    file_flag,
+    reads_a_run,
+    some_files,
+)
 from traceq.errors import TraceqError
 from traceq.files import refuse_inputs, replacing
 from traceq.render.data import Record
-from traceq.units import duration
+from traceq.render.records_page import of_batch
 
 
+@click.command(epilog="Each of FILES is a run of its own. A folder stands for the traces in it.")
+@some_files
+@click.option("--query", metavar="SQL", help="Give this query's rows for each, in place of its engines.")
+@file_flag("--budget", text="Check each against this budget.")
+@file_flag("--baseline", text="The baseline for the budget's max_increase.")
+@file_flag("--output", "-o", "targets", multiple=True, text="Also write .parquet, or a trend plot as .png or .svg.")
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes to use; by default, one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")
 @reads_a_run
 def batch(
     options: Options,
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Each a run of its own. A folder stands for the traces in it.", readable=False)],
-    query: Annotated[str | None, Option(metavar="SQL", help="Give this query's rows for each, in place of its engines.")] = None,
-    budget: Annotated[Path | None, Option(metavar="FILE", help="Check each against this budget.", readable=False)] = None,
-    baseline: Annotated[Path | None, Option(metavar="FILE", help="The baseline for the budget's max_increase.", readable=False)] = None,
-    targets: Annotated[list[Path] | None, Option("--output", "-o", metavar="FILE", help="Also write .parquet, or a trend plot as .png or .svg.")] = None,
-    workers: Annotated[int | None, Option(min=1, metavar="N", help="Processes to use. By default, one a core.")] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")] = None,
-    format_: AsFormat = Format.table,
+    files: tuple[Path, ...],
+    query: str | None,
+    budget: Path | None,
+    baseline: Path | None,
+    targets: tuple[Path, ...],
+    workers: int | None,
+    scheduler: str | None,
+    format_: str,
 ) -> None:
     """One table for many traces: a row for each trace and engine.
 
+    \b
     traceq batch nightly/*.nsys-rep --budget traceq.toml -o nightly.parquet -o trend.png
     """
     from traceq import batch as tasks
@@ -39,7 +51,7 @@ def batch(
     paths = [path for file in files for path in traces_in(file)]
     inputs = [*paths, *map(Path, options.onnx), *filter(None, (budget, baseline, options.rules, options.labels_from))]
     Warmup.parse(options.warmup)
-    for target in targets or ():
+    for target in targets:
         refuse_inputs(target, inputs)
         if target.suffix not in (".parquet", *(() if query else (".png", ".svg"))):
             raise TraceqError(f"{target}: -o takes a .parquet file or, without --query, a .png or .svg file")
@@ -47,17 +59,30 @@ def batch(
     absolute = [path.absolute() for path in paths]
     results: dict[int, list[Record]] = {}
     with output.progress() as doing:
-        for place, rows in tasks.on_cluster(absolute, job, scheduler) if scheduler else tasks.in_pool(absolute, job, workers):
+        for place, rows in (
+            tasks.on_cluster(absolute, job, scheduler) if scheduler else tasks.in_pool(absolute, job, workers)
+        ):
             results[place] = rows
             doing(f"{len(results):,} of {len(paths):,} traces")
     rows = [{**row, "file": str(path)} for place, path in enumerate(paths) for row in results[place]]
-    own = [name for row in rows for name in row if name != "error"] if query else [*tasks.COLUMNS, *(("verdict", "reason") if budget else ())]
+    own = (
+        [name for row in rows for name in row if name != "error"]
+        if query
+        else [*tasks.COLUMNS, *(("verdict", "reason") if budget else ())]
+    )
     columns = list(dict.fromkeys(["file", *own, "error"]))
-    for target in targets or ():
+    for target in targets:
         _write(columns, rows, target)
-    output.show_records(*(_for_people(columns, rows) if format_ in (Format.table, Format.markdown) and not query else (columns, rows)), [], format_)
+    if format_ in ("table", "markdown") and not query:
+        output.show_page(of_batch(rows), format_)
+    else:
+        output.show_records(columns, rows, [], format_)
     verdicts = {row.get("verdict") for row in rows if budget}
-    raise Exit(2 if any(row.get("error") for row in rows) else next((EXIT_STATUS[each] for each in ("fail", "unknown") if each in verdicts), 0))
+    sys.exit(
+        2
+        if any(row.get("error") for row in rows)
+        else next((EXIT_STATUS[each] for each in ("fail", "unknown") if each in verdicts), 0)
+    )
 
 
 def _write(columns: list[str], rows: list[Record], target: Path) -> None:
@@ -65,19 +90,10 @@ def _write(columns: list[str], rows: list[Record], target: Path) -> None:
         if target.suffix == ".parquet":
             import pyarrow.parquet
 
-            pyarrow.parquet.write_table(pyarrow.table({name: [row.get(name) for row in rows] for name in columns}), partial)
+            pyarrow.parquet.write_table(
+                pyarrow.table({name: [row.get(name) for row in rows] for name in columns}), partial
+            )
         else:
             from traceq.render import plots
 
             plots.trend(rows, partial)
-
-
-def _for_people(columns: list[str], rows: list[Record]) -> tuple[list[str], list[Record]]:
-    """Times with their units, one column for what went wrong, and none that are empty."""
-    shown = [
-        {name.removesuffix("_ns"): duration(value) if name.endswith("_ns") and value else value for name, value in row.items()}
-        | {"problem": row.get("error") or row.get("reason")}
-        for row in rows
-    ]
-    names = [name.removesuffix("_ns") for name in (*columns, "problem") if name not in ("gpu", "period_ns", "transfers", "reason", "error")]
-    return [name for name in names if any(row.get(name) is not None for row in shown)], shown

@@ -3,14 +3,12 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Exit, Option
+import click
 
 from traceq.analysis.options import Options
 from traceq.cli import output
-from traceq.cli.output import Format
-from traceq.cli.shared import AsFormat, Files, read_run, reads_a_run
+from traceq.cli.shared import FILES_HELP, file_flag, read_run, reads_a_run, some_files
 from traceq.errors import TraceqError
 from traceq.files import write_text
 from traceq.render import markdown, verdict_page
@@ -19,17 +17,18 @@ from traceq.results import SCHEMA, Check, plain
 EXIT_STATUS = {"pass": 0, "fail": 1, "unknown": 3}
 
 
+@click.command(epilog=FILES_HELP)
+@some_files
+@file_flag("--budget", required=True, text="The budget: a TOML file, or pyproject.toml.")
+@file_flag("--baseline", text="A baseline or a trace, for max_increase.")
+@file_flag("--junit", text="Also write JUnit XML.")
 @reads_a_run
 def check(
-    options: Options,
-    files: Files,
-    budget: Annotated[Path, Option(metavar="FILE", help="The budget: a TOML file, or pyproject.toml.", readable=False)],
-    baseline: Annotated[Path | None, Option(metavar="FILE", help="A baseline or a trace, for max_increase.", readable=False)] = None,
-    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
-    format_: AsFormat = Format.table,
+    options: Options, files: tuple[Path, ...], budget: Path, baseline: Path | None, junit: Path | None, format_: str
 ) -> None:
     """Judge a run by a budget. Exits 1 if it is broken, 3 if the files cannot tell.
 
+    \b
     traceq check run.nsys-rep --budget traceq.toml --baseline baseline.json
     """
     from traceq.budget import judge, limits
@@ -44,14 +43,14 @@ def check(
     output.show(result, lambda: verdict_page.of_check(result), format_)
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _tell_github(result, format_)
-    raise Exit(EXIT_STATUS[result.verdict])
+    sys.exit(EXIT_STATUS[result.verdict])
 
 
-def _tell_github(result: Check, format_: Format) -> None:
+def _tell_github(result: Check, format_: str) -> None:
     from traceq.render import ci
 
     # The runner reads both streams, and another format's stdout is for a program.
-    (output.emit if format_ is Format.table else sys.stderr.write)(ci.annotations(result))
+    (output.emit if format_ == "table" else sys.stderr.write)(ci.annotations(result))
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(summary).open("a", encoding="utf-8") as file:
@@ -60,10 +59,13 @@ def _tell_github(result: Check, format_: Format) -> None:
             output.say(f"warning: {summary}: the step summary cannot be written: {error.strerror}")
 
 
+@click.command(epilog=FILES_HELP)
+@some_files
 @reads_a_run
-def budget(options: Options, files: Files, format_: AsFormat = Format.table) -> None:
+def budget(options: Options, files: tuple[Path, ...], format_: str) -> None:
     """Print a starting budget, in TOML, from a good run.
 
+    \b
     traceq budget run.nsys-rep > traceq.toml
     """
     from traceq.budget.write import starting_budget
@@ -71,20 +73,22 @@ def budget(options: Options, files: Files, format_: AsFormat = Format.table) -> 
 
     run = read_run(files, options)
     text = starting_budget(run)
-    forms = {Format.json: as_json({"schema": SCHEMA, "budget": text, "notes": plain(run.notes)}), Format.markdown: f"```toml\n{text}```\n"}
+    forms = {
+        "json": as_json({"schema": SCHEMA, "budget": text, "notes": plain(run.notes)}),
+        "markdown": f"```toml\n{text}```\n",
+    }
     output.emit(forms.get(format_, text))
     output.warn(run.notes)
 
 
+@click.command(epilog=FILES_HELP)
+@some_files
+@file_flag("--output", "-o", "target", required=True, text="The JSON file to write.")
 @reads_a_run
-def baseline(
-    options: Options,
-    files: Files,
-    target: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The JSON file to write.")],
-    format_: AsFormat = Format.table,
-) -> None:
+def baseline(options: Options, files: tuple[Path, ...], target: Path, format_: str) -> None:
     """Write a small JSON file that diff and check take in place of a trace.
 
+    \b
     traceq baseline run.nsys-rep --onnx model.onnx -o baseline.json
     """
     from traceq.baseline import dumps

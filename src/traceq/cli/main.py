@@ -1,13 +1,13 @@
 """The traceq command, and its one error handler."""
 
+import gc
 import io
 import os
 import signal
 import sys
 import traceback
-from typing import Annotated
 
-import typer
+import click
 
 from traceq.cli import fleet, gates, output, questions, traces
 from traceq.errors import TraceqError
@@ -15,27 +15,33 @@ from traceq.version import VERSION
 
 WRONG_USE, FAULT, INTERRUPTED = 2, 4, 130
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
-for panel, commands in {
-    "Understand a run": (questions.summarize, questions.attribute, questions.explain, questions.diff, questions.report, questions.sql),
+SECTIONS = {
+    "Understand a run": (
+        questions.summarize,
+        questions.attribute,
+        questions.explain,
+        questions.diff,
+        questions.report,
+        questions.sql,
+    ),
     "Guard it in CI": (gates.budget, gates.baseline, gates.check, fleet.batch),
-    "Get a trace": (traces.trim, traces.doctor),
-}.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-app.command(rich_help_panel="Get a trace", cls=traces.WithProgram, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(traces.record)
+    "Get a trace": (traces.record, traces.trim, traces.doctor),
+}
 
 
-def _version(wanted: bool) -> None:
-    if wanted:
-        output.emit(f"traceq {VERSION}\n")
-        raise typer.Exit
+class InSections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:9}", (each.help or "").partition("\n")[0]) for each in commands])
 
 
-@app.callback()
-def _traceq(version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False) -> None:
+@click.group(cls=InSections, commands=[each for commands in SECTIONS.values() for each in commands])
+@click.version_option(VERSION, message="traceq %(version)s")
+def app() -> None:
     """Where a TensorRT or ONNX Runtime model spends its GPU time, by ONNX node, from the profiler files you have.
 
+    \b
     Start with: traceq explain run.nsys-rep --onnx model.onnx
     """
 
@@ -45,19 +51,28 @@ def main() -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch files are removed
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than a cached run's work
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # nothing that is left needs collecting, and looking takes a tenth of a cached run
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:
     try:
-        app(arguments, prog_name="traceq")
+        app(arguments, prog_name="traceq", standalone_mode=False, help_option_names=["-h", "--help"])
     except SystemExit as done:
         return int(done.code or 0)
+    except click.ClickException as error:
+        error.show()
+        return WRONG_USE
+    except click.Abort:
+        return INTERRUPTED
     except TraceqError as error:
         output.say(f"error: {error}")
         return WRONG_USE
     except MemoryError:
-        output.say("error: there is not enough memory for these files. `traceq trim` on a larger machine makes a small trace")
+        output.say(
+            "error: there is not enough memory for these files. `traceq trim` on a larger machine makes a small trace"
+        )
         return WRONG_USE
     except OSError as error:
         output.say(f"error: {error.filename or 'a file'}: {(error.strerror or str(error)).lower()}")
@@ -65,6 +80,8 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt) or "Query interrupted" in str(error):
             return INTERRUPTED
-        output.say(f"{traceback.format_exc()}This is a fault in traceq {VERSION}. Please report it, with a trace from `traceq trim`.")
+        output.say(
+            f"{traceback.format_exc()}This is a fault in traceq {VERSION}. Please report it, with a trace from `traceq trim`."
+        )
         return FAULT
     return 0

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +16,8 @@ from traceq.render.records_page import of_records
 from traceq.results import SCHEMA, Note, Result, plain
 from traceq.units import size
 
+FORMATS = ("table", "json", "csv", "markdown")
 PATIENCE = 0.7  # seconds of work before a progress display is worth its flicker
-
-
-class Format(str, Enum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    markdown = "markdown"
 
 
 def emit(text: str) -> None:
@@ -47,36 +40,40 @@ def warn(notes: list[Note]) -> None:
             say(f"warning: {note.message}")
 
 
-def wrote(target: Path, notes: list[Note], format_: Format, detail: str = "") -> None:
+def wrote(target: Path, notes: list[Note], format_: str, detail: str = "") -> None:
     warn(notes)
     say(f"Wrote {target} ({size(target.stat().st_size)}{f', {detail}' if detail else ''})")
-    if format_ is Format.json:
+    if format_ == "json":
         emit(data.as_json({"schema": SCHEMA, "file": str(target), "notes": plain(notes)}))
 
 
-def show(result: Result, page: Callable[[], Page], format_: Format) -> None:
-    if format_ is Format.json:
+def show(result: Result, page: Callable[[], Page], format_: str) -> None:
+    if format_ == "json":
         emit(data.as_json(result.to_dict()))
-    elif format_ is Format.csv:
+    elif format_ == "csv":
         from traceq.render import sheets
 
         emit(sheets.draw(result))
     else:
         show_page(page(), format_)
-    if format_ is not Format.table or not sys.stdout.isatty():  # on a terminal, the page has just shown them
+    if format_ != "table" or not sys.stdout.isatty():  # on a terminal, the page has just shown them
         warn(result.notes)
 
 
-def show_page(page: Page, format_: Format) -> None:
+def show_page(page: Page, format_: str) -> None:
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    emit(markdown.draw(page) if format_ is Format.markdown else terminal.draw(page, shutil.get_terminal_size((100, 24)).columns, colour))
+    emit(
+        markdown.draw(page)
+        if format_ == "markdown"
+        else terminal.draw(page, shutil.get_terminal_size((100, 24)).columns, colour)
+    )
 
 
-def show_records(columns: list[str], records: list[data.Record], notes: list[Note], format_: Format) -> None:
-    if format_ is Format.json:
+def show_records(columns: list[str], records: list[data.Record], notes: list[Note], format_: str) -> None:
+    if format_ == "json":
         rows = [{name: record.get(name) for name in columns} for record in records]
         emit(data.as_json({"schema": SCHEMA, "columns": columns, "rows": rows, "notes": plain(notes)}))
-    elif format_ is Format.csv:
+    elif format_ == "csv":
         emit(data.as_csv(columns, records))
     else:
         show_page(of_records(columns, records), format_)
@@ -101,7 +98,15 @@ def progress() -> Iterator[Callable[[str], None]]:
             spinner.update(text=Text(printable(doing[0])))
             return spinner
 
-        displays.append(Live(console=Console(stderr=True), transient=True, get_renderable=current, refresh_per_second=10, redirect_stdout=False))
+        displays.append(
+            Live(
+                console=Console(stderr=True),
+                transient=True,
+                get_renderable=current,
+                refresh_per_second=10,
+                redirect_stdout=False,
+            )
+        )
         displays[0].start()
 
     timer = threading.Timer(PATIENCE, start)

@@ -22,7 +22,9 @@ def engine_pairs(base: list[Worked], new: list[Worked]) -> list[tuple[Worked, Wo
     if len(base) == len(new) == 1:
         return [(base[0], new[0])]
     marks = {id(each): _marks(each) for each in (*base, *new)}
-    scored = [(len(marks[id(a)] & marks[id(b)]) / max(1, len(marks[id(a)] | marks[id(b)])), a, b) for a in base for b in new]
+    scored = [
+        (len(marks[id(a)] & marks[id(b)]) / max(1, len(marks[id(a)] | marks[id(b)])), a, b) for a in base for b in new
+    ]
     pairs, taken = [], set[int]()
     for score, a, b in sorted(scored, key=lambda each: (-each[0], abs(each[1].engine.id - each[2].engine.id))):
         if score > 0.1 and not {id(a), id(b)} & taken:
@@ -32,7 +34,9 @@ def engine_pairs(base: list[Worked], new: list[Worked]) -> list[tuple[Worked, Wo
 
 
 def _marks(worked: Worked) -> set[str]:
-    marks = {node.replace(".", "_") for step in worked.steps for node in step.nodes} | {step.kernel for step in worked.steps}
+    marks = {node.replace(".", "_") for step in worked.steps for node in step.nodes} | {
+        step.kernel for step in worked.steps
+    }
     return marks or {"no steps"}
 
 
@@ -50,7 +54,10 @@ def sides(base: Worked, new: Worked) -> tuple[Side, Side, bool]:
 def _shape_pairs(base: list[Shape], new: list[Shape]) -> list[tuple[Shape, Shape]]:
     by_grids = {shape.grids: shape for shape in reversed(new)}
     pairs = [(shape, by_grids[shape.grids]) for shape in base if shape.grids in by_grids]
-    if any(2 * sum(pair[side].inferences for pair in pairs) > sum(s.inferences for s in run) for side, run in enumerate((base, new))):
+    if any(
+        2 * sum(pair[side].inferences for pair in pairs) > sum(s.inferences for s in run)
+        for side, run in enumerate((base, new))
+    ):
         return pairs
     if len(base) == len(new):  # another build has other grids, but its shapes cost in the same order
         return list(zip(*(sorted(run, key=lambda shape: shape.cost_ns) for run in (base, new)), strict=True))
@@ -61,7 +68,9 @@ def _whole(worked: Worked) -> Side:
     total = sum(shape.inferences for shape in worked.shapes)
     if not total:
         return Side(worked.steps, None, 0, worked.engine.span_ns.median if worked.engine.span_ns else None)
-    return replace(_mixed(worked, worked.shapes, [shape.inferences / total for shape in worked.shapes]), steps=worked.steps)
+    return replace(
+        _mixed(worked, worked.shapes, [shape.inferences / total for shape in worked.shapes]), steps=worked.steps
+    )
 
 
 def _mixed(worked: Worked, shapes: list[Shape], weights: list[float]) -> Side:
@@ -75,4 +84,6 @@ def _mixed(worked: Worked, shapes: list[Shape], weights: list[float]) -> Side:
             replace(step, own_ns=round(mean(times)), typical=mean([time > 0 for time in times]) > 0.5)
             for step, times in zip(steps, columns, strict=True)
         ]
-    return Side(steps, *(mean([getattr(shape, name) for shape in shapes]) for name in ("cost_ns", "spread_ns", "span_ns")))
+    return Side(
+        steps, *(mean([getattr(shape, name) for shape in shapes]) for name in ("cost_ns", "spread_ns", "span_ns"))
+    )

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from traceq.answers import coverage
 from traceq.attribution import grammar
 from traceq.attribution.operators import VIEWS
-from traceq.drafts import Draft, Worked
+from traceq.drafts import Draft, NodeRow, Worked
 from traceq.folding import family, fold
 from traceq.results import Change
 
 # What changes from build to build in the names of one kernel or layer.
 UNSTABLE = re.compile(r"_0x[0-9a-f]{16,}|_com|_vec|(?<=__myl_)bb\d+_\d+_|(?<=mha)\d+|(?<=__mye)\d+|(?<=Layer[*_] )\d+")
-NOISE_NS, NOISE_OF_TOTAL, NOISE_OF_OWN = 500, 0.005, 0.05
+NOISE_NS = 500
+# A change must also pass these shares of the total and of its own time. Layer times hold the host's noise too.
+NOISE = {False: (0.005, 0.05), True: (0.02, 0.25)}
 
 
 @dataclass
@@ -23,6 +25,10 @@ class Tangle:
 
     base: list[Draft] = field(default_factory=list)
     new: list[Draft] = field(default_factory=list)
+
+    @property
+    def delta(self) -> int:
+        return time_of(self.new) - time_of(self.base)
 
 
 def time_of(steps: list[Draft]) -> int:
@@ -37,7 +43,10 @@ def basis(base: Worked, new: Worked) -> str:
     """The best that both runs offer."""
     labelled = [any(step.layer for step in each.steps) for each in (base, new)]
     shares = [coverage(each.steps) for each in (base, new)]
-    opaque = any(step.kind == "layer" and step.foreign_node == step.layer and not step.region for step in (*base.steps, *new.steps))
+    opaque = any(
+        step.kind == "layer" and step.foreign_node == step.layer and not step.region
+        for step in (*base.steps, *new.steps)
+    )
     if labelled[0] == labelled[1] and all(share and share.unknown <= 0.5 for share in shares):
         return "nodes" if base.engine.model and new.engine.model else "names"
     if base.engine.model and new.engine.model and not opaque and any(step.region for step in (*base.steps, *new.steps)):
@@ -47,50 +56,77 @@ def basis(base: Worked, new: Worked) -> str:
 
 def between(base: Worked, new: Worked, by: str) -> list[Change]:
     known = [{_plain(row.node) for row in each.nodes} if by == "nodes" else set() for each in (base, new)]
-    views = {row.node for each in (base, new) for row in each.nodes if row.op_type in VIEWS}
-    floor = max(NOISE_NS, NOISE_OF_TOTAL * time_of(base.steps))
-    families: dict[Hashable, Tangle] = defaultdict(Tangle)
-    for tangle in _tangles(base.steps, new.steps, by, views):
-        steps, delta = tangle.base + tangle.new, time_of(tangle.new) - time_of(tangle.base)
-        stands_out = abs(delta) > max(floor, NOISE_OF_OWN * time_of(tangle.base))
-        cause = _cause(tangle, known, by)
-        pattern = family(_nodes(steps, by) or _labels(steps, by))
-        merged = families[cause, pattern, steps[0].role, stands_out and cause.endswith("kernel") and 1 + (delta > 0)]
-        merged.base += tangle.base
-        merged.new += tangle.new
+    rows = {row.node: row for each in (base, new) for row in each.nodes}
+    of_total, of_own = NOISE[any(step.kind == "layer" for step in base.steps)]
+    floor = max(NOISE_NS, of_total * time_of(base.steps))
+    families = defaultdict(list)
+    for tangle in _tangles(base.steps, new.steps, by, rows):
+        steps = tangle.base + tangle.new
+        families[_cause(tangle, known, by), steps[0].role, family(_nodes(steps, by) or _labels(steps, by))].append(
+            tangle
+        )
 
-    changes, rest = list(_stalls(base.steps, new.steps, floor)), Tangle()
-    for (cause, *_), tangle in families.items():  # type: ignore[attr-defined]
-        delta = abs(time_of(tangle.new) - time_of(tangle.base))
-        if (not cause.endswith("kernel") and delta > NOISE_NS) or delta > max(floor, NOISE_OF_OWN * time_of(tangle.base)):
-            changes.append(_change(cause, tangle, by))
-        else:
-            rest.base += tangle.base
-            rest.new += tangle.new
+    changes, rest = list(_stalls(base.steps, new.steps, floor)), []
+    for (cause, _, _), members in families.items():
+        for tangle in _folded(members, floor):
+            if abs(tangle.delta) > (
+                max(floor, of_own * time_of(tangle.base)) if cause.endswith("kernel") else NOISE_NS
+            ):
+                changes.append(_change(cause, tangle, by))
+            else:
+                rest.append(tangle)
     changes.sort(key=lambda change: (-abs(change.new_ns - change.base_ns), change.nodes, change.label or ""))
-    if rest.base or rest.new:
-        changes.append(Change("same-kernel", [], time_of(rest.base), time_of(rest.new), *_launches(rest), "everything else", noise=True))
+    if rest:
+        noise = _joined(rest)
+        changes.append(
+            Change(
+                "same-kernel",
+                [],
+                time_of(noise.base),
+                time_of(noise.new),
+                *_launches(noise),
+                "everything else",
+                noise=True,
+            )
+        )
     return changes
+
+
+def _folded(members: list[Tangle], floor: float) -> list[Tangle]:
+    """Repeated blocks are one change, but for any that moved unlike the others."""
+    usual = sorted((each.delta for each in members), key=abs)[(len(members) - 1) // 2]
+    groups = defaultdict(list)
+    for each in members:
+        odd = abs(each.delta - usual) > max(floor, 2 * abs(usual))
+        groups[odd and 1 + (each.delta > usual)].append(each)
+    return [_joined(group) for group in groups.values()]
+
+
+def _joined(tangles: list[Tangle]) -> Tangle:
+    return Tangle([step for each in tangles for step in each.base], [step for each in tangles for step in each.new])
 
 
 def _plain(node: str) -> str:
     return node.replace(".", "_")  # as Myelin writes it
 
 
-def _keys(step: Draft, by: str, views: set[str]) -> list[Hashable]:
+def _keys(step: Draft, by: str, rows: dict[str, NodeRow]) -> list[Hashable]:
     if by == "classes":
-        return [step.class_]
-    kind = grammar.parse(step.layer or "").kind
+        return [step.class_.replace("reformat", "copy")]  # only layer names tell the two apart
+    name = grammar.parse(step.layer or "")
+    kind, placed = name.kind, by == "nodes" and step.kind != "layer"
+    if name.target.startswith("{ForeignNode") and not placed and not any(rows[node].is_plugin for node in step.serves):
+        return [("boundary", name.side)]
     nodes = step.nodes or step.region or step.serves if by != "layers" else []
     if nodes:
         group = "compute" if step.role == "compute" else "realises" if step.nodes else kind
-        return [(group, _plain(node)) for node in [node for node in nodes if node not in views] or nodes]
+        return [(group, _plain(node)) for node in [node for node in nodes if rows[node].op_type not in VIEWS] or nodes]
     if kind == "foreign":
         return [("unnamed", step.role, step.class_)]  # its name moves with every change to the model
     return [(step.role, UNSTABLE.sub("", grammar.bare(step.layer or step.class_)))]
 
 
-def _tangles(base: list[Draft], new: list[Draft], by: str, views: set[str]) -> list[Tangle]:
+def _tangles(base: list[Draft], new: list[Draft], by: str, rows: dict[str, NodeRow]) -> list[Tangle]:
     parents: dict[Hashable, Hashable] = {}
 
     def root(key: Hashable) -> Hashable:
@@ -99,7 +135,7 @@ def _tangles(base: list[Draft], new: list[Draft], by: str, views: set[str]) -> l
             key = parents[key]
         return key
 
-    keyed = [[(step, _keys(step, by, views)) for step in steps] for steps in (base, new)]
+    keyed = [[(step, _keys(step, by, rows)) for step in steps] for steps in (base, new)]
     present = [{key for _, keys in side for key in keys} for side in keyed]
     for side, other in zip(keyed, reversed(present), strict=True):
         for step, keys in side:
@@ -119,7 +155,10 @@ def _cause(tangle: Tangle, known: list[set[str]], by: str) -> str:
     before, after = (sum(step.typical for step in steps) for steps in (tangle.base, tangle.new))
     steps = tangle.base + tangle.new
     if before == after:
-        kernels = [sorted(UNSTABLE.sub("", step.tactic or step.name) for step in each if step.typical) for each in (tangle.base, tangle.new)]
+        kernels = [
+            sorted(UNSTABLE.sub("", step.tactic or step.name) for step in each if step.typical)
+            for each in (tangle.base, tangle.new)
+        ]
         return "same-kernel" if kernels[0] == kernels[1] else "other-kernel"
     grew = after > before
     if all(step.role == "overhead" for step in steps):
@@ -128,7 +167,12 @@ def _cause(tangle: Tangle, known: list[set[str]], by: str) -> str:
         return "nodes-added" if grew else "nodes-removed"
     if by == "classes":  # counts alone cannot tell a fusion from a node
         return "other-kernel"
-    if before and after and {*_nodes(tangle.base, by)} == {*_nodes(tangle.new, by)} and all(len({s.layer for s in each}) == 1 and not each[0].foreign_node for each in (tangle.base, tangle.new)):
+    if (
+        before
+        and after
+        and {*_nodes(tangle.base, by)} == {*_nodes(tangle.new, by)}
+        and all(len({s.layer for s in each}) == 1 and not each[0].foreign_node for each in (tangle.base, tangle.new))
+    ):
         return "other-kernel"  # one layer, done another way
     return "fusion-lost" if grew else "fusion-gained"
 
@@ -141,8 +185,13 @@ def _nodes(steps: list[Draft], by: str) -> list[str]:
 
 def _labels(steps: list[Draft], by: str) -> list[str]:
     if by == "classes":
-        return [steps[0].class_]
-    return [f"unnamed {step.class_}" if not step.layer or (step.foreign_node == step.layer and step.kind != "layer") else step.layer for step in steps]
+        return [step.class_ for step in steps]
+    return [
+        f"unnamed {step.class_}"
+        if not step.layer or (step.foreign_node == step.layer and step.kind != "layer")
+        else step.layer
+        for step in steps
+    ]
 
 
 def _launches(tangle: Tangle) -> tuple[int | None, int | None]:
@@ -169,4 +218,12 @@ def _stalls(base: list[Draft], new: list[Draft], floor: float) -> Iterator[Chang
     if before or after:
         cause = ("nodes-" if changed else "overhead-") + ("added" if after > before else "removed")
         noise = abs(after - before) <= max(floor, 0.2 * before)
-        yield Change("same-kernel" if noise else cause, changed, before, after, 0, 0, "on the CPU:" if changed else "round trips to the host")
+        yield Change(
+            "same-kernel" if noise else cause,
+            changed,
+            before,
+            after,
+            0,
+            0,
+            "on the CPU:" if changed else "round trips to the host",
+        )

@@ -25,13 +25,20 @@ CAUSES = {
 
 
 def compare(base: Analysis, new: Analysis) -> Diff:
-    notes = [Note(note.code, f"{side}: {note.message}") for side, run in (("Base", base), ("New", new)) for note in run.notes if note.is_warning]
+    notes = [
+        Note(note.code, f"{side}: {note.message}")
+        for side, run in (("Base", base), ("New", new))
+        for note in run.notes
+        if note.is_warning
+    ]
     pairs = alike.engine_pairs(base.comparable(), new.comparable())
     engines = [of_engines(a, b, notes) for a, b in pairs]
     verdicts = {each.verdict for each in engines}
     for index, (side, run) in enumerate((("base", base), ("new", new))):
         if alone := [str(each.engine.id) for each in run.engines if all(each is not pair[index] for pair in pairs)]:
-            notes.append(Note("unmatched-engine", f"Engine {', '.join(alone)} of the {side} run has no like in the other."))
+            notes.append(
+                Note("unmatched-engine", f"Engine {', '.join(alone)} of the {side} run has no like in the other.")
+            )
             verdicts.add("unclear")
     verdict = next((each for each in ("slower", "unclear", "faster", "same") if each in verdicts), "unclear")
     if len(engines) == 1 and engines[0].verdict == verdict:
@@ -39,7 +46,11 @@ def compare(base: Analysis, new: Analysis) -> Diff:
     elif engines:
         summary = f"{verdict.title()}: " + ", ".join(f"engine {each.id} {each.verdict}" for each in engines) + "."
     else:
-        summary = "Unclear: the runs have no engine in common." if base.engines and new.engines else "Unclear: not both runs show inferences."
+        summary = (
+            "Unclear: the runs have no engine in common."
+            if base.engines and new.engines
+            else "Unclear: not both runs show inferences."
+        )
     return Diff(verdict, summary, engines, list(dict.fromkeys(notes)))
 
 
@@ -56,9 +67,17 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
     if found and by in BASES:
         notes.append(Note("matched-by", BASES[by]))
     if a.mode != b.mode and measure == "busy":
-        notes.append(Note("other-mode", "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."))
+        notes.append(
+            Note(
+                "other-mode", "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."
+            )
+        )
     if like and max(len(base.shapes), len(new.shapes)) > 1:
-        notes.append(Note("variants", "The runs have several variants. Each is compared with its like, in the base's proportions."))
+        notes.append(
+            Note(
+                "variants", "The runs have several variants. Each is compared with its like, in the base's proportions."
+            )
+        )
 
     verdict, why = _verdict(a, b, old, now, measure, total), _obstacle(a, b, measure)
     if why is None and not like and verdict != "same":
@@ -66,15 +85,33 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
     if why:
         verdict = "unclear"
         notes.append(Note("unclear", f"The verdict is unclear: {why}."))
-    figures = {name: Pair(_median(getattr(a, name)), _median(getattr(b, name))) for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns")}
+    figures = {
+        name: Pair(_median(getattr(a, name)), _median(getattr(b, name)))
+        for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns")
+    }
     result = EngineDiff(
-        a.id, b.id, verdict, "", by, measure or "none", Pair(a.launches, b.launches), Pair(a.transfers, b.transfers), total_ns=total, changes=found, **figures
+        a.id,
+        b.id,
+        verdict,
+        "",
+        by,
+        measure or "none",
+        Pair(a.launches, b.launches),
+        Pair(a.transfers, b.transfers),
+        total_ns=total,
+        changes=found,
+        **figures,
     )
     if measure == "busy" and like and max(len(base.shapes), len(new.shapes)) > 1:
         headline = Pair(changes.time_of(base.steps), changes.time_of(new.steps))
     else:
         headline = figures[f"{measure}_ns"] if measure in ("busy", "span") else total
-    sentences = [f"Unclear: {why}." if why else "", _headline(result, headline, bool(why)), _attention(base, new), _gist(found) if verdict in ("slower", "faster") else ""]
+    sentences = [
+        f"Unclear: {why}." if why else "",
+        _headline(result, headline, bool(why)),
+        _attention(base, new),
+        _gist(found) if verdict in ("slower", "faster") else "",
+    ]
     return replace(result, summary=" ".join(filter(None, sentences)))
 
 
@@ -121,7 +158,11 @@ def _median(stats: Stats | None) -> int | None:
 
 
 def _moved(title: str, pair: Pair) -> str:
-    share = f" ({pair.new / pair.base - 1:+.{int(abs(pair.new / pair.base - 1) < 0.1)}%})" if pair.base and pair.new is not None else ""
+    share = (
+        f" ({pair.new / pair.base - 1:+.{int(abs(pair.new / pair.base - 1) < 0.1)}%})"
+        if pair.base and pair.new is not None
+        else ""
+    )
     return f"{title} {duration(pair.base)} → {duration(pair.new)}{share}"
 
 
@@ -147,7 +188,11 @@ def _attention(base: Worked, new: Worked) -> str:
     before, after = (sum(step.class_ == "attention" and step.typical for step in each.steps) for each in (base, new))
     softmaxes = [sum(step.class_ == "softmax" and step.typical for step in each.steps) for each in (base, new)]
     blocks = min(abs(after - before), abs(softmaxes[1] - softmaxes[0]))
-    return f"Attention is {'now' if after > before else 'no longer'} fused in {counted(blocks, 'block')}." if blocks else ""
+    return (
+        f"Attention is {'now' if after > before else 'no longer'} fused in {counted(blocks, 'block')}."
+        if blocks
+        else ""
+    )
 
 
 def _gist(found: list[Change]) -> str:
@@ -156,5 +201,8 @@ def _gist(found: list[Change]) -> str:
         if not change.noise:
             stalled = (change.label or "").startswith(("on the CPU", "round trips"))
             by_cause["round trips to the CPU" if stalled else CAUSES[change.cause]] += change.new_ns - change.base_ns
-    parts = [f"{cause} {'add' if ns > 0 else 'save'}{'s' * cause.endswith('overhead')} {duration(abs(ns))}" for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]]
+    parts = [
+        f"{cause} {'add' if ns > 0 else 'save'}{'s' * cause.endswith('overhead')} {duration(abs(ns))}"
+        for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]
+    ]
     return f"{', '.join(parts)[0].upper()}{', '.join(parts)[1:]}." if parts else ""

@@ -28,7 +28,9 @@ def nsys_sqlite(local: Path, path: Path, scratch: Scratch, tables: tuple[str, ..
     command: list[str | Path] = [nsys.path, "export", "--type=sqlite", "--quiet=true", f"--output={target}"]
     if nsys.version >= TABLES_FLAG_FROM:
         command.append(f"--tables={','.join(tables)}")
-    done = programs.run([*command, _named(local, folder, ".qdrep" if nsys.version < (2021, 4) else ".nsys-rep")], scratch=folder)
+    done = programs.run(
+        [*command, _named(local, folder, ".qdrep" if nsys.version < (2021, 4) else ".nsys-rep")], scratch=folder
+    )
     if shutil.disk_usage(folder).free < LOW_SPACE:  # nsys exits 0 even so
         raise InputError(path, f"no space left in {scratch.folder.parent} to export it; free some, or set TMPDIR")
     if done.returncode or not target.exists():
@@ -69,7 +71,9 @@ def ncu_csv(local: Path, path: Path, scratch: Scratch) -> Path:
     command: list[str | Path] = [found[0].path, "-i", _named(local, folder, ".ncu-rep")]
     done = programs.run([*command, "--csv", "--page", "raw", "--print-units", "base"], scratch=folder)
     if done.returncode or '"Kernel Name"' not in done.stdout:
-        cause = f"ncu {found[0].release} could not read it ({_last_words(done.stdout)}): it is damaged, or newer than that"
+        cause = (
+            f"ncu {found[0].release} could not read it ({_last_words(done.stdout)}): it is damaged, or newer than that"
+        )
         raise InputError(path, f"{cause}. {instead}")
     target = folder / "report.csv"
     target.write_text(done.stdout, encoding="utf-8")

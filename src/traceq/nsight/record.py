@@ -13,7 +13,12 @@ from traceq.nsight import export, programs
 
 SUFFIXES = (".nsys-rep", ".qdrep", ".qdstrm")
 # Each is left out if the user gives it, under either name, or if this nsys lacks it.
-FLAGS = {("--trace", "-t"): "cuda,nvtx", ("--cuda-graph-trace",): "node", ("--sample", "-s"): "none", ("--cpuctxsw",): "none"}
+FLAGS = {
+    ("--trace", "-t"): "cuda,nvtx",
+    ("--cuda-graph-trace",): "node",
+    ("--sample", "-s"): "none",
+    ("--cpuctxsw",): "none",
+}
 
 
 @dataclass
@@ -59,7 +64,9 @@ def record(command: list[str], flags: list[str], name: Path, overwrite: bool, ou
 def _defaults(nsys: programs.Program, flags: list[str]) -> list[str]:
     known = programs.run([nsys.path, "profile", "--help"]).stdout
     given = {flag.partition("=")[0] if flag.startswith("--") else flag[:2] for flag in flags}
-    return [f"{names[0]}={value}" for names, value in FLAGS.items() if names[0] in known and not given.intersection(names)]
+    return [
+        f"{names[0]}={value}" for names, value in FLAGS.items() if names[0] in known and not given.intersection(names)
+    ]
 
 
 def _run(arguments: list[str], output_to_stderr: bool) -> int:

@@ -75,7 +75,9 @@ def traces_in(path: Path) -> list[Path]:
     if not path.is_dir() or is_table_folder(path):
         return [path]
     suffixes = {".nsys-rep", ".qdrep", ".qdstrm", ".sqlite"}
-    return [each for each in sorted(path.iterdir()) if suffixes.intersection(each.suffixes) or _is_trace(each)] or [path]
+    return [each for each in sorted(path.iterdir()) if suffixes.intersection(each.suffixes) or _is_trace(each)] or [
+        path
+    ]
 
 
 def _is_trace(path: Path) -> bool:

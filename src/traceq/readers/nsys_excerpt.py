@@ -13,7 +13,11 @@ from traceq.readers.sqlite import Database, uri
 GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
 STRING_IDS = ("demangledName", "shortName", "mangledName", "nameId", "textId", "jsonTextId")
 TEXTS = ("text", "jsonText")  # of ranges; every other cell that is not a number is left out
-ONLY = {"TARGET_INFO_GPU": ("id", "name"), "TARGET_INFO_CUDA_DEVICE": ("gpuId", "cudaId", "pid"), "META_DATA_EXPORT": ("name", "value")}
+ONLY = {
+    "TARGET_INFO_GPU": ("id", "name"),
+    "TARGET_INFO_CUDA_DEVICE": ("gpuId", "cudaId", "pid"),
+    "META_DATA_EXPORT": ("name", "value"),
+}
 PROCESS = f"(globalTid & ~{THREAD_MASK})"
 OURS = "IN (SELECT process FROM kept)"
 
@@ -44,17 +48,28 @@ def write(source: Database, target: Path, excerpt: Excerpt) -> None:
 
 def _fill(db: sqlite3.Connection, source: Database) -> None:
     def copy(table: str, where: str) -> None:
-        present = [row for row in source.rows("SELECT name, type FROM pragma_table_info(?)", table) if row[0].isidentifier()]
+        present = [
+            row for row in source.rows("SELECT name, type FROM pragma_table_info(?)", table) if row[0].isidentifier()
+        ]
         columns = [(name, kind) for name, kind in present if name in ONLY.get(table, (name,))]
         if columns:
-            cells = (f"[{name}]" if name in TEXTS or table in ONLY else f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END" for name, _ in columns)
-            db.execute(f"CREATE TABLE main.{table} ({', '.join(f'[{name}] {kind if kind.isalpha() else str()}' for name, kind in columns)})")
+            cells = (
+                f"[{name}]"
+                if name in TEXTS or table in ONLY
+                else f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END"
+                for name, _ in columns
+            )
+            db.execute(
+                f"CREATE TABLE main.{table} ({', '.join(f'[{name}] {kind if kind.isalpha() else str()}' for name, kind in columns)})"
+            )
             db.execute(f"INSERT INTO main.{table} SELECT {', '.join(cells)} FROM source.{table} e WHERE {where}")
 
     work = [table for table in GPU_WORK if table in source.tables]
     for table in work:
         copy(table, f"({Fields(source, table)('globalPid')} & ~{THREAD_MASK}, [start], [end]) IN (SELECT * FROM kept)")
-    launched = " UNION ".join(f"SELECT {Fields(source, table)('globalPid')}, correlationId FROM main.{table}" for table in work)
+    launched = " UNION ".join(
+        f"SELECT {Fields(source, table)('globalPid')}, correlationId FROM main.{table}" for table in work
+    )
     copy(RUNTIME, f"({PROCESS}, correlationId) IN ({launched})" if work else "0")
 
     last = "(SELECT max(ended) FROM windows)"
@@ -72,10 +87,16 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
         for table in graphs:
             db.execute(f"INSERT INTO windows SELECT globalTid, [start], [start] FROM main.{table}")
         overlaps = "EXISTS (SELECT 1 FROM windows WHERE thread = globalTid AND began <= ifnull(e.[end], began) AND ended >= e.[start])"
-        copy(NVTX, f"{PROCESS} {OURS} AND (eventType = 75 OR (eventType IN (59, 60, 70, 71) AND [start] <= {last} AND {overlaps}))")
+        copy(
+            NVTX,
+            f"{PROCESS} {OURS} AND (eventType = 75 OR (eventType IN (59, 60, 70, 71) AND [start] <= {last} AND {overlaps}))",
+        )
 
     copy("TARGET_INFO_GPU", "1")
-    copy("TARGET_INFO_CUDA_DEVICE", f"{Fields(source, 'TARGET_INFO_CUDA_DEVICE')('pid')} IN (SELECT (process >> 24) & {THREAD_MASK} FROM kept)")
+    copy(
+        "TARGET_INFO_CUDA_DEVICE",
+        f"{Fields(source, 'TARGET_INFO_CUDA_DEVICE')('pid')} IN (SELECT (process >> 24) & {THREAD_MASK} FROM kept)",
+    )
     copy("META_DATA_EXPORT", "name GLOB 'EXPORT_SCHEMA_VERSION*' OR name = 'EXPORT_PRODUCT_VERSION'")
     used = [
         f"SELECT [{name}] FROM main.{table}"
@@ -84,4 +105,6 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
         if name in source.columns(table)
     ]
     db.execute("CREATE TABLE main.StringIds (id INTEGER PRIMARY KEY, value TEXT)")
-    db.execute(f"INSERT INTO main.StringIds SELECT id, value FROM source.StringIds WHERE id IN ({' UNION '.join(used)})")
+    db.execute(
+        f"INSERT INTO main.StringIds SELECT id, value FROM source.StringIds WHERE id IN ({' UNION '.join(used)})"
+    )

@@ -15,7 +15,9 @@ from traceq.readers.nsys_sqlite import TABLES
 def to_sqlite(folder: Path, target: Path) -> None:
     with adbc_driver_sqlite.connect(str(target)) as database, adbc.AdbcConnection(database) as connection:
         for table in TABLES:
-            for file in [file for suffix in ("parquet", "arrow") if (file := folder / f"{table}.{suffix}").exists()][:1]:
+            for file in [file for suffix in ("parquet", "arrow") if (file := folder / f"{table}.{suffix}").exists()][
+                :1
+            ]:
                 try:
                     for batch in _batches(file):
                         with adbc.AdbcStatement(connection) as statement:

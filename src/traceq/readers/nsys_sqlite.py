@@ -23,6 +23,7 @@ from traceq.events import (
     Trace,
     concat,
     empty,
+    take,
     to_numpy,
 )
 from traceq.readers.sqlite import Database
@@ -35,7 +36,18 @@ RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
 NVTX = "NVTX_EVENTS"
 GRAPH_TABLES = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")
 GPU_TABLES = ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_DEVICE")
-TABLES = ("StringIds", KERNEL, MEMCPY, MEMSET, GRAPH_TRACE, RUNTIME, NVTX, *GRAPH_TABLES, *GPU_TABLES, "DIAGNOSTIC_EVENT")
+TABLES = (
+    "StringIds",
+    KERNEL,
+    MEMCPY,
+    MEMSET,
+    GRAPH_TRACE,
+    RUNTIME,
+    NVTX,
+    *GRAPH_TABLES,
+    *GPU_TABLES,
+    "DIAGNOSTIC_EVENT",
+)
 
 # CUPTI's copy kinds, including those to and from arrays and managed memory. 9 is host to host: no GPU work.
 COPY_KIND = (
@@ -43,7 +55,8 @@ COPY_KIND = (
     f"ELSE {Kind.MEMCPY:d} END"
 )
 # Myelin's bookkeeping is over half of all ranges, and never names a node.
-WANTED_RANGES = "eventType IN (59, 60, 70, 71) AND ({text} IS NULL OR {text} NOT GLOB 'myelin[A-Z]*')"
+WANTED_RANGES = "({text} IS NULL OR {text} NOT GLOB 'myelin[A-Z]*') AND eventType IN (59, 60, 70, 71, 75)"
+PUSH_POP, NAMES_DOMAIN = 1, 2
 DOMAIN_MASK = 0x3FFF
 LOW_32 = 0xFFFFFFFF
 
@@ -54,7 +67,7 @@ def read(db: Database) -> Trace:
     # Start every scan before waiting for any.
     pending_ranges, pending_events, pending_calls = _scan_ranges(db), _scan_events(db), _scan_calls(db)
     strings = Strings()
-    ranges = _gather_ranges(db, pending_ranges, strings)
+    ranges, domains = _gather_ranges(db, pending_ranges, strings)
     events = gather(pending_events, EVENTS)
     calls = gather(pending_calls, CALLS)
     name_events(events, _renumber(db, events["name"], strings), strings)
@@ -69,7 +82,7 @@ def read(db: Database) -> Trace:
         ranges,
         graph_nodes=_creations(db, "graphNodeId", "originalGraphNodeId"),
         graphs=_creations(db, "graphId", "originalGraphId"),
-        domains=_domains(db),
+        domains=domains,
         gpus=_gpus(db),
         lost_events=_lost_events(db),
     )
@@ -166,7 +179,8 @@ def _scan_ranges(db: Database) -> list[Future[tuple[Columns, list[bytes]]]]:
     text, detail = f"ifnull({field.text('text')}, '')", field.text("jsonText")
     select = [
         "[start]",
-        f"(ifnull([end] - [start], -1) << 14 | ({field('domainId')} & {DOMAIN_MASK})) << 1 | (eventType IN (59, 70))",
+        f"(ifnull([end] - [start], -1) << 14 | ({field('domainId')} & {DOMAIN_MASK})) << 2 "
+        f"| CASE WHEN eventType IN (59, 70) THEN {PUSH_POP} WHEN eventType = 75 THEN {NAMES_DOMAIN} ELSE 0 END",
         "ifnull(globalTid, 0)",
         f"{field('jsonTextId')} << 32 | {field('textId')}",
         f"cast(CASE WHEN {detail} IS NULL THEN {text} ELSE {text} || char(0) || {detail} END AS blob)",
@@ -179,24 +193,27 @@ def _scan_ranges(db: Database) -> list[Future[tuple[Columns, list[bytes]]]]:
 def _unpack_ranges(arrays: list[Any]) -> tuple[Columns, list[bytes]]:
     start, packed, thread, ids = _integers(arrays[:4])
     inline = arrays[4].dictionary_encode()
-    duration = packed >> 15
+    duration = packed >> 16
     columns = {
         "start": start,
         "end": start + duration,
         "thread": thread,
-        "domain": ((packed >> 1) & DOMAIN_MASK).astype("i2"),
+        "domain": ((packed >> 2) & DOMAIN_MASK).astype("i2"),
         "text": (ids & LOW_32).astype("i4"),
         "detail": (ids >> 32).astype("i4"),
-        "stacked": (packed & 1).astype(bool),
+        "stacked": (packed & PUSH_POP).astype(bool),
+        "names_domain": (packed & NAMES_DOMAIN).astype(bool),
         "open": duration < 0,
         "inline": to_numpy(inline.indices),
     }
     return columns, inline.dictionary.to_pylist()
 
 
-def _gather_ranges(db: Database, pending: list[Future[tuple[Columns, list[bytes]]]], strings: Strings) -> Columns:
+def _gather_ranges(
+    db: Database, pending: list[Future[tuple[Columns, list[bytes]]]], strings: Strings
+) -> tuple[Columns, dict[tuple[int, int], str]]:
     """A range's text and payload are each either a registered string or written inline."""
-    parts = [empty(RANGES)]
+    parts, domains = [empty(RANGES)], {}
     for chunk in pending:
         columns, texts = chunk.result()
         pairs = [raw.decode(errors="replace").partition("\0") for raw in texts]
@@ -205,8 +222,15 @@ def _gather_ranges(db: Database, pending: list[Future[tuple[Columns, list[bytes]
             written = np.array([strings.add(pair[index]) for pair in pairs], np.int32)[inline]
             registered = _renumber(db, columns[name], strings)
             columns[name] = np.where(registered > 0, registered, written)
+        if (naming := columns.pop("names_domain")).any():
+            for thread, domain, text in zip(
+                *(columns[name][naming].tolist() for name in ("thread", "domain", "text")), strict=True
+            ):
+                domains[thread & ~THREAD_MASK, domain] = text
+            columns = take(columns, ~naming)
         parts.append(columns)
-    return concat(parts)
+    names = strings.values()
+    return concat(parts), {key: names[text] for key, text in domains.items()}
 
 
 def _renumber(db: Database, ids: Array, strings: Strings) -> Array:
@@ -234,15 +258,6 @@ def _creations(db: Database, column: str, original: str) -> Columns:
     return gather(pending, CREATIONS)
 
 
-def _domains(db: Database) -> dict[tuple[int, int], str]:
-    field = Fields(db, NVTX)
-    if "domainId" not in field.present:
-        return {}
-    name = f"coalesce((SELECT value FROM StringIds WHERE id = {field.text('textId')}), {field.text('text')}, '')"
-    rows = db.rows(f"SELECT DISTINCT {field('globalTid')}, {field('domainId')}, {name} FROM {NVTX} WHERE eventType = 75")
-    return {(int(thread) & ~THREAD_MASK, int(domain) & DOMAIN_MASK): str(name) for thread, domain, name in rows}
-
-
 def _gpus(db: Database) -> dict[str, str]:
     if not {"id", "name"} <= db.columns("TARGET_INFO_GPU"):
         return {}
@@ -260,5 +275,3 @@ def _lost_events(db: Database) -> bool:
         return False
     texts = [str(text).lower() for (text,) in db.rows("SELECT text FROM DIAGNOSTIC_EVENT WHERE severity IN (2, 3)")]
     return any(("cuda" in text or "cupti" in text) and ("dropped" in text or "overflow" in text) for text in texts)
-
-

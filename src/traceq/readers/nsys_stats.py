@@ -73,7 +73,9 @@ class NsysStats(LineReader):
         cells = [cell for row in rows[:200] for cell in row.values()]
         numbers, whole = Numbers(self.path, cells, [row[count] for row in rows]), NS_PER.get(unit) == 1
         kernels = [
-            KernelTotal(row[name], 1 if count == "CorrId" else numbers.count(row[count]), numbers.time(row[time], unit, whole))
+            KernelTotal(
+                row[name], 1 if count == "CorrId" else numbers.count(row[count]), numbers.time(row[time], unit, whole)
+            )
             for row in rows
         ]
         remarks: list[Fact] = []

@@ -17,7 +17,11 @@ def read(db: Database) -> Trace:
     tables = [PREFIX + name for name in ("RUNTIME", "DRIVER") if PREFIX + name in db.tables]
     pids = [row[0] for table in tables for row in db.rows(f"SELECT processId FROM {table} LIMIT 1")]
     process = (int(pids[0]) & THREAD_MASK if pids else 0) << THREAD_BITS
-    call = ["[start]", "min([end] - [start], 2147483647) << 32 | correlationId", f"threadId & {THREAD_MASK} | {process}"]
+    call = [
+        "[start]",
+        "min([end] - [start], 2147483647) << 32 | correlationId",
+        f"threadId & {THREAD_MASK} | {process}",
+    ]
     calls = gather([chunk for table in tables for chunk in db.scan(table, call, "1", unpack_calls)], CALLS)
 
     pending = []
@@ -37,7 +41,9 @@ def read(db: Database) -> Trace:
     strings = Strings()
     used, inverse = np.unique(events["name"], return_inverse=True)
     names = db.strings("StringTable", "_id_", used.tolist())
-    name_events(events, np.array([strings.add(names.get(each, "")) for each in used.tolist()], np.int32)[inverse], strings)
+    name_events(
+        events, np.array([strings.add(names.get(each, "")) for each in used.tolist()], np.int32)[inverse], strings
+    )
     ranges, domains = _ranges(db, process, strings)
     gpus = {}
     if {"id", "name"} <= db.columns(PREFIX + "DEVICE"):

@@ -8,8 +8,12 @@ from traceq.readers.numbers import Numbers, is_number, ungroup
 from traceq.schema import Fact, KernelTotal, KernelTotals
 
 TIME = r"([0-9][0-9.,]{0,20})(ns|us|ms|s)"
-CELLS = re.compile(rf"(?<![0-9.,])[0-9]{{1,3}}[.,][0-9]{{1,2}}%\s{{1,40}}{TIME}\s{{1,40}}([0-9][0-9., ]{{0,14}}?)(?:\s{{1,40}}{TIME}){{3}}\s")
-SECTION = re.compile(r"(GPU activities|API calls|OpenACC \(\w{1,9}\)|OpenMP \(\w{1,9}\)|Range):|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)")
+CELLS = re.compile(
+    rf"(?<![0-9.,])[0-9]{{1,3}}[.,][0-9]{{1,2}}%\s{{1,40}}{TIME}\s{{1,40}}([0-9][0-9., ]{{0,14}}?)(?:\s{{1,40}}{TIME}){{3}}\s"
+)
+SECTION = re.compile(
+    r"(GPU activities|API calls|OpenACC \(\w{1,9}\)|OpenMP \(\w{1,9}\)|Range):|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)"
+)
 
 
 class NvprofText(LineReader):

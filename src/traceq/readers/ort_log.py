@@ -8,7 +8,9 @@ from traceq.results import LogEvent, Note
 from traceq.schema import Fact, Log, Remark
 
 PREFIX = re.compile(r"\[([VIWEF]):onnxruntime:[^\]]{0,400}\] ?")
-NO_KERNEL = re.compile(r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?")
+NO_KERNEL = re.compile(
+    r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?"
+)
 FORCED = "Force fallback to CPU execution for node: "
 COPY = re.compile(r"Add (Memcpy(?:From|To)Host) (?:after|before) ")
 COPY_COUNT = re.compile(r"\b(\d{1,9}) Memcpy nodes are added")

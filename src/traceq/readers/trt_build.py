@@ -48,7 +48,9 @@ class Build:
     def feed(self, number: int, level: str, message: str) -> None:
         if message.startswith(self.openings):
             opening = next(each for each in self.openings if message.startswith(each))
-            self.handlers[opening](LogEvent("", number, text=message[:QUOTED].rstrip()), message[len(opening) :].rstrip())
+            self.handlers[opening](
+                LogEvent("", number, text=message[:QUOTED].rstrip()), message[len(opening) :].rstrip()
+            )
         elif "Fastest Tactic: " in message:
             self._timed(number, message.rstrip())
         elif level in ("E", "F") or (not level and message.startswith(("Error", "In node", "[6] "))):
@@ -149,7 +151,11 @@ class Build:
             self.errors["parse"] = replace(earlier, **named)  # type: ignore[arg-type]
         elif "failed" in message.lower() and "Error" not in message:
             self.errors.setdefault("gave_up", replace(event, kind="gave_up"))
-        elif len(self.errors) < MAX_ERRORS and "--- " not in message and not message.partition(": ")[2].startswith("input"):
+        elif (
+            len(self.errors) < MAX_ERRORS
+            and "--- " not in message
+            and not message.partition(": ")[2].startswith("input")
+        ):
             self._cause(replace(event, kind="cause"))
             self.errors.setdefault(message[-80:], event)
 

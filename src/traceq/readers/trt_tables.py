@@ -54,7 +54,9 @@ class ProfileTable:
         return [times] if times.complete else [times, cut_short(self.path, "before the profile's Total row")]
 
 
-FIGURE = re.compile(r"\b(min|max|mean|median|percentile)(?:\((\d\d)%\))?(?: =|:) ([0-9][0-9., ]{0,30}(?:e-\d\d)?) ms(?: at (\d\d)%)?")
+FIGURE = re.compile(
+    r"\b(min|max|mean|median|percentile)(?:\((\d\d)%\))?(?: =|:) ([0-9][0-9., ]{0,30}(?:e-\d\d)?) ms(?: at (\d\d)%)?"
+)
 QUERIES = re.compile(r"Timing trace has (.{1,30}?) queries")
 SECTIONS = {
     "Latency": "latency",

@@ -30,12 +30,17 @@ def of_attribution(result: Attribution, top: int) -> Page:
 
 def entries(engine: EngineAttribution, by: str) -> list[Entry]:
     if by == "step":
-        return [Entry(_time(step), None, _step(step), step.class_, step.ncu.bound or "" if step.ncu else "") for step in engine.steps]
+        return [
+            Entry(_time(step), None, _step(step), step.class_, step.ncu.bound or "" if step.ncu else "")
+            for step in engine.steps
+        ]
     total = sum(_time(step) or 0 for step in engine.steps)
     families = defaultdict(list)
     for row in engine.groups if by == "group" else engine.rows:
         if isinstance(row, Group):
-            families[row.role, row.class_, row.bound, bool(row.nodes), family(row.nodes or row.serves or [row.label or ""])].append(row)
+            families[
+                row.role, row.class_, row.bound, bool(row.nodes), family(row.nodes or row.serves or [row.label or ""])
+            ].append(row)
         else:
             families[family([f"{row.key}/"]) if by != "op_type" else row.key].append(row)  # type: ignore[index,arg-type]
     found = [_entry(alike) for rows in families.values() for alike in _by_cost(rows, total)]
@@ -45,17 +50,32 @@ def entries(engine: EngineAttribution, by: str) -> list[Entry]:
 def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
     total = sum(_time(step) or 0 for step in engine.steps)
     of_layers, on_host = engine.steps[0].kind == "layer", engine.steps[0].host_ns is not None
-    size = counted(len(engine.steps), "layer") if of_layers else counted(sum(each.launches or 0 for each in engine.groups), "launch", "launches")
+    size = (
+        counted(len(engine.steps), "layer")
+        if of_layers
+        else counted(sum(each.launches or 0 for each in engine.groups), "launch", "launches")
+    )
     title = f"Engine {engine.id}{f', {engine.model}' if engine.model else ''}: {size}"
     page: Page = [None, Heading(title + (f", {duration(total)} {'on the host ' * on_host}on average" if total else ""))]
     if shares := engine.coverage:
-        parts = (shares.named, "named"), (shares.inferred, "inferred"), (shares.overhead, "overhead"), (shares.unknown, "unknown")
+        parts = (
+            (shares.named, "named"),
+            (shares.inferred, "inferred"),
+            (shares.overhead, "overhead"),
+            (shares.unknown, "unknown"),
+        )
         page.append(Line(", ".join(f"{share(part, 1)} {name}" for part, name in parts), "Coverage:"))
 
     rows = entries(engine, by)
     if by != "step" and 0 < top < len(rows) - 1:
         rest = rows[top:]
-        rows[top:] = [Entry(_sum([each.ns for each in rest]), _sum([each.launches for each in rest]), f"… {len(rest):,} more rows; --top 0 shows them")]
+        rows[top:] = [
+            Entry(
+                _sum([each.ns for each in rest]),
+                _sum([each.launches for each in rest]),
+                f"… {len(rest):,} more rows; --top 0 shows them",
+            )
+        ]
     unit = unit_for(total)
     columns = {
         ">step": [str(place) if by == "step" else "" for place in range(len(rows))],
@@ -67,14 +87,23 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
         {"group": "ONNX nodes", "step": "kernel: ONNX nodes"}.get(by, by): [row.text for row in rows],
     }
     columns = {title: cells for title, cells in columns.items() if set(cells) - {"", "-"}}
-    page += [None, Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], 2 if top else None)] if columns else []
+    page += (
+        [None, Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], 2 if top else None)]
+        if columns
+        else []
+    )
     if by in ("group", "step") and any(step.inferred for step in engine.steps):
         page.append(Line("includes nodes inferred from the graph", "~"))
     stalls = [step for step in engine.steps if step.stall]
     if stalls:
         nodes = fold([node for step in stalls if step.stall for node in step.stall.nodes])
         waits = duration(sum(step.gap_ns or 0 for step in stalls))
-        page += [None, Line(f"Besides, the GPU waits {waits} for {counted(len(stalls), 'round trip')} to the host{f', where {nodes} run' if nodes else ''}.")]
+        page += [
+            None,
+            Line(
+                f"Besides, the GPU waits {waits} for {counted(len(stalls), 'round trip')} to the host{f', where {nodes} run' if nodes else ''}."
+            ),
+        ]
     return page
 
 
@@ -101,7 +130,9 @@ def _entry(rows: list[Group]) -> Entry:
     if isinstance(rows[0], Row):
         entry.text = fold([row.key for row in rows])  # type: ignore[attr-defined]
         return entry
-    nodes, serves, inferred = ([node for row in rows for node in getattr(row, name)] for name in ("nodes", "serves", "inferred"))
+    nodes, serves, inferred = (
+        [node for row in rows for node in getattr(row, name)] for name in ("nodes", "serves", "inferred")
+    )
     label = fold([row.label for row in rows if row.label])
     entry.text = _described(nodes, serves, inferred) or (label if rows[0].role == "overhead" else f"unknown: {label}")
     entry.class_, entry.bound = rows[0].class_, rows[0].bound or ""
@@ -114,5 +145,9 @@ def _described(nodes: list[str], serves: list[str], inferred: list[str]) -> str:
 
 def _step(step: Step) -> str:
     name = short(step.name) if step.kind == "kernel" else step.name if step.kind == "layer" else step.kind
-    described = _described(step.nodes, step.serves, step.inferred) or step.myelin_op or (step.layer if step.kind != "layer" else "")
+    described = (
+        _described(step.nodes, step.serves, step.inferred)
+        or step.myelin_op
+        or (step.layer if step.kind != "layer" else "")
+    )
     return f"{name[:39] + '…' if len(name) > 40 else name}: {described}" if described and described != name else name

@@ -11,13 +11,19 @@ ELEMENTS = {"FAIL": "failure", "UNKNOWN": "error", "WARN": "system-out"}
 
 def junit(check: Check) -> str:
     statuses = [status(each) for each in check.limits]
-    counts = {"tests": str(len(statuses)), "failures": str(statuses.count("FAIL")), "errors": str(statuses.count("UNKNOWN"))}
+    counts = {
+        "tests": str(len(statuses)),
+        "failures": str(statuses.count("FAIL")),
+        "errors": str(statuses.count("UNKNOWN")),
+    }
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", {"name": "traceq", **counts})
     for result in check.limits:
         case = ElementTree.SubElement(suite, "testcase", classname="traceq", name=printable(title(result, check)))
         if tag := ELEMENTS.get(status(result)):
-            detail = ElementTree.SubElement(case, tag, {} if tag == "system-out" else {"message": printable(result.reason)})
+            detail = ElementTree.SubElement(
+                case, tag, {} if tag == "system-out" else {"message": printable(result.reason)}
+            )
             detail.text = "\n".join(map(printable, (result.reason, *result.culprits)))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"

@@ -40,7 +40,9 @@ def flat(record: Record) -> Record:
     """Nested objects as columns such as busy_ns.median."""
     found = {}
     for key, value in record.items():
-        found.update({f"{key}.{inner}": item for inner, item in flat(value).items()} if isinstance(value, dict) else {key: value})
+        found.update(
+            {f"{key}.{inner}": item for inner, item in flat(value).items()} if isinstance(value, dict) else {key: value}
+        )
     return found
 
 

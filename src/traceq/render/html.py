@@ -20,18 +20,47 @@ ASSETS = Path(__file__).parent / "assets"
 POINTS = 1500  # of the latency chart
 
 
-def run_data(title: str, summary: Summary, attribution: Attribution, typical: list[Record], latencies: list[Record]) -> Record:
+def run_data(
+    title: str, summary: Summary, attribution: Attribution, typical: list[Record], latencies: list[Record]
+) -> Record:
     engines = []
     for engine, attributed in zip(summary.engines, attribution.engines, strict=True):
-        launches = [[row[key] for key in ("place", "stream", "start_ns", "duration_ns")] for row in typical if row["engine"] == engine.id]
-        points = [[row[key] for key in ("ordinal", "busy_ns", "span_ns", "steady")] for row in latencies if row["engine"] == engine.id]
-        engines.append({**plain(engine), "coverage": plain(attributed.coverage), **_steps(attributed), "timeline": launches, "latency": _thinned(points)})
+        launches = [
+            [row[key] for key in ("place", "stream", "start_ns", "duration_ns")]
+            for row in typical
+            if row["engine"] == engine.id
+        ]
+        points = [
+            [row[key] for key in ("ordinal", "busy_ns", "span_ns", "steady")]
+            for row in latencies
+            if row["engine"] == engine.id
+        ]
+        engines.append(
+            {
+                **plain(engine),
+                "coverage": plain(attributed.coverage),
+                **_steps(attributed),
+                "timeline": launches,
+                "latency": _thinned(points),
+            }
+        )
     kernels = [{**plain(each), "name": short(each.name)} for each in summary.by_kernel[:30]]
-    return {"title": title, "engines": engines, "findings": plain(summary.findings), "notes": plain(summary.notes), "kernels": kernels}
+    return {
+        "title": title,
+        "engines": engines,
+        "findings": plain(summary.findings),
+        "notes": plain(summary.notes),
+        "kernels": kernels,
+    }
 
 
 def page(runs: list[Record], diff: Diff | None = None) -> str:
-    data: Record = {"runs": runs, "colours": COLOURS, "legend": {name: colour for name, (colour, _) in FAMILIES.items()}, "diff": None}
+    data: Record = {
+        "runs": runs,
+        "colours": COLOURS,
+        "legend": {name: colour for name, (colour, _) in FAMILIES.items()},
+        "diff": None,
+    }
     if diff:
         data["diff"] = plain(diff)
         for engine, shown in zip(diff.engines, data["diff"]["engines"], strict=True):
@@ -49,11 +78,23 @@ def page(runs: list[Record], diff: Diff | None = None) -> str:
 def _steps(engine: EngineAttribution) -> Record:
     steps, members = [], defaultdict(list)
     for place, step in enumerate(engine.steps):
-        where_ = fold(step.nodes) or (f"for {fold(step.serves)}" if step.serves else step.myelin_op or step.layer or short(step.name))
+        where_ = fold(step.nodes) or (
+            f"for {fold(step.serves)}" if step.serves else step.myelin_op or step.layer or short(step.name)
+        )
         label = printable("~ " * bool(step.inferred) + where_)
         kernel = short(step.name) if step.kind == "kernel" else step.name
         ns = step.host_ns if step.own_ns is None else step.own_ns
-        steps.append({"label": label, "kernel": printable(kernel), "name": printable(step.name), "class": step.class_, "ns": ns, "precision": step.precision, "ncu": plain(step.ncu)})
+        steps.append(
+            {
+                "label": label,
+                "kernel": printable(kernel),
+                "name": printable(step.name),
+                "class": step.class_,
+                "ns": ns,
+                "precision": step.precision,
+                "ncu": plain(step.ncu),
+            }
+        )
         members[step.role, label].append(place)
     groups = []
     for (role, _), places in members.items():
@@ -68,4 +109,8 @@ def _thinned(points: list[list[Any]]) -> list[list[Any]]:
     if size <= 2:
         return points
     stretches = (points[at : at + size] for at in range(0, len(points), size))
-    return [point for each in stretches for point in sorted((min(each, key=lambda p: p[2]), max(each, key=lambda p: p[2])), key=lambda p: p[0])]
+    return [
+        point
+        for each in stretches
+        for point in sorted((min(each, key=lambda p: p[2]), max(each, key=lambda p: p[2])), key=lambda p: p[0])
+    ]

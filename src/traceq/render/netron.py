@@ -25,7 +25,9 @@ def write(model_file: Path, steps: list[Step], target: Path) -> None:
         name = node.name or f"node_of_{node.output[0] if node.output else node.op_type}"
         facts = _facts(name, own[name], served[name], total)
         if facts:
-            node.doc_string = "\n".join(filter(None, (node.doc_string, *(f"traceq {key}: {value}" for key, value in facts.items()))))
+            node.doc_string = "\n".join(
+                filter(None, (node.doc_string, *(f"traceq {key}: {value}" for key, value in facts.items())))
+            )
     onnx.save(model, target, format="protobuf")
 
 
@@ -38,5 +40,7 @@ def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[s
         facts["kernels"] = ", ".join(dict.fromkeys(short(step.name) for step in own))
         facts["evidence"] = "inferred from the graph" if all(name in step.inferred for step in own) else "named"
     if served:
-        facts["overhead"] = f"{len(served)} × {served[0].class_}, {duration(sum(step.own_ns or 0 for step in served) or None)}"
+        facts["overhead"] = (
+            f"{len(served)} × {served[0].class_}, {duration(sum(step.own_ns or 0 for step in served) or None)}"
+        )
     return facts

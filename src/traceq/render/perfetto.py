@@ -22,13 +22,21 @@ def _events(inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, A
     folded = cache(fold)
     for row in inferences:
         details = {name: row[name] for name in ("steady", "launches", "busy_ns")}
-        yield from tracks.slice(row["engine"], "inferences", f"inference {row['inference']}", row["start_ns"], row["span_ns"], details)
+        yield from tracks.slice(
+            row["engine"], "inferences", f"inference {row['inference']}", row["start_ns"], row["span_ns"], details
+        )
     for row in launches:
         place = row["start_ns"], row["duration_ns"]
         if row["nodes"] or row["serves"]:
             name = folded(tuple(row["nodes"])) or f"{row['class']} for {folded(tuple(row['serves']))}"
             yield from tracks.slice(row["engine"], "nodes", name, *place, {})
-        yield from tracks.slice(row["engine"], "kernels", short(row["name"]), *place, {name: row[name] for name in ("class", "stream", "layer")})
+        yield from tracks.slice(
+            row["engine"],
+            "kernels",
+            short(row["name"]),
+            *place,
+            {name: row[name] for name in ("class", "stream", "layer")},
+        )
 
 
 class _Tracks:
@@ -39,13 +47,28 @@ class _Tracks:
     def __init__(self) -> None:
         self.ends: dict[tuple[int | None, str], list[int]] = {}
 
-    def slice(self, engine: int | None, track: str, name: str, start_ns: int, duration_ns: int, details: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def slice(
+        self, engine: int | None, track: str, name: str, start_ns: int, duration_ns: int, details: dict[str, Any]
+    ) -> Iterator[dict[str, Any]]:
         ends = self.ends.setdefault((engine, track), [])
         lane = next((lane for lane, end in enumerate(ends) if end <= start_ns), len(ends))
         ids = {"pid": 1 if engine is None else engine + 2, "tid": (self.ORDER.index(track) + 1) * 1000 + lane}
         if lane == len(ends):
             ends.append(0)
-            yield {"ph": "M", "name": "process_name", **ids, "args": {"name": "outside inferences" if engine is None else f"engine {engine}"}}
+            yield {
+                "ph": "M",
+                "name": "process_name",
+                **ids,
+                "args": {"name": "outside inferences" if engine is None else f"engine {engine}"},
+            }
             yield {"ph": "M", "name": "thread_name", **ids, "args": {"name": track + (f" {lane + 1}" if lane else "")}}
         ends[lane] = start_ns + duration_ns
-        yield {"ph": "X", "cat": track, "name": name, **ids, "ts": start_ns / 1000, "dur": duration_ns / 1000, "args": details}
+        yield {
+            "ph": "X",
+            "cat": track,
+            "name": name,
+            **ids,
+            "ts": start_ns / 1000,
+            "dur": duration_ns / 1000,
+            "args": details,
+        }

@@ -18,7 +18,13 @@ from traceq.units import UNITS, duration, number, unit_for
 
 ROWS, ENGINES, LABEL, TICKS = 14, 4, 70, 12
 # Names are never mathematics, and an SVG keeps its text as text.
-STYLE: dict[Any, Any] = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 
 
 @matplotlib.rc_context(STYLE)
@@ -29,19 +35,37 @@ def attribution(result: Attribution, typical: list[Record], target: Path) -> Non
         rows = entries(engine, "group")
         total, launches = sum(row.ns or 0 for row in rows), [row for row in typical if row["engine"] == engine.id]
         unit = unit_for(total)
-        part.suptitle(printable(f"{engine.model or f'Engine {engine.id}'}: {duration(total)} per inference"), fontsize=13)
+        part.suptitle(
+            printable(
+                f"{engine.model or f'Engine {engine.id}'}: {duration(total)} {'of GPU time ' * bool(launches)}per inference"
+            ),
+            fontsize=13,
+        )
         top, bottom = part.subfigures(2, height_ratios=[1, 4]) if launches else (None, part)
         if top:
             strip = top.subplots()
             spans = [(row["start_ns"] / UNITS[unit], row["duration_ns"] / UNITS[unit]) for row in launches]
-            strip.broken_barh(spans, (0, 1), facecolors=[COLOURS[row["class_"]] for row in launches], edgecolor="white", linewidth=0.3)
+            strip.broken_barh(
+                spans, (0, 1), facecolors=[COLOURS[row["class_"]] for row in launches], edgecolor="white", linewidth=0.3
+            )
             strip.set(yticks=[], xlabel=f"a typical inference, {unit}")
             strip.margins(0)
             strip.spines["left"].set_visible(False)
         axes, shown = bottom.subplots(), rows[:ROWS]
-        _bars(axes, [row.text for row in shown], [row.ns or 0 for row in shown], [COLOURS[row.class_] for row in shown], unit, "")
+        _bars(
+            axes,
+            [row.text for row in shown],
+            [row.ns or 0 for row in shown],
+            [COLOURS[row.class_] for row in shown],
+            unit,
+            "",
+        )
         used = {COLOURS[step.class_] for step in engine.steps}
-        axes.legend(handles=[Patch(color=colour, label=name) for name, (colour, _) in FAMILIES.items() if colour in used], frameon=False, loc="lower right")
+        axes.legend(
+            handles=[Patch(color=colour, label=name) for name, (colour, _) in FAMILIES.items() if colour in used],
+            frameon=False,
+            loc="lower right",
+        )
     figure.savefig(target, dpi=150)
 
 
@@ -54,8 +78,18 @@ def diff(result: Diff, target: Path) -> None:
         changes = engine.changes[:ROWS]
         deltas = [each.new_ns - each.base_ns for each in changes]
         labels = [where(each) if each.noise else f"{each.cause.replace('-', ' ')}: {where(each)}" for each in changes]
-        colours = [COLOURS["other" if each.noise else "copy" if delta > 0 else "gemm"] for each, delta in zip(changes, deltas, strict=True)]
-        _bars(figure.add_subplot(len(engines), 1, place), labels, deltas, colours, unit_for(engine.total_ns.base or 0), "+")
+        colours = [
+            COLOURS["other" if each.noise else "copy" if delta > 0 else "gemm"]
+            for each, delta in zip(changes, deltas, strict=True)
+        ]
+        _bars(
+            figure.add_subplot(len(engines), 1, place),
+            labels,
+            deltas,
+            colours,
+            unit_for(engine.total_ns.base or 0),
+            "+",
+        )
     figure.savefig(target, dpi=150)
 
 
@@ -65,14 +99,25 @@ def trend(rows: list[Record], target: Path) -> None:
     series: dict[str, list[tuple[int, int]]] = {}
     for row in rows:
         if measure := next((name for name in ("busy_ns", "span_ns", "layer_time_ns") if row.get(name)), None):
-            series.setdefault(f"{row['model'] or 'engine ' + str(row['engine'])}, {measure.removesuffix('_ns')}", []).append((files[row["file"]], row[measure]))
+            series.setdefault(
+                f"{row['model'] or 'engine ' + str(row['engine'])}, {measure.removesuffix('_ns')}", []
+            ).append((files[row["file"]], row[measure]))
     unit = unit_for(max((ns for points in series.values() for _, ns in points), default=0))
     figure = Figure((10, 4.5), layout="constrained")
     axes = figure.subplots()
     for (name, points), (colour, _) in zip(series.items(), FAMILIES.values(), strict=False):
-        axes.plot([x for x, _ in points], [ns / UNITS[unit] for _, ns in points], "o-", markersize=3, color=colour, label=printable(name))
+        axes.plot(
+            [x for x, _ in points],
+            [ns / UNITS[unit] for _, ns in points],
+            "o-",
+            markersize=3,
+            color=colour,
+            label=printable(name),
+        )
     ticks = list(files.items())[:: -(-len(files) // TICKS)]
-    axes.set_xticks([place for _, place in ticks], [printable(file[-30:]) for file, _ in ticks], rotation=30, ha="right")
+    axes.set_xticks(
+        [place for _, place in ticks], [printable(file[-30:]) for file, _ in ticks], rotation=30, ha="right"
+    )
     axes.set_ylabel(f"median per inference, {unit}")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
     if series:
@@ -83,7 +128,9 @@ def trend(rows: list[Record], target: Path) -> None:
 def _bars(axes: Axes, labels: list[str], values: list[int], colours: list[str], unit: str, sign: str) -> None:
     bars = axes.barh(range(len(values)), [value / UNITS[unit] for value in values], color=colours)
     axes.bar_label(bars, [number(value, unit, sign) for value in values], padding=3)
-    axes.set_yticks(range(len(values)), [printable(label if len(label) <= LABEL else label[: LABEL - 1] + "…") for label in labels])
+    axes.set_yticks(
+        range(len(values)), [printable(label if len(label) <= LABEL else label[: LABEL - 1] + "…") for label in labels]
+    )
     axes.set_xlabel(f"{unit} per inference")
     axes.margins(x=0.08)
     axes.invert_yaxis()

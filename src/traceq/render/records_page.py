@@ -1,9 +1,12 @@
 """The layout of any rows with named columns: a query's, or a batch's."""
 
+from os import sep
+from os.path import commonprefix
 from typing import Any
 
 from traceq.render.data import Record
-from traceq.render.page import Page, Table
+from traceq.render.page import Line, Page, Table, count
+from traceq.units import duration
 
 MAX_CELL = 60
 
@@ -14,6 +17,36 @@ def of_records(columns: list[str], records: list[Record]) -> Page:
     return [Table([">" * right + name.lstrip(">") for name, right in zip(columns, numeric, strict=True)], rows, None)]
 
 
+def of_batch(rows: list[Record]) -> Page:
+    """Without the folder that all the files share, and with what went wrong below the table."""
+    shared = len(commonprefix([row["file"] for row in rows]).rpartition(sep)[0] or "")
+    files = [row["file"][shared + bool(shared) :] for row in rows]
+    columns = {
+        "file": files,
+        **{f">{name}": [count(row.get(name)) for row in rows] for name in ("engine", "inferences", "launches")},
+        **{
+            f">{name}": [duration(row[f"{name}_ns"]) if row.get(f"{name}_ns") else "-" for row in rows]
+            for name in ("busy", "span", "layer_time")
+        },
+        ">verdict": ["error" if row.get("error") else row.get("verdict") or "-" for row in rows],
+    }
+    columns = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
+    problems = [
+        Line(f"{file}: {text}", "-")
+        for file, row in zip(files, rows, strict=True)
+        if (text := row.get("error") or row.get("reason"))
+    ]
+    return [Table(list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)]), None, *problems]
+
+
 def _cell(value: Any, last: bool) -> str:
-    text = "" if value is None else f"{value:.10g}" if isinstance(value, float) else ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    text = (
+        ""
+        if value is None
+        else f"{value:.10g}"
+        if isinstance(value, float)
+        else ", ".join(map(str, value))
+        if isinstance(value, list)
+        else str(value)
+    )
     return text if last or len(text) <= MAX_CELL else f"{text[: MAX_CELL // 2 - 1]}…{text[-MAX_CELL // 2 :]}"

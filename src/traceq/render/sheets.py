@@ -4,7 +4,22 @@ from dataclasses import fields
 from typing import Any
 
 from traceq.render.data import Record, as_csv, flat
-from traceq.results import Attribution, Change, Check, Diff, Explanation, Finding, Group, KernelTime, LimitResult, Result, Row, Step, Summary, plain
+from traceq.results import (
+    Attribution,
+    Change,
+    Check,
+    Diff,
+    Explanation,
+    Finding,
+    Group,
+    KernelTime,
+    LimitResult,
+    Result,
+    Row,
+    Step,
+    Summary,
+    plain,
+)
 
 ENGINE_COLUMNS = [
     "id", "pid", "device", "gpu", "model", "mode", "inferences", "steady", "launches", "kernels", "transfers", "layer_time_ns",
@@ -14,17 +29,35 @@ ENGINE_COLUMNS = [
 
 def draw(result: Result) -> str:
     if isinstance(result, Summary):
-        return as_csv(ENGINE_COLUMNS, map(flat, plain(result.engines))) if result.engines else _sheet(KernelTime, plain(result.by_kernel))
+        return (
+            as_csv(ENGINE_COLUMNS, map(flat, plain(result.engines)))
+            if result.engines
+            else _sheet(KernelTime, plain(result.by_kernel))
+        )
     if isinstance(result, Attribution):
         name, kind = {"group": ("groups", Group), "step": ("steps", Step)}.get(result.by, ("rows", Row))
-        return _sheet(kind, [{"engine": each.id, **row} for each in result.engines for row in plain(getattr(each, name))], "engine")
+        return _sheet(
+            kind,
+            [{"engine": each.id, **row} for each in result.engines for row in plain(getattr(each, name))],
+            "engine",
+        )
     if isinstance(result, Diff):
-        rows = [{"engine": each.id, "verdict": each.verdict, **row} for each in result.engines for row in plain(each.changes) or [{}]]
+        rows = [
+            {"engine": each.id, "verdict": each.verdict, **row}
+            for each in result.engines
+            for row in plain(each.changes) or [{}]
+        ]
         return _sheet(Change, rows, "engine", "verdict")
     assert isinstance(result, Explanation | Check)
-    return _sheet(Finding, plain(result.findings)) if isinstance(result, Explanation) else _sheet(LimitResult, plain(result.limits))
+    return (
+        _sheet(Finding, plain(result.findings))
+        if isinstance(result, Explanation)
+        else _sheet(LimitResult, plain(result.limits))
+    )
 
 
 def _sheet(kind: Any, records: list[Record], *first: str) -> str:
     nested = {"ncu": "ncu.bound", "stall": "stall.nodes"}
-    return as_csv([*first, *(nested.get(each.name, each.name.rstrip("_")) for each in fields(kind))], map(flat, records))
+    return as_csv(
+        [*first, *(nested.get(each.name, each.name.rstrip("_")) for each in fields(kind))], map(flat, records)
+    )

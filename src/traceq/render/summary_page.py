@@ -42,13 +42,23 @@ def _titled(finding: Finding, several: bool) -> str:
 
 
 def _engine(engine: Engine) -> Page:
-    about = [engine.model, engine.gpu, MODES.get(engine.mode or ""), f"{engine.threads} threads" if (engine.threads or 0) > 1 else None]
+    about = [
+        engine.model,
+        engine.gpu,
+        MODES.get(engine.mode or ""),
+        f"{engine.threads} threads" if (engine.threads or 0) > 1 else None,
+    ]
     page: Page = [None, Heading(", ".join(filter(None, [f"Engine {engine.id}", *about])))]
     facts = []
     if engine.inferences is not None:
-        facts.append(counted(engine.inferences, "inference") + (f" ({engine.steady:,} steady)" if engine.steady != engine.inferences else ""))
+        facts.append(
+            counted(engine.inferences, "inference")
+            + (f" ({engine.steady:,} steady)" if engine.steady != engine.inferences else "")
+        )
     if engine.launches is not None:
-        facts.append(f"each {counted(engine.launches, 'launch', 'launches')} ({counted(engine.kernels or 0, 'kernel')})")
+        facts.append(
+            f"each {counted(engine.launches, 'launch', 'launches')} ({counted(engine.kernels or 0, 'kernel')})"
+        )
     if engine.transfers is not None:
         facts.append(counted(engine.transfers, "transfer"))
     if engine.layer_time_ns is not None:
@@ -71,7 +81,11 @@ def _engine(engine: Engine) -> Page:
     shown = {name: stats for name, stats in times.items() if stats}
     if shown:
         unit = unit_for(next(iter(shown.values())).median or 0)
-        stats = [stat for stat in ("median", "mean", "p90", "p99", "min", "max") if any(getattr(each, stat) is not None for each in shown.values())]
+        stats = [
+            stat
+            for stat in ("median", "mean", "p90", "p99", "min", "max")
+            if any(getattr(each, stat) is not None for each in shown.values())
+        ]
         rows = [[name, *(number(getattr(each, stat), unit) for stat in stats)] for name, each in shown.items()]
         page += [None, Table([unit, *(f">{stat}" for stat in stats)], rows)]
     return page + _classes(engine) + _variants(engine)
@@ -82,7 +96,10 @@ def _classes(engine: Engine) -> Page:
     if not total:
         return [Line("Classes: " + ", ".join(each.class_ for each in engine.classes))] if engine.classes else []
     unit = unit_for(total)
-    rows = [[each.class_, count(each.launches), number(each.own_ns, unit), share(each.own_ns, total)] for each in engine.classes]
+    rows = [
+        [each.class_, count(each.launches), number(each.own_ns, unit), share(each.own_ns, total)]
+        for each in engine.classes
+    ]
     return [None, Table(["class", ">launches", f">{unit}", ">share"], rows)]
 
 
@@ -91,10 +108,19 @@ def _variants(engine: Engine) -> Page:
         return []
     unit = unit_for(engine.busy_ns.median or 0 if engine.busy_ns else 0)
     rows = [
-        [str(place), count(each.inferences), count(each.launches), number((each.busy_ns or Stats(0, None, None)).median, unit)]
+        [
+            str(place),
+            count(each.inferences),
+            count(each.launches),
+            number((each.busy_ns or Stats(0, None, None)).median, unit),
+        ]
         for place, each in enumerate(engine.variants[:TOP_VARIANTS], 1)
     ]
-    more = [Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants")] if len(engine.variants) > TOP_VARIANTS else []
+    more = (
+        [Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants")]
+        if len(engine.variants) > TOP_VARIANTS
+        else []
+    )
     return [None, Table([">variant", ">inferences", ">launches", f">busy {unit}"], rows), *more]
 
 
@@ -103,12 +129,24 @@ def _kernels(summary: Summary) -> Page:
         return []
     totals, outside = summary.totals, summary.outside
     kernels = "kernels" if totals.kernels is None else counted(totals.kernels, "kernel")
-    page: Page = [None, Heading(f"Whole run: {kernels}" + (f", {duration(totals.kernel_ns)}" if totals.kernel_ns is not None else ""))]
+    page: Page = [
+        None,
+        Heading(f"Whole run: {kernels}" + (f", {duration(totals.kernel_ns)}" if totals.kernel_ns is not None else "")),
+    ]
     if outside.launches:
-        page.append(Line(f"Outside inferences: {counted(outside.launches, 'launch', 'launches')}, {duration(outside.gpu_ns)}"))
+        page.append(
+            Line(f"Outside inferences: {counted(outside.launches, 'launch', 'launches')}, {duration(outside.gpu_ns)}")
+        )
     unit = unit_for(summary.by_kernel[0].total_ns or 0)
     rows = [
-        [number(each.total_ns, unit), share(each.total_ns, totals.kernel_ns), count(each.count), each.class_, each.library, short(each.name)]
+        [
+            number(each.total_ns, unit),
+            share(each.total_ns, totals.kernel_ns),
+            count(each.count),
+            each.class_,
+            each.library,
+            short(each.name),
+        ]
         for each in summary.by_kernel[:TOP_KERNELS]
     ]
     return [*page, Table([f">{unit}", ">share", ">count", "class", "library", "kernel"], rows, 1)]

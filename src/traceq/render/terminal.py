@@ -17,7 +17,9 @@ def draw(page: Page, width: int, colour: bool = False) -> str:
     lines: list[str] = []
     for block in page:
         if isinstance(block, Heading):
-            lines += [f"\x1b[{COLOURS[block.tone]}m{line}\x1b[0m" if colour else line for line in wrap(block.text, width)]
+            lines += [
+                f"\x1b[{COLOURS[block.tone]}m{line}\x1b[0m" if colour else line for line in wrap(block.text, width)
+            ]
         elif isinstance(block, Line):
             lead = " " * block.indent + (f"{printable(block.label)} " if block.label else "")
             first, *rest = wrap(block.text, width - len(lead))

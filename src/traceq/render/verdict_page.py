@@ -5,9 +5,17 @@ from collections import Counter
 from traceq.folding import fold
 from traceq.render.page import Heading, Line, Page, Table, of_notes
 from traceq.results import Change, Check, Diff, LimitResult
-from traceq.units import amount, number, unit_for
+from traceq.units import amount, counted, number, unit_for
 
-TONES = {"slower": "bad", "fail": "bad", "faster": "good", "same": "good", "pass": "good", "unclear": "doubt", "unknown": "doubt"}
+TONES = {
+    "slower": "bad",
+    "fail": "bad",
+    "faster": "good",
+    "same": "good",
+    "pass": "good",
+    "unclear": "doubt",
+    "unknown": "doubt",
+}
 TOP_CHANGES = 15
 
 
@@ -16,12 +24,28 @@ def of_diff(diff: Diff) -> Page:
     page: Page = [Heading(diff.summary, TONES[diff.verdict])] if several else []
     for engine in diff.engines:
         headline, _, rest = engine.summary.partition(". ")
-        page += [None, Heading((f"Engine {engine.id}: " if several else "") + headline.removesuffix("."), TONES[engine.verdict])]
+        page += [
+            None,
+            Heading((f"Engine {engine.id}: " if several else "") + headline.removesuffix("."), TONES[engine.verdict]),
+        ]
         page += [Line(rest)] if rest else []
         if changes := _shortened(engine.changes):
             unit = unit_for(engine.total_ns.base or 0)
-            rows = [[number(each.new_ns - each.base_ns, unit, "+"), _launches(each), "" if each.noise else each.cause.replace("-", " "), where(each)] for each in changes]
-            titles = [f">{unit}", ">launches", "cause", {"layers": "layers", "classes": "class"}.get(engine.matched_by, "ONNX nodes")]
+            rows = [
+                [
+                    number(each.new_ns - each.base_ns, unit, "+"),
+                    _launches(each),
+                    "" if each.noise else each.cause.replace("-", " "),
+                    where(each),
+                ]
+                for each in changes
+            ]
+            titles = [
+                f">{unit}",
+                ">launches",
+                "cause",
+                {"layers": "layers", "classes": "class"}.get(engine.matched_by, "ONNX nodes"),
+            ]
             keep = [index for index in range(4) if any(row[index] for row in rows)]
             page += [None, Table([titles[index] for index in keep], [[row[index] for index in keep] for row in rows])]
             page += [Line("inferred from the graph", "~")] if any(each.inferred for each in changes) else []
@@ -40,19 +64,37 @@ def _shortened(changes: list[Change]) -> list[Change]:
     if len(changes) <= TOP_CHANGES + 1:
         return changes
     rest = changes[TOP_CHANGES:]
-    before, after = (None if rest[0].base_launches is None else sum(getattr(each, name) or 0 for each in rest) for name in ("base_launches", "new_launches"))
+    before, after = (
+        None if rest[0].base_launches is None else sum(getattr(each, name) or 0 for each in rest)
+        for name in ("base_launches", "new_launches")
+    )
     label = f"everything else, with {sum(not each.noise for each in rest)} smaller changes that --format csv lists"
-    return [*changes[:TOP_CHANGES], Change("", [], sum(each.base_ns for each in rest), sum(each.new_ns for each in rest), before, after, label, True)]
+    return [
+        *changes[:TOP_CHANGES],
+        Change(
+            "", [], sum(each.base_ns for each in rest), sum(each.new_ns for each in rest), before, after, label, True
+        ),
+    ]
 
 
 def of_check(check: Check) -> Page:
     counts = Counter(status(each) for each in check.limits)
-    words = {"FAIL": "broken", "UNKNOWN": "cannot be checked", "WARN": "warned of", "PASS": "held"}
+    words = {"FAIL": "broken", "UNKNOWN": "not checkable", "WARN": "with a warning", "PASS": "held"}
     tally = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
-    page: Page = [Heading(f"{check.verdict.upper()}: of the limits, {tally}", TONES[check.verdict])]
+    page: Page = [
+        Heading(f"{check.verdict.upper()} ({counted(len(check.limits), 'limit')}: {tally})", TONES[check.verdict])
+    ]
     for result in (each for each in check.limits if each.verdict != "pass"):
-        page += [None, Line(f"{title(result, check)}: {result.reason}", status(result)), *(Line(line, "-", 2) for line in result.culprits)]
-    held = [[amount(each.actual, each.unit), amount(each.limit, each.unit), title(each, check)] for each in check.limits if each.verdict == "pass"]
+        page += [
+            None,
+            Line(f"{title(result, check)}: {result.reason}", status(result)),
+            *(Line(line, "-", 2) for line in result.culprits),
+        ]
+    held = [
+        [amount(each.actual, each.unit), amount(each.limit, each.unit), title(each, check)]
+        for each in check.limits
+        if each.verdict == "pass"
+    ]
     page += [None, Table([">actual", ">limit", "held"], held)] if held else []
     return page + of_notes([note for note in check.notes if note.is_warning or check.verdict == "unknown"])
 
@@ -62,4 +104,8 @@ def status(result: LimitResult) -> str:
 
 
 def title(result: LimitResult, check: Check) -> str:
-    return f"{result.name} (engine {result.engine})" if result.engine is not None and any(each.engine for each in check.limits) else result.name
+    return (
+        f"{result.name} (engine {result.engine})"
+        if result.engine is not None and any(each.engine for each in check.limits)
+        else result.name
+    )

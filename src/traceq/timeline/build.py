@@ -29,7 +29,9 @@ class Timeline:
     def kernel_names(self) -> list[str]:
         used = np.zeros(len(self.strings), bool)
         used[self.events["name"]] = True
-        return [name for index in np.flatnonzero(used).tolist() if (name := self.strings[index]) not in COPY_NAMES.values()]
+        return [
+            name for index in np.flatnonzero(used).tolist() if (name := self.strings[index]) not in COPY_NAMES.values()
+        ]
 
 
 def build(trace: Trace) -> Timeline:

@@ -109,7 +109,9 @@ def _occurrences(symbols: Array, cycle: Array, anchor: int) -> Array:
     """Where the cycle lies, without overlaps, in step with the anchor where it could overlap itself."""
     period = len(cycle)
     hashes = _Hashes(symbols)
-    starts = np.flatnonzero(hashes.of(np.arange(len(symbols) - period + 1), period) == _Hashes(cycle).of(np.zeros(1, int), period))
+    starts = np.flatnonzero(
+        hashes.of(np.arange(len(symbols) - period + 1), period) == _Hashes(cycle).of(np.zeros(1, int), period)
+    )
     if (np.diff(starts) < period).any():
         starts = starts[(starts - anchor) % period == 0]
     return starts

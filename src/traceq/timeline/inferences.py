@@ -121,9 +121,9 @@ def _transfers(events: Columns, inferences: Columns, work: Grouped) -> Columns:
     # The GPU's wait across a transfer in mid-inference is the host's work on the data, not the cost of launching.
     rows, owner = rows[owner >= 0], owner[owner >= 0]
     following = np.searchsorted(work.rows, rows)
-    inside = (pick(events["inference"][work.rows], np.where(following < len(work.rows), following, -1), -1) == owner) & (
-        rows > work.rows[work.starts][owner]
-    )
+    inside = (
+        pick(events["inference"][work.rows], np.where(following < len(work.rows), following, -1), -1) == owner
+    ) & (rows > work.rows[work.starts][owner])
     resumed = work.rows[np.unique(following[inside])]
     events["resumes"] = np.full(len(events["kind"]), -1, np.int32)
     events["resumes"][rows[inside]] = work.rows[following[inside]]

@@ -4,7 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from traceq.events import CALLS, COPY_NAMES, EVENTS, RANGES, THREAD_BITS, THREAD_MASK, Array, Columns, Kind, Strings, Trace, empty
+from traceq.events import (
+    CALLS,
+    COPY_NAMES,
+    EVENTS,
+    RANGES,
+    THREAD_BITS,
+    THREAD_MASK,
+    Array,
+    Columns,
+    Kind,
+    Strings,
+    Trace,
+    empty,
+)
 from traceq.schema import OrtEvent, OrtProfile
 from traceq.timeline import markers
 from traceq.timeline.arrays import distinct, mix, pick, positions, run_starts, spread
@@ -60,7 +73,13 @@ def label(timeline: Timeline, profile: OrtProfile) -> Timeline:
     marker[rows[run >= 0]] = count + run[run >= 0]
     shift = np.interp(runs["start"], np.sort(times), (calls["call"] - times).astype(float)).astype(np.int64)
     new = markers.make(Source.RUN, runs["thread"], runs["start"] + shift, runs["end"] + shift, 1)
-    kept = {"source": old["source"], "thread": old["thread"], "start": old["call_ns"], "end": old["call_ns"] + old["host_ns"], "key": old["engine"] + 2}
+    kept = {
+        "source": old["source"],
+        "thread": old["thread"],
+        "start": old["call_ns"],
+        "end": old["call_ns"] + old["host_ns"],
+        "key": old["engine"] + 2,
+    }
     found = {name: np.concatenate([kept[name], new[name]]) for name in new}
     timeline = replace(timeline, events={**events, **labelled}, strings=strings.values())
     return regroup(timeline, found, marker, np.zeros(len(marker), np.int8))
@@ -77,16 +96,23 @@ def _best_fit(calls: Columns, nodes: Columns, runs: Columns) -> tuple[Array, Arr
     for first in dict.fromkeys(max(0, at) for at in (count - sample, (count - sample) // 2, count // 10)):
         offset = _vote(calls, slice(first, first + sample), voters, None)
         times = calls["call"] - _follow_drift(calls, voters, first // CHUNK, offset)
-        axis = Axis([calls["thread"], nodes["thread"], runs["thread"]], [times, nodes["start"], nodes["end"], runs["start"], runs["end"]])
+        axis = Axis(
+            [calls["thread"], nodes["thread"], runs["thread"]],
+            [times, nodes["start"], nodes["end"], runs["start"], runs["end"]],
+        )
         places = axis.place(calls["thread"], times + np.minimum(calls["call_ns"], 2 * TICK) // 2 + TICK // 2)
         node, run = (Intervals(axis, each, np.arange(len(each["start"]))).around(places) for each in (nodes, runs))
         # Runs on other threads hold no calls of this one, so look for nodes between the first run and the last.
         judged = launches & (times >= runs["start"].min()) & (times <= runs["end"].max())
         placed = float(np.mean(node[judged & (run >= 0)] >= 0)) if (judged & (run >= 0)).any() else 0.0
-        if placed >= MIN_PLACED and _runs_agree(calls["name"][launches], node[launches], run[launches], nodes, runs, axis):
+        if placed >= MIN_PLACED and _runs_agree(
+            calls["name"][launches], node[launches], run[launches], nodes, runs, axis
+        ):
             return times, node, run
         best = max(best, float(np.mean(node[judged] >= 0)) if judged.any() else 0.0)
-    raise Unaligned(f"at the best clock offset {best:.0%} of the launches fall within its nodes, and its runs do not map alike")
+    raise Unaligned(
+        f"at the best clock offset {best:.0%} of the launches fall within its nodes, and its runs do not map alike"
+    )
 
 
 def _vote(calls: Columns, rows: slice, nodes: Columns, near: int | None) -> int:
@@ -114,7 +140,10 @@ def _follow_drift(calls: Columns, nodes: Columns, anchor: int, offset: int) -> A
     for direction in (range(anchor, chunks), range(anchor - 1, -1, -1)) if chunks > 2 else ():
         near = offset
         for chunk in direction:
-            low, high = np.searchsorted(nodes["start"], calls["call"][chunk * CHUNK : (chunk + 1) * CHUNK][[0, -1]] - near + [-2 * LONG_NODE, DRIFT])
+            low, high = np.searchsorted(
+                nodes["start"],
+                calls["call"][chunk * CHUNK : (chunk + 1) * CHUNK][[0, -1]] - near + [-2 * LONG_NODE, DRIFT],
+            )
             nearby = {name: values[low:high] for name, values in nodes.items()}
             near = offsets[chunk] = _vote(calls, slice(chunk * CHUNK, (chunk + 1) * CHUNK), nearby, near)
     return np.repeat(offsets, CHUNK)[: len(calls["call"])]
@@ -134,7 +163,9 @@ def _runs_agree(names: Array, node: Array, run: Array, nodes: Columns, runs: Col
     position = positions(starts, len(run))
     kernels = np.add.reduceat(mix(position, names), starts)
     mapping = np.add.reduceat(mix(position, names, pick(np.argsort(by_place), node) - first_node[run]), starts)
-    return len(distinct(mapping)) - len(distinct(kernels)) <= len(starts) // 20 and (len(starts) < 4 or len(distinct(kernels)) < len(starts))
+    return len(distinct(mapping)) - len(distinct(kernels)) <= len(starts) // 20 and (
+        len(starts) < 4 or len(distinct(kernels)) < len(starts)
+    )
 
 
 def as_trace(profile: OrtProfile) -> Trace:
@@ -143,7 +174,9 @@ def as_trace(profile: OrtProfile) -> Trace:
     ranges = empty(RANGES, len(profile.runs) + len(profile.nodes))
     ranges.update(_columns(profile.runs + profile.nodes, process))
     ranges["end"] -= TICK
-    texts = ["Batch- Forward"] * len(profile.runs) + [f"{node.op_type or 'Op'}.0({node.name})" for node in profile.nodes]
+    texts = ["Batch- Forward"] * len(profile.runs) + [
+        f"{node.op_type or 'Op'}.0({node.name})" for node in profile.nodes
+    ]
     ranges["text"][:] = [strings.add(text) for text in texts]
 
     instances: dict[str, list[OrtEvent]] = {}
@@ -158,7 +191,9 @@ def as_trace(profile: OrtProfile) -> Trace:
         events["kind"][row], events["name"][row] = kind, strings.add(COPY_NAMES.get(kind, kernel.name))
         events["start"][row], events["end"][row] = kernel.start, kernel.end
         if kernel.op_type in instances:
-            node = instances[kernel.op_type][max(0, int(np.searchsorted(began[kernel.op_type], kernel.start + TICK, "right")) - 1)]
+            node = instances[kernel.op_type][
+                max(0, int(np.searchsorted(began[kernel.op_type], kernel.start + TICK, "right")) - 1)
+            ]
             calls["start"][row], calls["thread"][row] = (node.start + node.end) // 2, process | node.thread
     return Trace(events, strings.values(), calls, ranges)
 
