@@ -1,4 +1,4 @@
-"""How well traceq finds the nodes of TensorRT 10 layers from their names alone, judged by the Metadata that it is denied.
+"""How well traceq finds the nodes of TensorRT 10 layers from their names, judged by the Metadata that it is denied.
 
 python benchmarks/accuracy.py [-v]
 """

@@ -31,7 +31,7 @@ def open(
     from traceq.run import Run
 
     options = Options(
-        tuple(map(fspath, [onnx] if isinstance(onnx, str | PathLike) else onnx or ())),
+        tuple(fspath(model) for model in ([onnx] if isinstance(onnx, str | PathLike) else onnx or ())),
         range,
         str(warmup),
         None if engine is None else str(engine),

@@ -38,7 +38,10 @@ def summary(analysis: Analysis) -> Summary:
         (row,) = session.rows("outside")
         outside = Outside(row["launches"], row["gpu_ns"])
         if row["no_call"]:
-            message = f"{row['no_call']:,} of {row['total']:,} launches have no API call in the trace, as when it is cut in time."
+            message = (
+                f"{row['no_call']:,} of {row['total']:,} launches have no API call in the trace, "
+                "as when it is cut in time."
+            )
             notes.append(Note("no-api-call", f"{message} No range can claim those."))
     classes = _by_engine(ClassTime, session.rows("classes"))
     variants = traced.variants(session) if analysis.timeline else {}

@@ -34,8 +34,8 @@ def loads(content: dict[str, Any], path: Path) -> list[Worked]:
     except (TypeError, ValueError) as error:
         raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
     for each in engines:
-        for row in (*each.steps, *each.layers, *each.nodes):
-            row.engine = each.engine.id  # type: ignore[attr-defined]
+        for step in each.steps + each.layers:
+            step.engine = each.engine.id
     return engines
 
 
@@ -51,7 +51,9 @@ def _slim(value: Any) -> Any:
     if not is_dataclass(value):
         return [_slim(item) for item in value] if isinstance(value, list) else value
     kept = {each.name: getattr(value, each.name) for each in fields(value) if each.name not in DROPPED}
-    defaults = {each.name: each.default if each.default_factory is MISSING else [] for each in fields(value)}
+    defaults: dict[str, Any] = {
+        each.name: each.default if each.default_factory is MISSING else [] for each in fields(value)
+    }
     return {name.rstrip("_"): _slim(item) for name, item in kept.items() if item != defaults[name]}
 
 

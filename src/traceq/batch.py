@@ -4,18 +4,18 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from traceq.analysis.options import Options
 from traceq.budget.limits import Limit
 from traceq.errors import TraceqError
 from traceq.nsight.programs import die_with_parent
 from traceq.render.data import Record, records_of
+from traceq.results import Check
 
 COLUMNS = [
     "file",
@@ -30,6 +30,7 @@ COLUMNS = [
     "period_ns",
     "layer_time_ns",
 ]
+Done = tuple[int, list[Record]]  # a trace's place, and its rows
 DIED = "its worker died, perhaps for lack of memory"
 
 
@@ -44,10 +45,7 @@ class Job:
         """With absolute paths, since a worker has its own working folder."""
         options = self.options
         onnx = tuple(
-            f"{m[0]}={Path(m[2]).absolute()}"
-            if (m := given.partition("="))[0].isdecimal() and m[1]
-            else str(Path(given).absolute())
-            for given in options.onnx
+            ("" if engine is None else f"{engine}=") + str(path.absolute()) for engine, path in options.models()
         )
         rules, labels, baseline = (
             path and path.absolute() for path in (options.rules, options.labels_from, self.baseline)
@@ -83,24 +81,23 @@ def _rows(path: Path, job: Job) -> list[Record]:
             values = {name: getattr(engine, "id" if name == "engine" else name) for name in COLUMNS[1:]}
             rows.append({name: getattr(value, "median", value) for name, value in values.items()})
         rows = rows or [{"inferences": 0}]
-        for row in rows if check else ():
-            own = [
-                each
-                for each in check.limits
-                if each.engine in (None, row.get("engine")) and each.level == "error" and each.verdict != "pass"
-            ]  # type: ignore[union-attr]
-            row.update(
-                verdict=own[0].verdict if own else "pass",
-                reason="; ".join(f"{each.name}: {each.reason}" for each in own) or None,
-            )
-        return rows
+        return [{**row, **_judged(check, row.get("engine"))} for row in rows] if check else rows
     finally:
         for each in filter(None, (run, baseline)):
             each.session.connection.close()
 
 
-def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[tuple[int, list[Record]]]:
-    """Each trace's place and rows, as they finish. A dead worker breaks the pool, so what it held is tried again alone."""
+def _judged(check: Check, engine: int | None) -> Record:
+    binding = [each for each in check.limits if each.engine in (None, engine) and each.level == "error"]
+    broken = [each for each in binding if each.verdict != "pass"]
+    return {
+        "verdict": broken[0].verdict if broken else "pass",
+        "reason": "; ".join(f"{each.name}: {each.reason}" for each in broken) or None,
+    }
+
+
+def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[Done]:
+    """In the order in which they finish. A dead worker breaks the pool, so what it held is tried again alone."""
     waiting = deque(enumerate(paths))
     while waiting:
         suspects = yield from _until_broken(waiting, job, min(workers or os.cpu_count() or 1, len(waiting)))
@@ -109,7 +106,8 @@ def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[tuple[
                 yield place, [{"error": DIED}]
 
 
-def _until_broken(waiting: deque[tuple[int, Path]], job: Job, workers: int) -> Any:
+def _until_broken(waiting: deque[tuple[int, Path]], job: Job, workers: int) -> Generator[Done, None, list[int]]:
+    """Returns the places of the traces that were running if the pool broke."""
     running: dict[Future[list[Record]], int] = {}
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
@@ -132,7 +130,7 @@ def _start_worker() -> None:
     die_with_parent()
 
 
-def on_cluster(paths: list[Path], job: Job, scheduler: str) -> Iterator[tuple[int, list[Record]]]:
+def on_cluster(paths: list[Path], job: Job, scheduler: str) -> Iterator[Done]:
     """The workers read the traces from storage that they share with this machine; only rows come back."""
     try:
         from distributed import Client, as_completed

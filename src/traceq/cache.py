@@ -39,7 +39,9 @@ def entries() -> list[Path]:
 def entry_for(trace: Path) -> Path:
     """Named after the file's identity and traceq's own, which a checkout changes without a new version number."""
     package = Path(__file__).parent
-    code = [path for part in ("readers", "timeline") for path in sorted((package / part).glob("*.py"))]
+    code = [
+        path for part in ("cache", "events", "readers/*", "timeline/*") for path in sorted(package.glob(f"{part}.py"))
+    ]
     digest = hashlib.sha256(f"{VERSION} {trace.resolve()}".encode(errors="replace"))
     for path in (*code, *(sorted(trace.iterdir()) if trace.is_dir() else [trace])):
         status = path.stat()
@@ -59,7 +61,7 @@ def load(entry: Path) -> Timeline | None:
         os.utime(entry)
     columns = {tuple(name.split(".")): to_numpy(batch[name].values) for name in batch.schema.names}
     tables = [{column: values for (owner, column), values in columns.items() if owner == table} for table in TABLES]
-    return Timeline(*tables, *json.loads(batch.schema.metadata[b"rest"]))
+    return Timeline(**json.loads(batch.schema.metadata[b"rest"]) | dict(zip(TABLES, tables, strict=True)))
 
 
 def store(entry: Path, timeline: Timeline) -> None:
@@ -70,7 +72,7 @@ def store(entry: Path, timeline: Timeline) -> None:
                 to_arrow({"": each})[0].chunk(0) for each in (np.array([0, len(values)], np.int64), values)
             )
             cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, column)
-    rest = json.dumps([timeline.strings, timeline.gpus, timeline.lost_events])
+    rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events")})
     batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
     with suppress(OSError, TraceqError):  # a cache that is full or read-only only makes the next run slower
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

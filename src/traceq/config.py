@@ -73,9 +73,9 @@ def read(path: Path) -> Table:
     except (ValueError, RecursionError) as error:
         raise InputError(path, f"this is not valid TOML: {error}") from None
     if isinstance(tools := values.get("tool"), dict) or path.name == "pyproject.toml":
-        values = tools.get("traceq") if isinstance(tools, dict) else None  # type: ignore[assignment]
-        if not isinstance(values, dict):
+        if not isinstance(tools, dict) or not isinstance(tools.get("traceq"), dict):
             raise InputError(path, "it has no [tool.traceq] table")
+        values = tools["traceq"]
     return Table(path, values, "", content.split("\n"))
 
 

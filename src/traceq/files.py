@@ -59,7 +59,10 @@ def sweep(folder: Path) -> None:
 
 
 class Scratch:
-    """A private temporary folder, made when first needed. An export holds the program's environment, so it is short-lived."""
+    """A private temporary folder, made when first needed.
+
+    An export holds the program's environment, so it is short-lived.
+    """
 
     def __init__(self, within: Path | None = None) -> None:
         self.within = within

@@ -21,7 +21,8 @@ def short(name: str) -> str:
 def _demangled(name: str) -> str:
     """Mangling writes each part of a qualified name after its length."""
     nested = name.startswith("_ZN")
-    parts, position = [], 2 + nested
+    parts: list[str] = []
+    position = 2 + nested
     while (length := LENGTH.match(name, position)) and (nested or not parts):
         position = length.end() + int(length[1])
         parts.append(name[length.end() : position])

@@ -11,7 +11,8 @@ CLASSES = (
     "gather", "pad", "cast", "copy", "reformat", "comm", "other",
 )  # fmt: skip
 LIBRARIES = (
-    "tensorrt", "myelin", "onnxruntime", "cudnn", "cublas", "cutlass", "cusparselt", "pytorch", "triton", "nccl", "other",
+    "tensorrt", "myelin", "onnxruntime", "cudnn", "cublas", "cutlass", "cusparselt", "pytorch", "triton", "nccl",
+    "other",
 )  # fmt: skip
 BREAKDOWNS = ("group", "step", "layer", "op_type", "module")
 ROLES = ("compute", "overhead")

@@ -67,21 +67,24 @@ class Session:
             ("size", units.size, "DOUBLE"),
             ("fold", fold, "VARCHAR[]"),
         ):
-            self.connection.create_function(name, function, [duckdb.sqltype(argument)], duckdb.sqltype("VARCHAR"))  # type: ignore[arg-type]
+            self.connection.create_function(name, function, [duckdb.sqltype(argument)], duckdb.sqltype("VARCHAR"))
         self.connection.execute(
             "SET enable_progress_bar = false;" + (QUERIES / "macros.sql").read_text(encoding="utf-8")
         )
         self.threads = threads or min(4, os.cpu_count() or 1)
         self.made: set[str] = set()
-        self.offered: dict[str, Callable[[], None]] = {}
+        self.offered: dict[str, Callable[[], object]] = {}
 
     def provide(self, name: str, kind: type, rows: Iterable[Any]) -> None:
-        """Make a table of dataclass values. They travel as JSON, since DuckDB imports pandas to look at Python objects."""
+        """Make a table of dataclass values.
+
+        They travel as JSON, since DuckDB imports pandas to look at Python objects.
+        """
         self.made.discard(name)
         self.offered[name] = lambda: self._from_json(name, kind, list(rows))
 
     def provide_arrow(self, name: str, table: Callable[[], Any]) -> None:
-        self.offered[name] = lambda: self.connection.register(name, _Stream(table())) and None  # type: ignore[assignment,return-value]
+        self.offered[name] = lambda: self.connection.register(name, _Stream(table()))
 
     def rows(self, name: str, **parameters: object) -> list[dict[str, Any]]:
         query = text(name)
@@ -89,7 +92,10 @@ class Session:
         return _records(self.connection.execute(query, parameters or None))
 
     def rows_of_each(self, names: list[str]) -> list[list[dict[str, Any]]]:
-        """Side by side, since planning these small queries takes longer than running them. They may use only tables that are kept."""
+        """Side by side, since planning these small queries takes longer than running them.
+
+        They may use only tables that are kept.
+        """
         self.need(*(mention for name in names for mention in _mentions(text(name))))
         with ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(lambda name: _records(self.connection.cursor().execute(text(name))), names))

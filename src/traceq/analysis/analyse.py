@@ -70,7 +70,8 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
         if len(inputs.facts) > 1:
             raise InputError(
                 stored.path,
-                "a baseline is a whole run, and takes no other files. To compare with it, use --baseline or traceq diff",
+                "a baseline is a whole run, and takes no other files. To compare with it, "
+                "use --baseline or traceq diff",
             )
         engines = baseline.loads(stored.content, stored.path)
         classify.provide(session, [], None)
@@ -187,7 +188,8 @@ def _borrow_labels(inputs: Inputs, engines: list[Worked], options: Options) -> N
         else:
             inputs.note(
                 "mismatch",
-                f"{name} gives engine {each.engine.id} no labels: none of its labelled engines launches the same kernels.",
+                f"{name} gives engine {each.engine.id} no labels: "
+                "none of its labelled engines launches the same kernels.",
             )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from traceq import globs, kernel_names
@@ -84,10 +84,15 @@ def describe_nodes(steps: list[Draft], nodes: list[NodeRow]) -> None:
         )
         step.in_plugin = any(row.is_plugin for row in own) or (step.layer_type or "").startswith("Plugin")
         modules = [row.module.split("/") for row in working or (rows[node] for node in (*step.serves, *step.region))]
-        step.module = ("/".join(commonprefix(modules)) or "/") if modules else None
+        step.module = _common_module(modules) if modules else None
         step.kernel = kernel_names.short(step.name) if step.kind == "kernel" else step.name
         layer = step.layer or ""
         step.foreign_node = layer if grammar.parse(layer).kind == "foreign" else grammar.region_of(layer)
+
+
+def _common_module(modules: list[list[str]]) -> str:
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*modules, strict=False))
+    return "/".join(parts[0] for parts in shared) or "/"
 
 
 def _clue(position: int, step: Draft) -> Clue:

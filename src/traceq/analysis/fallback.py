@@ -6,37 +6,11 @@ from traceq.schema import Log, OrtProfile
 
 CPU = "CPUExecutionProvider"
 # ONNX Runtime keeps shape arithmetic on the CPU on purpose.
-SHAPE_OPS = frozenset(
-    {
-        "Shape",
-        "Size",
-        "Gather",
-        "Unsqueeze",
-        "Squeeze",
-        "Concat",
-        "Slice",
-        "Cast",
-        "Reshape",
-        "Add",
-        "Sub",
-        "Mul",
-        "Div",
-    }
-    | {
-        "Floor",
-        "Ceil",
-        "Equal",
-        "Where",
-        "Range",
-        "Expand",
-        "ConstantOfShape",
-        "ReduceProd",
-        "Min",
-        "Max",
-        "Transpose",
-        "Split",
-    }
-)
+SHAPE_OPS = frozenset({
+    "Shape", "Size", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice", "Cast", "Reshape", "Add", "Sub", "Mul", "Div",
+    "Floor", "Ceil", "Equal", "Where", "Range", "Expand", "ConstantOfShape", "ReduceProd", "Min", "Max", "Transpose",
+    "Split",
+})  # fmt: skip
 SMALL_NS = 50_000  # more than shape arithmetic takes
 
 

@@ -58,12 +58,11 @@ def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
     if all(isinstance(fact, ModelFile) for fact in facts):
         raise InputError(paths[0], "a model alone has no times; give a trace, a profile or a log with it")
     inputs.models += [Graph(onnx_graph.read(model.local, model.path)) for model in inputs.all(ModelFile)]
-    for given in options.onnx:
-        number, equals, name = given.partition("=")
-        if equals and number.isdecimal() and not Path(given).exists():
-            inputs.pinned[int(number)] = _model(Path(name), scratch)
+    for engine, path in options.models():
+        if engine is None:
+            inputs.models.append(_model(path, scratch))
         else:
-            inputs.models.append(_model(Path(given), scratch))
+            inputs.pinned[engine] = _model(path, scratch)
     return inputs
 
 

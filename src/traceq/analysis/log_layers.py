@@ -55,7 +55,10 @@ def resolve(inputs: Inputs, engines: list[Worked]) -> list[LogLayer]:
 def _region(
     graph: Graph | None, parsed: list[str], ends: tuple[str, ...], named: list[str], is_only_layer: bool
 ) -> list[str]:
-    """A ForeignNode's name gives two members, which may be weights or helpers. It holds at least what lies between them."""
+    """A ForeignNode's name gives two members, which may be weights or helpers.
+
+    It holds at least what lies between them.
+    """
     if graph is None:
         return parsed if is_only_layer else named
     if is_only_layer:

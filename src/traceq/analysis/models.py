@@ -21,7 +21,8 @@ def attribute(worked: Worked, inputs: Inputs) -> Graph | None:
     """Under --range an engine is made of the runtime's engines, each of which has its own model."""
     by_name = {layer.name: layer for layer in worked.layers if layer.ort_op}
     if by_name and all(step.layer in by_name for step in worked.steps if step.layer):
-        # The profile lists every node, also those that launch nothing, so it fits the graph better than the launches do.
+        # The profile lists every node, also those that launch nothing, so it fits the graph better than the
+        # launches do.
         fits = [_fit(worked.layers, worked, inputs)]
         for step in worked.steps:
             if layer := by_name.get(step.layer or ""):
@@ -31,9 +32,8 @@ def attribute(worked: Worked, inputs: Inputs) -> Graph | None:
             list(steps)
             for _, steps in groupby(sorted(worked.steps, key=lambda step: step.part), lambda step: step.part)
         ]
-        own_code = [
-            steps for steps in parts if steps[0].part < 0 and len(parts) > 1
-        ]  # the program's kernels are in no model
+        # The program's own kernels are in no model.
+        own_code = [steps for steps in parts if steps[0].part < 0 and len(parts) > 1]
         fits = [_fit(steps, worked, inputs, steps not in own_code) for steps in (*parts, worked.layers) if steps]
     used = [fit for fit in fits if fit.graph]
     worked.nodes = list({row.node: row for fit in reversed(fits) for row in fit.nodes}.values())

@@ -9,11 +9,13 @@ from traceq.units import duration
 
 NO_KERNELS = Note(
     "no-kernels",
-    "The trace holds no GPU work. Record with `nsys profile -t cuda,nvtx`, and check that the program ran on the GPU while it did.",
+    "The trace holds no GPU work. Record with `nsys profile -t cuda,nvtx`, "
+    "and check that the program ran on the GPU while it did.",
 )
 NO_INFERENCES = Note(
     "no-inferences",
-    "No inferences were found: there are no TensorRT enqueues, graph replays or ONNX Runtime runs, and the launches do not "
+    "No inferences were found: there are no TensorRT enqueues, graph replays or ONNX Runtime runs, "
+    "and the launches do not "
     "repeat. Record with `-t cuda,nvtx`, or put an NVTX range around each inference and name it with --range.",
 )
 LOST_EVENTS = Note(
@@ -21,12 +23,14 @@ LOST_EVENTS = Note(
 )
 NCU = Note(
     "ncu",
-    "Nsight Compute shows kernels only, not memcpys. It runs each alone, with cold caches and locked clocks, so its durations "
+    "Nsight Compute shows kernels only, not memcpys. It runs each alone, with cold caches and locked clocks, "
+    "so its durations "
     "are longer than in a real run and do not add up to a latency. Give an nsys trace with it.",
 )
 TOTALS_ONLY = Note(
     "totals-only",
-    "These are totals for the whole run: inferences and nodes are unknown. For those, give traceq a trace from `nsys profile -t cuda,nvtx`.",
+    "These are totals for the whole run: inferences and nodes are unknown. For those, "
+    "give traceq a trace from `nsys profile -t cuda,nvtx`.",
 )
 
 
@@ -49,7 +53,8 @@ def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
     if not engine.steady:
         yield (
             "warm-up-only",
-            "There are no inferences after the warm-up, so the figures are of cold runs. Record more, or lower --warmup.",
+            "There are no inferences after the warm-up, so the figures are of cold runs. Record more, "
+            "or lower --warmup.",
         )
     if engine.mode == "graph":
         source = (
@@ -58,7 +63,8 @@ def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
         yield (
             "graph-level",
             (
-                f"The CUDA graph replays were traced without their nodes: they give span and period, and busy is unknown. {source}. "
+                "The CUDA graph replays were traced without their nodes: they give span and period, "
+                f"and busy is unknown. {source}. "
                 "Record with `--cuda-graph-trace=node`."
             ),
         )
@@ -77,12 +83,19 @@ def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
         )
     if steps and not any(step.layer for step in steps):
         if any(step.library == "onnxruntime" for step in steps):
-            remedy = "Stock ONNX Runtime writes none: set enable_profiling = True, and give traceq the profile JSON of the same run."
+            remedy = (
+                "Stock ONNX Runtime writes none: set enable_profiling = True, "
+                "and give traceq the profile JSON of the same run."
+            )
         elif engine.mode == "graph-node":
-            remedy = "Start tracing, with `-t cuda,nvtx`, before the graph is captured; or give the engine's layer info or --labels-from."
+            remedy = (
+                "Start tracing, with `-t cuda,nvtx`, before the graph is captured; "
+                "or give the engine's layer info or --labels-from."
+            )
         else:
             remedy = (
-                "Record with `-t cuda,nvtx` an engine built with --profilingVerbosity=layer_names_only or detailed; or give its "
+                "Record with `-t cuda,nvtx` an engine built with --profilingVerbosity=layer_names_only or detailed; "
+                "or give its "
                 "layer info or --labels-from."
             )
         yield "no-layer-names", f"The launches have no layer names. {remedy}"
@@ -100,7 +113,8 @@ def _of_files(worked: Worked) -> Iterator[tuple[str, str]]:
     if worked.engine.found_by == "timing":
         yield (
             "timing-only",
-            "trtexec's timing has no launches or layers. For those, give traceq a trace, or the file from --exportProfile.",
+            "trtexec's timing has no launches or layers. For those, give traceq a trace, "
+            "or the file from --exportProfile.",
         )
     if worked.engine.found_by != "layers":
         return
@@ -116,20 +130,24 @@ def _of_files(worked: Worked) -> Iterator[tuple[str, str]]:
     if any(step.own_ns is not None for step in steps):
         yield (
             "layer-times",
-            "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. A trace does.",
+            "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. "
+            "A trace does.",
         )
     else:
         yield (
             "no-times",
-            "A layer list has no times or launches. Give traceq a trace with it, or the file from trtexec's --exportProfile.",
+            "A layer list has no times or launches. Give traceq a trace with it, "
+            "or the file from trtexec's --exportProfile.",
         )
         if not any(step.layer_type for step in steps):
             yield (
                 "names-only",
-                "It has names only: precision, tactics and Metadata are unknown. Rebuild the engine with --profilingVerbosity=detailed.",
+                "It has names only: precision, tactics and Metadata are unknown. "
+                "Rebuild the engine with --profilingVerbosity=detailed.",
             )
     if any(step.foreign_node == step.layer and not step.nodes for step in steps):
         yield (
             "opaque-region",
-            "A ForeignNode is one row here, and its name marks only its ends. An nsys trace shows the launches within it.",
+            "A ForeignNode is one row here, and its name marks only its ends. "
+            "An nsys trace shows the launches within it.",
         )

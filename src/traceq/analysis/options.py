@@ -37,3 +37,12 @@ class Options:
     cache: bool = True
     threads: int | None = None
     progress: Callable[[str], None] = field(default=_silent, compare=False)
+
+    def models(self) -> list[tuple[int | None, Path]]:
+        """Each model's file, after the engine that it is given to, if any."""
+        found: list[tuple[int | None, Path]] = []
+        for given in self.onnx:
+            number, equals, name = given.partition("=")
+            pinned = equals and number.isdecimal() and not Path(given).exists()
+            found.append((int(number), Path(name)) if pinned else (None, Path(given)))
+        return found

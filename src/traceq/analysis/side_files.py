@@ -36,7 +36,8 @@ def label_from_layers(inputs: Inputs, engines: list[Worked]) -> None:
                 if borrow.from_layers(each.steps, info.layers):
                     inputs.note(
                         "borrowed-labels",
-                        f"Engine {each.engine.id} takes its layer names from {info.path.name}, whose tactics fit its launches.",
+                        f"Engine {each.engine.id} takes its layer names from {info.path.name}, "
+                        "whose tactics fit its launches.",
                     )
                     break
 
@@ -57,7 +58,7 @@ def add_layer_times(inputs: Inputs, engines: list[Worked]) -> None:
 
 def add_timing(inputs: Inputs, engines: list[Worked]) -> None:
     for timing in inputs.all(Timing):
-        listed = [fact.layers for fact in (*inputs.all(LayerInfo), *inputs.all(LayerTimes)) if fact.path == timing.path]
+        listed = [f.layers for f in inputs.facts if isinstance(f, LayerInfo | LayerTimes) and f.path == timing.path]
         labelled = any(step.layer for each in engines for step in each.steps)
         fitting = [
             each
@@ -68,7 +69,8 @@ def add_timing(inputs: Inputs, engines: list[Worked]) -> None:
             if fitting:
                 inputs.note(
                     "ignored-file",
-                    f"The latency in {timing.path.name} is not used: it does not say which engine it is of. Choose one with --engine.",
+                    f"The latency in {timing.path.name} is not used: it does not say which engine it is of. "
+                    "Choose one with --engine.",
                 )
             continue
         engine, new = fitting[0].engine, timing.untraced

@@ -50,7 +50,9 @@ def _names_heavy(piece: str, resolver: Resolver) -> bool:
 
 
 def mend_collisions(steps: list[Draft], found: list[Evidence], graph: Graph) -> None:
-    """A node's second layer gets a counter, which can give it another node's name; that node's layers then get one too."""
+    """A node's second layer gets a counter, which can give it another node's name; that node's layers then get one
+    too.
+    """
     pieces = {piece for evidence in found for piece in evidence.pieces}
     displaced = {COUNTER.sub("", piece) for piece in pieces if piece not in graph.index} & pieces
     for step, evidence in zip(steps, found, strict=True):

@@ -1,4 +1,7 @@
-"""The grammar of layer names, TensorRT 7 to 11 and ONNX Runtime. It only takes names apart; names.py finds their nodes."""
+"""The grammar of layer names, TensorRT 7 to 11 and ONNX Runtime.
+
+It only takes names apart; names.py finds their nodes.
+"""
 
 import re
 from dataclasses import dataclass

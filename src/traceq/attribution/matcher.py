@@ -220,8 +220,8 @@ class _Walk:
             next_blind[position] = position if blind else next_blind[position + 1]
         for node in range(len(graph.nodes)):
             if node not in self.owner and self._is_epilogue(node):
-                position = self.owner.get(graph.before[node][0])
-                if position is not None and claims[position].partial:
+                position = self.owner.get(graph.before[node][0], -1)
+                if position >= 0 and claims[position].partial:
                     needed = min(
                         (self.owner.get(later, self.deadline[later]) for later in graph.after[node]), default=self.never
                     )

@@ -57,12 +57,8 @@ def _by_sequence(launches: list[Draft], kernels: list[NcuKernel]) -> list[tuple[
     if own and (start := seen.rfind(own)) >= 0:
         return list(zip(launches, kernels[start:], strict=False))
     twice = own + own[:-1]
-    if (
-        own
-        and len(seen) <= len(own)
-        and 0 <= (start := twice.find(seen))
-        and twice.find(seen, start + 1) in (-1, start + len(own))
-    ):
+    start = twice.find(seen)
+    if own and len(seen) <= len(own) and start >= 0 and twice.find(seen, start + 1) in (-1, start + len(own)):
         return list(zip((launches + launches)[start:], kernels, strict=False))
     return []
 

@@ -87,7 +87,10 @@ class Overhead:
         return self.resolver.nodes((OUTPUT.sub("", tensor),)) if not graph and OUTPUT.search(tensor) else []
 
     def _copy(self, step: Draft, tensor: str) -> None:
-        """`T copy` puts a tensor into its place in a Concat. The graph names that Concat; the neighbouring step may not."""
+        """`T copy` puts a tensor into its place in a Concat.
+
+        The graph names that Concat; the neighbouring step may not.
+        """
         graph = self.graph
         if graph and not graph.is_tensor(tensor):
             tensor = COUNTER.sub("", tensor)
@@ -107,10 +110,10 @@ class Overhead:
             readers = [node for tensor in step.outputs for node in self._at_tensor(tensor, reading=True)]
             return readers or [node for node in self.following[position] if node in self.plugins]
         members = [graph.index[node] for node in step.nodes if node in graph.index]
-        readers = [
+        users = [
             user for node in members for tensor in graph.nodes[node].outputs for user in graph.consumers.get(tensor, [])
         ]
-        after = [graph.names[node] for node in graph.workers(readers, graph.after) if node not in members]
+        after = [graph.names[node] for node in graph.workers(users, graph.after) if node not in members]
         before = [
             graph.names[node] for node in graph.workers((n for m in members for n in graph.before[m]), graph.before)
         ]

@@ -61,7 +61,8 @@ def _continued(state: State, code: str, window: Window) -> list[State]:
     for index, (slot, rest) in enumerate(state.open):
         if code in rest:
             gap = rest.index(code)
-            # Within a long idiom the next code is surely the idiom's. After Div or Fc, it is likelier a node of its own.
+            # Within a long idiom the next code is surely the idiom's. After Div or Fc, it is likelier a node of its
+            # own.
             long = len(spelling.of_op(window.ops[slot])[-1]) > 2
             gain = weight(code) + (JOINED_BONUS + 0.1 if long else -0.1) - GAP_COST * gap
             remaining = ((slot, rest[gap + 1 :]),) if rest[gap + 1 :] else ()

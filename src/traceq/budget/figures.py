@@ -21,7 +21,10 @@ class Site:
 
 
 def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False) -> tuple[float, list[Draft]]:
-    """Also the steps that it covers. `from_steps` adds up the steps' own figures, which is all that a baseline holds."""
+    """Also the steps that it covers.
+
+    `from_steps` adds up the steps' own figures, which is all that a baseline holds.
+    """
     engine, metric = worked.engine, limit.metric
     if metric in TIMED and engine.steady == 0:
         raise Unknown("there is only the warm-up to go on")

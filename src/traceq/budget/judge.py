@@ -11,7 +11,7 @@ from traceq.budget.selection import NoMatch, Selector, Unknown
 from traceq.diff import alike, changes
 from traceq.drafts import Draft, Worked
 from traceq.folding import family, fold
-from traceq.results import Check, Engine, LimitResult
+from traceq.results import Change, Check, Engine, LimitResult
 from traceq.units import amount
 
 MIN_INCREASE_NS = 500  # a share of a short time is noise
@@ -52,14 +52,8 @@ def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict
             )
         ]
     if not engines:
-        return [
-            replace(
-                blank,
-                reason=f"engine = {limit.engine!r} matches no engine"
-                if run.engines
-                else "the files show no inferences",
-            )
-        ]
+        reason = f"engine = {limit.engine!r} matches no engine" if run.engines else "the files show no inferences"
+        return [replace(blank, reason=reason)]
     results, unmatched = [], []
     for worked in engines:
         result = replace(blank, engine=worked.engine.id)
@@ -147,14 +141,8 @@ def _responsible(limit: Limit, worked: Worked, steps: list[Draft]) -> list[str]:
     if limit.metric in ("cpu_nodes", "transfers"):
         on_cpu = [each.node for each in worked.cpu_nodes if not each.harmless]
         trips = sum(step.stall.transfers for step in worked.steps if step.stall)
-        return [
-            line
-            for line in (
-                on_cpu and f"on the CPU: {fold(on_cpu)}",
-                trips and f"{trips} transfers lie in mid-inference, as around a node on the CPU",
-            )
-            if line
-        ]  # type: ignore[misc]
+        lines = [f"on the CPU: {fold(on_cpu)}"] if on_cpu else []
+        return lines + ([f"{trips} transfers lie in mid-inference, as around a node on the CPU"] if trips else [])
     families = defaultdict(list)
     for step in steps:
         families[step.role, step.class_, family(step.nodes or step.serves or [step.kernel])].append(step)
@@ -207,8 +195,9 @@ def _caused_by(limit: Limit, base: Worked, worked: Worked, steps: list[Draft]) -
             )
         )
     ]
-    lines = [
-        f"+{units.duration(each.new_ns - each.base_ns)}, {each.cause.replace('-', ' ')}: {' '.join(filter(None, (each.label, fold(each.nodes))))}"
-        for each in found[:CULPRITS]
-    ]
-    return lines or _responsible(limit, worked, steps)
+    return [_described(change) for change in found[:CULPRITS]] or _responsible(limit, worked, steps)
+
+
+def _described(change: Change) -> str:
+    where = " ".join(filter(None, (change.label, fold(change.nodes))))
+    return f"+{units.duration(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {where}"

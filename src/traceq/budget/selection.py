@@ -73,11 +73,15 @@ class Selector:
                 not s.precision and s.class_ in ("conv", "gemm") for s in candidates
             ):
                 raise Unknown(
-                    "the files do not show the precision; give the layer info of an engine built with detailed verbosity"
+                    "the files do not show the precision; "
+                    "give the layer info of an engine built with detailed verbosity"
                 )
 
     def require_match(self, steps: list[Draft]) -> None:
-        """A misspelt selector must not pass. A ban matches nothing by design, so there the files must be able to show a match."""
+        """A misspelt selector must not pass.
+
+        A ban matches nothing by design, so there the files must be able to show a match.
+        """
         if self.limit.is_ban:
             if not any(self.takes(step) for step in steps):
                 self._require_sight(steps)
@@ -96,7 +100,8 @@ class Selector:
         wanted, shares = self.limit.selectors, coverage(steps)
         if wanted.keys() & {"node", "op_type"} and shares and shares.unknown > MAX_UNKNOWN:
             raise Unknown(
-                f"{shares.unknown:.0%} of the engine is tied to no node, and could hide a match; give --onnx and a trace with layer names"
+                f"{shares.unknown:.0%} of the engine is tied to no node, and could hide a match; "
+                "give --onnx and a trace with layer names"
             )
         if "op_type" in wanted and any(self.op_types.get(node) is None for step in steps for node in step.nodes):
             raise Unknown("some nodes' operators are unknown; give --onnx")

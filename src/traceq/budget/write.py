@@ -12,7 +12,7 @@ from traceq.units import UNITS, duration, unit_for
 HEADROOM = 1.10
 OPENING = f"""\
 # A budget for `traceq check RUN --budget THIS_FILE`. Give check the same kinds of file and flags that wrote it.
-# Counts are medians per inference. Times are medians with {HEADROOM - 1:.0%} of headroom, and hold only for one GPU model.
+# Figures are medians per inference. Times have {HEADROOM - 1:.0%} of headroom, and hold only for one GPU model.
 version = {VERSION}
 """
 

@@ -49,7 +49,11 @@ def batch(
     from traceq.readers.detect import traces_in
 
     paths = [path for file in files for path in traces_in(file)]
-    inputs = [*paths, *map(Path, options.onnx), *filter(None, (budget, baseline, options.rules, options.labels_from))]
+    inputs = [
+        *paths,
+        *(model for _, model in options.models()),
+        *filter(None, (budget, baseline, options.rules, options.labels_from)),
+    ]
     Warmup.parse(options.warmup)
     for target in targets:
         refuse_inputs(target, inputs)
@@ -78,11 +82,8 @@ def batch(
     else:
         output.show_records(columns, rows, [], format_)
     verdicts = {row.get("verdict") for row in rows if budget}
-    sys.exit(
-        2
-        if any(row.get("error") for row in rows)
-        else next((EXIT_STATUS[each] for each in ("fail", "unknown") if each in verdicts), 0)
-    )
+    status = next((EXIT_STATUS[each] for each in ("fail", "unknown") if each in verdicts), 0)
+    sys.exit(2 if any(row.get("error") for row in rows) else status)
 
 
 def _write(columns: list[str], rows: list[Record], target: Path) -> None:

@@ -51,6 +51,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch files are removed
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than a cached run's work
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps what the reader has freed
     status = run(sys.argv[1:])
     gc.freeze()  # nothing that is left needs collecting, and looking takes a tenth of a cached run
     sys.exit(status)
@@ -81,7 +82,8 @@ def run(arguments: list[str]) -> int:
         if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt) or "Query interrupted" in str(error):
             return INTERRUPTED
         output.say(
-            f"{traceback.format_exc()}This is a fault in traceq {VERSION}. Please report it, with a trace from `traceq trim`."
+            f"{traceback.format_exc()}This is a fault in traceq {VERSION}. Please report it, "
+            "with a trace from `traceq trim`."
         )
         return FAULT
     return 0

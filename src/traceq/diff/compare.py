@@ -18,9 +18,10 @@ BASES = {
     "classes": "Not both runs have layer names, so steps are matched by class.",
 }
 CAUSES = {
-    "nodes-added": "new nodes", "nodes-removed": "removed nodes", "fusion-lost": "lost fusions", "fusion-gained": "gained fusions",
-    "overhead-added": "added overhead", "overhead-removed": "removed overhead", "other-kernel": "other kernels",
-    "same-kernel": "the same kernels at another speed",
+    "nodes-added": "new nodes", "nodes-removed": "removed nodes",
+    "fusion-lost": "lost fusions", "fusion-gained": "gained fusions",
+    "overhead-added": "added overhead", "overhead-removed": "removed overhead",
+    "other-kernel": "other kernels", "same-kernel": "the same kernels at another speed",
 }  # fmt: skip
 
 

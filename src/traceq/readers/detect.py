@@ -75,9 +75,8 @@ def traces_in(path: Path) -> list[Path]:
     if not path.is_dir() or is_table_folder(path):
         return [path]
     suffixes = {".nsys-rep", ".qdrep", ".qdstrm", ".sqlite"}
-    return [each for each in sorted(path.iterdir()) if suffixes.intersection(each.suffixes) or _is_trace(each)] or [
-        path
-    ]
+    found = [each for each in sorted(path.iterdir()) if suffixes.intersection(each.suffixes) or _is_trace(each)]
+    return found or [path]
 
 
 def _is_trace(path: Path) -> bool:

@@ -1,4 +1,7 @@
-"""What the readers of line-by-line formats share. One log may hold the output of several tools, so each sees every line."""
+"""What the readers of line-by-line formats share.
+
+One log may hold the output of several tools, so each sees every line.
+"""
 
 import csv
 from abc import ABC, abstractmethod

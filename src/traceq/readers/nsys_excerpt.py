@@ -59,9 +59,8 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
                 else f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END"
                 for name, _ in columns
             )
-            db.execute(
-                f"CREATE TABLE main.{table} ({', '.join(f'[{name}] {kind if kind.isalpha() else str()}' for name, kind in columns)})"
-            )
+            declared = (f"[{name}] {kind if kind.isalpha() else ''}" for name, kind in columns)
+            db.execute(f"CREATE TABLE main.{table} ({', '.join(declared)})")
             db.execute(f"INSERT INTO main.{table} SELECT {', '.join(cells)} FROM source.{table} e WHERE {where}")
 
     work = [table for table in GPU_WORK if table in source.tables]
@@ -79,17 +78,26 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
     if NVTX in source.tables:
         field = Fields(source, NVTX)
         if graphs or GRAPH_TRACE in work:  # an enqueue that is no inference captured a graph
-            label = f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.text('textId')}), {field.text('text')})"
+            label = (
+                f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.text('textId')}), "
+                f"{field.text('text')})"
+            )
             db.execute(
-                f"INSERT INTO windows SELECT globalTid, [start], [end] FROM source.{NVTX} WHERE {PROCESS} {OURS} AND [end] <= {last} "
-                f"AND ({label} GLOB '*ExecutionContext::*' OR {label} GLOB 'Batch-* Forward') AND (globalTid, [start]) NOT IN (SELECT * FROM inferences)"
+                "INSERT INTO windows SELECT globalTid, [start], "
+                f"[end] FROM source.{NVTX} WHERE {PROCESS} {OURS} AND [end] <= {last} "
+                f"AND ({label} GLOB '*ExecutionContext::*' OR {label} GLOB 'Batch-* Forward') AND (globalTid, "
+                "[start]) NOT IN (SELECT * FROM inferences)"
             )
         for table in graphs:
             db.execute(f"INSERT INTO windows SELECT globalTid, [start], [start] FROM main.{table}")
-        overlaps = "EXISTS (SELECT 1 FROM windows WHERE thread = globalTid AND began <= ifnull(e.[end], began) AND ended >= e.[start])"
+        overlaps = (
+            "EXISTS (SELECT 1 FROM windows WHERE thread = globalTid AND began <= ifnull(e.[end], "
+            "began) AND ended >= e.[start])"
+        )
         copy(
             NVTX,
-            f"{PROCESS} {OURS} AND (eventType = 75 OR (eventType IN (59, 60, 70, 71) AND [start] <= {last} AND {overlaps}))",
+            f"{PROCESS} {OURS} AND (eventType = 75 OR (eventType IN (59, 60, 70, "
+            f"71) AND [start] <= {last} AND {overlaps}))",
         )
 
     copy("TARGET_INFO_GPU", "1")

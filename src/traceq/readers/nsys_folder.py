@@ -15,9 +15,8 @@ from traceq.readers.nsys_sqlite import TABLES
 def to_sqlite(folder: Path, target: Path) -> None:
     with adbc_driver_sqlite.connect(str(target)) as database, adbc.AdbcConnection(database) as connection:
         for table in TABLES:
-            for file in [file for suffix in ("parquet", "arrow") if (file := folder / f"{table}.{suffix}").exists()][
-                :1
-            ]:
+            files = (folder / f"{table}.{suffix}" for suffix in ("parquet", "arrow"))
+            if file := next(filter(Path.exists, files), None):
                 try:
                     for batch in _batches(file):
                         with adbc.AdbcStatement(connection) as statement:

@@ -1,4 +1,7 @@
-"""nvprof's summary, as text or CSV. A table pasted into a chat loses its line breaks, so rows are found by their cells."""
+"""nvprof's summary, as text or CSV.
+
+A table pasted into a chat loses its line breaks, so rows are found by their cells.
+"""
 
 import re
 from pathlib import Path
@@ -9,10 +12,12 @@ from traceq.schema import Fact, KernelTotal, KernelTotals
 
 TIME = r"([0-9][0-9.,]{0,20})(ns|us|ms|s)"
 CELLS = re.compile(
-    rf"(?<![0-9.,])[0-9]{{1,3}}[.,][0-9]{{1,2}}%\s{{1,40}}{TIME}\s{{1,40}}([0-9][0-9., ]{{0,14}}?)(?:\s{{1,40}}{TIME}){{3}}\s"
+    rf"(?<![0-9.,])[0-9]{{1,3}}[.,][0-9]{{1,2}}%\s{{1,40}}{TIME}\s{{1,40}}"
+    rf"([0-9][0-9., ]{{0,14}}?)(?:\s{{1,40}}{TIME}){{3}}\s"
 )
 SECTION = re.compile(
-    r"(GPU activities|API calls|OpenACC \(\w{1,9}\)|OpenMP \(\w{1,9}\)|Range):|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)"
+    r"(GPU activities|API calls|OpenACC \(\w{1,9}\)|OpenMP \(\w{1,9}\)|Range):"
+    r"|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)"
 )
 
 
@@ -55,9 +60,10 @@ class NvprofText(LineReader):
     def _csv_row(self, row: dict[str, str]) -> None:
         if row.get("Time(%)") == "%":
             self.unit = row.get("Time", "")
-        elif is_number(row.get("Calls", "")) and row.get("Name") and self.on_gpu and not self.in_ranges:
-            if row.get("Type", "GPU activities") == "GPU activities":
-                self.rows.append((row["Name"], row["Calls"], row.get("Time", ""), self.unit))
+            return
+        on_gpu = self.on_gpu and not self.in_ranges and row.get("Type", "GPU activities") == "GPU activities"
+        if on_gpu and is_number(row.get("Calls", "")) and row.get("Name"):
+            self.rows.append((row["Name"], row["Calls"], row.get("Time", ""), self.unit))
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
         numbers = Numbers(self.path, [row[2] for row in self.rows], [row[1] for row in self.rows])

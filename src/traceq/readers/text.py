@@ -44,7 +44,7 @@ def unpacked(local: Path, path: Path) -> Iterator[IO[bytes]]:
                 import zstandard
 
                 errors += (zstandard.ZstdError,)
-                yield io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))  # type: ignore[type-var]
+                yield io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))
             elif magic.startswith((GZIP, XZ)):
                 yield cast(IO[bytes], gzip.open(file) if magic.startswith(GZIP) else lzma.open(file))  # noqa: SIM115
             else:

@@ -147,8 +147,8 @@ class Build:
             self.errors.setdefault(layer, replace(event, kind="failure", subject=layer))
         elif match := PARSE_ERROR.search(message):
             earlier = self.errors.get("parse", replace(event, kind="parse_failure"))
-            named = {"detail": match[1]} if match[1] else {"subject": message[match.end() :]}
-            self.errors["parse"] = replace(earlier, **named)  # type: ignore[arg-type]
+            node = message[match.end() :]
+            self.errors["parse"] = replace(earlier, detail=match[1]) if match[1] else replace(earlier, subject=node)
         elif "failed" in message.lower() and "Error" not in message:
             self.errors.setdefault("gave_up", replace(event, kind="gave_up"))
         elif (

@@ -1,14 +1,17 @@
 """The layout of attribute. Repeated blocks fold into one row, as long as they cost about the same."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from traceq.folding import family, fold
 from traceq.kernel_names import short
-from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share
+from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share, shortened
 from traceq.results import Attribution, EngineAttribution, Group, Row, Step
 from traceq.units import counted, duration, number, unit_for
 
+R = TypeVar("R", Group, Row)
 ALIKE = 0.7  # of the costliest in a folded row, so that no hot spot hides in one
 SMALL = 0.005  # of the total: below it nothing is a hot spot
 
@@ -35,15 +38,11 @@ def entries(engine: EngineAttribution, by: str) -> list[Entry]:
             for step in engine.steps
         ]
     total = sum(_time(step) or 0 for step in engine.steps)
-    families = defaultdict(list)
-    for row in engine.groups if by == "group" else engine.rows:
-        if isinstance(row, Group):
-            families[
-                row.role, row.class_, row.bound, bool(row.nodes), family(row.nodes or row.serves or [row.label or ""])
-            ].append(row)
-        else:
-            families[family([f"{row.key}/"]) if by != "op_type" else row.key].append(row)  # type: ignore[index,arg-type]
-    found = [_entry(alike) for rows in families.values() for alike in _by_cost(rows, total)]
+    if by == "group":
+        found = [_of_groups(alike) for alike in _folded(engine.groups, _family_of_group, total)]
+    else:
+        rows = _folded(engine.rows, lambda row: row.key if by == "op_type" else family([f"{row.key}/"]), total)
+        found = [_entry(alike, fold([row.key for row in alike])) for alike in rows]
     return sorted(found, key=lambda entry: -(entry.ns or 0))
 
 
@@ -98,11 +97,10 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
     if stalls:
         nodes = fold([node for step in stalls if step.stall for node in step.stall.nodes])
         waits = duration(sum(step.gap_ns or 0 for step in stalls))
+        where = f", for {nodes}" if nodes else ""
         page += [
             None,
-            Line(
-                f"Besides, the GPU waits {waits} for {counted(len(stalls), 'round trip')} to the host{f', where {nodes} run' if nodes else ''}."
-            ),
+            Line(f"Besides, the GPU waits {waits} on {counted(len(stalls), 'round trip')} to the host{where}."),
         ]
     return page
 
@@ -115,28 +113,33 @@ def _sum(values: list[int | None]) -> int | None:
     return None if all(value is None for value in values) else sum(value or 0 for value in values)
 
 
-def _by_cost(rows: list[Group], total: int) -> list[list[Group]]:
+def _family_of_group(group: Group) -> Hashable:
+    names = group.nodes or group.serves or [group.label or ""]
+    return group.role, group.class_, group.bound, bool(group.nodes), family(names)
+
+
+def _folded(rows: list[R], family_of: Callable[[R], Hashable], total: int) -> list[list[R]]:
     """The rows come costliest first."""
-    found: list[list[Group]] = []
+    families: dict[Hashable, list[list[R]]] = defaultdict(list)
     for row in rows:
+        found = families[family_of(row)]
         if not found or (_time(found[-1][0]) or 0) * ALIKE - (_time(row) or 0) > SMALL * total:
             found.append([])
         found[-1].append(row)
-    return found
+    return [alike for found in families.values() for alike in found]
 
 
-def _entry(rows: list[Group]) -> Entry:
-    entry = Entry(_sum([_time(row) for row in rows]), _sum([row.launches for row in rows]), "")
-    if isinstance(rows[0], Row):
-        entry.text = fold([row.key for row in rows])  # type: ignore[attr-defined]
-        return entry
+def _entry(rows: Sequence[Group | Row], text: str) -> Entry:
+    return Entry(_sum([_time(row) for row in rows]), _sum([row.launches for row in rows]), text)
+
+
+def _of_groups(groups: list[Group]) -> Entry:
     nodes, serves, inferred = (
-        [node for row in rows for node in getattr(row, name)] for name in ("nodes", "serves", "inferred")
+        [node for group in groups for node in getattr(group, name)] for name in ("nodes", "serves", "inferred")
     )
-    label = fold([row.label for row in rows if row.label])
-    entry.text = _described(nodes, serves, inferred) or (label if rows[0].role == "overhead" else f"unknown: {label}")
-    entry.class_, entry.bound = rows[0].class_, rows[0].bound or ""
-    return entry
+    label = fold([group.label for group in groups if group.label])
+    text = _described(nodes, serves, inferred) or (label if groups[0].role == "overhead" else f"unknown: {label}")
+    return replace(_entry(groups, text), class_=groups[0].class_, bound=groups[0].bound or "")
 
 
 def _described(nodes: list[str], serves: list[str], inferred: list[str]) -> str:
@@ -150,4 +153,4 @@ def _step(step: Step) -> str:
         or step.myelin_op
         or (step.layer if step.kind != "layer" else "")
     )
-    return f"{name[:39] + '…' if len(name) > 40 else name}: {described}" if described and described != name else name
+    return f"{shortened(name, 40)}: {described}" if described and described != name else name

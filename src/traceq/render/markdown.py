@@ -2,7 +2,7 @@
 
 import re
 
-from traceq.render.page import Heading, Line, Page, Table, printable
+from traceq.render.page import Heading, Line, Page, Table, printable, shortened
 
 SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 # An empty comment within a mention or an address keeps it from becoming a link.
@@ -33,4 +33,4 @@ def escaped(text: str) -> str:
 
 
 def _row(cells: list[str]) -> str:
-    return "| " + " | ".join(escaped(cell if len(cell) <= MAX_CELL else cell[:MAX_CELL] + "…") for cell in cells) + " |"
+    return f"| {' | '.join(escaped(shortened(cell, MAX_CELL)) for cell in cells)} |"

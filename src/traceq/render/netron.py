@@ -1,4 +1,6 @@
-"""A copy of the model with each node's time and kernels in its description, which Netron shows when the node is clicked."""
+"""A copy of the model with each node's time and kernels in its description, which Netron shows when the node is
+clicked.
+"""
 
 from collections import defaultdict
 from pathlib import Path

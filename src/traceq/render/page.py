@@ -39,6 +39,10 @@ def printable(text: str) -> str:
     return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def of_notes(notes: list[Note]) -> Page:
     return [None, *(Line(note.message, "Warning:" if note.is_warning else "Note:") for note in notes)]
 

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from traceq.render.attribution_page import entries
 from traceq.render.data import Record
-from traceq.render.page import printable
+from traceq.render.page import printable, shortened
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where
 from traceq.results import Attribution, Diff
@@ -35,12 +35,8 @@ def attribution(result: Attribution, typical: list[Record], target: Path) -> Non
         rows = entries(engine, "group")
         total, launches = sum(row.ns or 0 for row in rows), [row for row in typical if row["engine"] == engine.id]
         unit = unit_for(total)
-        part.suptitle(
-            printable(
-                f"{engine.model or f'Engine {engine.id}'}: {duration(total)} {'of GPU time ' * bool(launches)}per inference"
-            ),
-            fontsize=13,
-        )
+        title = f"{engine.model or f'Engine {engine.id}'}: {duration(total)}{' of GPU time' if launches else ''}"
+        part.suptitle(printable(f"{title} per inference"), fontsize=13)
         top, bottom = part.subfigures(2, height_ratios=[1, 4]) if launches else (None, part)
         if top:
             strip = top.subplots()
@@ -128,9 +124,7 @@ def trend(rows: list[Record], target: Path) -> None:
 def _bars(axes: Axes, labels: list[str], values: list[int], colours: list[str], unit: str, sign: str) -> None:
     bars = axes.barh(range(len(values)), [value / UNITS[unit] for value in values], color=colours)
     axes.bar_label(bars, [number(value, unit, sign) for value in values], padding=3)
-    axes.set_yticks(
-        range(len(values)), [printable(label if len(label) <= LABEL else label[: LABEL - 1] + "…") for label in labels]
-    )
+    axes.set_yticks(range(len(values)), [printable(shortened(label, LABEL)) for label in labels])
     axes.set_xlabel(f"{unit} per inference")
     axes.margins(x=0.08)
     axes.invert_yaxis()

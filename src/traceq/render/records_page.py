@@ -1,7 +1,6 @@
 """The layout of any rows with named columns: a query's, or a batch's."""
 
-from os import sep
-from os.path import commonprefix
+from pathlib import Path
 from typing import Any
 
 from traceq.render.data import Record
@@ -19,8 +18,8 @@ def of_records(columns: list[str], records: list[Record]) -> Page:
 
 def of_batch(rows: list[Record]) -> Page:
     """Without the folder that all the files share, and with what went wrong below the table."""
-    shared = len(commonprefix([row["file"] for row in rows]).rpartition(sep)[0] or "")
-    files = [row["file"][shared + bool(shared) :] for row in rows]
+    one_folder = len({Path(row["file"]).parent for row in rows}) == 1
+    files = [Path(row["file"]).name if one_folder else row["file"] for row in rows]
     columns = {
         "file": files,
         **{f">{name}": [count(row.get(name)) for row in rows] for name in ("engine", "inferences", "launches")},
@@ -40,13 +39,7 @@ def of_batch(rows: list[Record]) -> Page:
 
 
 def _cell(value: Any, last: bool) -> str:
-    text = (
-        ""
-        if value is None
-        else f"{value:.10g}"
-        if isinstance(value, float)
-        else ", ".join(map(str, value))
-        if isinstance(value, list)
-        else str(value)
-    )
+    if isinstance(value, list):
+        value = ", ".join(map(str, value))
+    text = "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
     return text if last or len(text) <= MAX_CELL else f"{text[: MAX_CELL // 2 - 1]}…{text[-MAX_CELL // 2 :]}"

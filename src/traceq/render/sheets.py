@@ -21,9 +21,11 @@ from traceq.results import (
     plain,
 )
 
+TIMES = ("busy", "span", "period", "transfer", "host")
 ENGINE_COLUMNS = [
-    "id", "pid", "device", "gpu", "model", "mode", "inferences", "steady", "launches", "kernels", "transfers", "layer_time_ns",
-    *(f"{name}_ns.{stat}" for name in ("busy", "span", "period", "transfer", "host") for stat in ("mean", "median", "p90", "p99", "min", "max")),
+    "id", "pid", "device", "gpu", "model", "mode", "inferences", "steady", "launches", "kernels", "transfers",
+    "layer_time_ns",
+    *(f"{name}_ns.{stat}" for name in TIMES for stat in ("mean", "median", "p90", "p99", "min", "max")),
 ]  # fmt: skip
 
 

@@ -10,11 +10,18 @@ from traceq.units import counted, duration, number, unit_for
 TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
 MODES = {"eager": "eager", "graph-node": "CUDA graph", "graph": "CUDA graph, traced whole"}
 LOG_COUNTS = {
-    "foreign_node": "ForeignNodes timed", "slice_copy": "Slices made copies", "concat_copy": "copies into a Concat",
-    "reformat": "reformats added", "sparse_eligible": "layers eligible for sparsity", "sparse_picked": "layers made sparse",
-    "failure": "layers with no implementation", "cpu_node": "nodes without a CUDA kernel", "cpu_placed": "other nodes placed on the CPU",
-    "shape_node": "shape nodes kept on the CPU", "memcpy_node": "Memcpy nodes added",
-}  # fmt: skip
+    "foreign_node": "ForeignNodes timed",
+    "slice_copy": "Slices made copies",
+    "concat_copy": "copies into a Concat",
+    "reformat": "reformats added",
+    "sparse_eligible": "layers eligible for sparsity",
+    "sparse_picked": "layers made sparse",
+    "failure": "layers with no implementation",
+    "cpu_node": "nodes without a CUDA kernel",
+    "cpu_placed": "other nodes placed on the CPU",
+    "shape_node": "shape nodes kept on the CPU",
+    "memcpy_node": "Memcpy nodes added",
+}
 
 
 def of_summary(summary: Summary) -> Page:

@@ -68,7 +68,7 @@ class _Hashes:
 def _longest_repeat(symbols: Array) -> tuple[int, int, int] | None:
     """The longest stretch that repeats, as start, end and shortest period; found from a few places in it."""
     hashes = _Hashes(symbols)
-    best = None
+    best: tuple[int, int, int] | None = None
     for share in ANCHORS:
         anchor = int(len(symbols) * share)
         if best and best[0] < anchor <= best[1]:

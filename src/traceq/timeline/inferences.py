@@ -53,7 +53,7 @@ def measure(events: Columns, markers: Columns, work: Grouped) -> Columns:
     engine[by_time] = number_by_first(mix(table["thread"] & ~THREAD_MASK, device, key)[by_time])[0]
     opaque = work.sum(kind == Kind.GRAPH) > 0
     grids = np.where(events["kind"] == Kind.KERNEL, events["size"], 0)
-    inferences = {
+    inferences: Columns = {
         "inference": np.arange(len(first), dtype=np.int32),
         "engine": engine,
         "source": table["source"],

@@ -1,4 +1,7 @@
-"""ONNX Runtime's profile as the markers and labels of a trace. The two have different clocks, which are aligned first."""
+"""ONNX Runtime's profile as the markers and labels of a trace.
+
+The two have different clocks, which are aligned first.
+"""
 
 from dataclasses import replace
 
@@ -116,7 +119,10 @@ def _best_fit(calls: Columns, nodes: Columns, runs: Columns) -> tuple[Array, Arr
 
 
 def _vote(calls: Columns, rows: slice, nodes: Columns, near: int | None) -> int:
-    """Each pair of a call and a node votes for the offsets that put the one inside the other. The deepest overlap wins."""
+    """Each pair of a call and a node votes for the offsets that put the one inside the other.
+
+    The deepest overlap wins.
+    """
     start, end = calls["call"][rows], calls["call"][rows] + calls["call_ns"][rows]
     first, last = np.zeros(len(start), np.int64), np.full(len(start), len(nodes["start"]))
     if near is not None:
