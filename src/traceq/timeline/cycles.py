@@ -62,7 +62,8 @@ class _Hashes:
         self.sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(symbols.view(np.uint64) * powers[:-1])])
 
     def of(self, start: Array, length: Array | int) -> Array:
-        return np.asarray((self.sums[start + length] - self.sums[start]) * self.inverses[start])
+        end: Array = start + length
+        return (self.sums[end] - self.sums[start]) * self.inverses[start]
 
 
 def _longest_repeat(symbols: Array) -> tuple[int, int, int] | None:

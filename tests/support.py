@@ -1,0 +1,211 @@
+"""What the tests share: where files are, running the command, and making small traces and models."""
+
+import io
+import json
+import lzma
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import traceq
+from traceq.cli.main import run
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_traces"
+FIXTURES = ROOT / "tests" / "fixtures"
+# Real captures that are too large to keep here, or are other people's.
+CORPUS = Path(os.environ.get("TRACEQ_CORPUS", ROOT.parent / "shared"))
+TRACEQ = [sys.executable, "-m", "traceq"]
+
+
+def require(present, what):
+    """Skip on a machine that lacks something, but never in CI."""
+    if not present:
+        (pytest.fail if os.environ.get("TRACEQ_TEST_ALL") else pytest.skip)(f"needs {what}")
+    return present
+
+
+def real(name):
+    """The corpus's file of this name or, failing that, the sample."""
+    folders = [CORPUS / "traces" / each for each in ("tensorrt", "models", "onnxruntime", "ncu", "reports")]
+    places = [folder / name for folder in (*folders, CORPUS / "traces", CORPUS / "public", CORPUS / "names", SAMPLES)]
+    found = next((path for path in (*places, SAMPLES / f"{name}.xz") if path.exists()), None)
+    return require(found, f"{name}, from the corpus of real captures (TRACEQ_CORPUS)")
+
+
+def opened(*names, onnx=None, **options):
+    return traceq.open(*map(real, names), onnx=real(f"{onnx}.onnx") if onnx else (), **options)
+
+
+def copy_of(path, target):
+    data = path.read_bytes()
+    target.write_bytes(lzma.decompress(data) if path.suffix == ".xz" else data)
+    return target
+
+
+def codes(items):
+    return [each.code for each in items]
+
+
+def steps_of(run, engine=0):
+    return run.attribute().engines[engine].steps
+
+
+@dataclass
+class Done:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def cli(*arguments):
+    """The command, within this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        status = run(list(map(str, arguments)))
+    return Done(status, out.getvalue(), err.getvalue())
+
+
+def process(*arguments, **settings):
+    """The command, as a process of its own."""
+    done = subprocess.run([*TRACEQ, *map(str, arguments)], capture_output=True, encoding="utf-8", **settings)
+    return Done(done.returncode, done.stdout, done.stderr)
+
+
+def model(path, nodes, inputs=("x",)):
+    """An ONNX file of (name, operator, inputs) nodes. A node's output is its name and _out; other inputs are weights."""
+    from onnx import TensorProto, helper, save
+
+    names = {name for name, _, _ in nodes}
+    made = [
+        helper.make_node(op, [f"{each}_out" if each in names else each for each in reads], [f"{name}_out"], name)
+        for name, op, reads in nodes
+    ]
+    weights = sorted({each for _, _, reads in nodes for each in reads} - names - set(inputs))
+    graph = helper.make_graph(
+        made,
+        "test",
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in inputs],
+        [helper.make_tensor_value_info(f"{nodes[-1][0]}_out", TensorProto.FLOAT, None)],
+        [helper.make_tensor(name, TensorProto.FLOAT, [1], [1.0]) for name in weights],
+    )
+    save(helper.make_model(graph), path)
+    return path
+
+
+class Trace:
+    """A small nsys export. The host's clock moves by itself; GPU work follows in order unless it is given a time."""
+
+    def __init__(self, path):
+        self.path = path
+        self.tables, self.strings, self.correlations = {}, {}, {}
+        self.now = self.gpu_now = 1000
+        self.on(pid=7, tid=1)
+
+    def on(self, pid, tid):
+        self.process = 1 << 48 | pid << 24
+        self.thread = self.process | tid
+        if self.process not in self.correlations:
+            self.correlations[self.process] = 0
+            for number, name in ((1, "TensorRT"), (2, "myelin-exec")):
+                self.nvtx(name, 0, None, kind=75, domain=number)
+
+    def add(self, table, **row):
+        self.tables.setdefault(table, []).append(row)
+
+    def string(self, text):
+        return self.strings.setdefault(text, len(self.strings) + 1)
+
+    def tick(self, ns=10):
+        self.now += ns
+        return self.now
+
+    def nvtx(self, text, start, end, kind=59, domain=0, payload=None):
+        self.add(
+            "NVTX_EVENTS",
+            **{"start": start, "end": end, "eventType": kind, "text": text, "globalTid": self.thread},
+            **{"domainId": domain, "jsonTextId": payload and self.string(payload)},
+        )
+
+    @contextmanager
+    def range(self, text, **details):
+        start = self.tick()
+        yield
+        self.nvtx(text, start, self.tick(), **details)
+
+    def enqueue(self):
+        return self.range("ExecutionContext::enqueue", domain=1)
+
+    def layer(self, name, **details):
+        return self.range(name, domain=1, **details)
+
+    def op(self, name, **details):
+        return self.range(name, domain=2, **details)
+
+    def call(self, at=None, correlation=None):
+        start, end = at or (self.tick(), self.tick())
+        self.correlations[self.process] += 1
+        correlation = correlation or self.correlations[self.process]
+        self.add("CUPTI_ACTIVITY_KIND_RUNTIME", start=start, end=end, globalTid=self.thread, correlationId=correlation)
+        return correlation
+
+    def work(self, table, ns=1000, gpu=None, call=None, device=0, stream=7, **row):
+        call = call or self.call()
+        start, end = gpu or (max(self.now, self.gpu_now), max(self.now, self.gpu_now) + ns)
+        self.gpu_now = max(self.gpu_now, end)
+        self.add(
+            f"CUPTI_ACTIVITY_KIND_{table}",
+            **{"start": start, "end": end, "deviceId": device, "streamId": stream, "correlationId": call},
+            **{"globalPid": self.process, **row},
+        )
+
+    def kernel(self, name, ns=1000, grid=1, node=None, **details):
+        self.work("KERNEL", ns, demangledName=self.string(name), gridX=grid, graphNodeId=node, **details)
+
+    def memcpy(self, kind=8, ns=1000, source=2, target=2, size=4096, **details):
+        self.work("MEMCPY", ns, copyKind=kind, srcKind=source, dstKind=target, bytes=size, **details)
+
+    def infer(self, launches, times=3):
+        """Enqueues of (layer, kernel) or (layer, kernel, ns), each waited for."""
+        for _ in range(times):
+            with self.enqueue():
+                for layer, *kernel in launches:
+                    with self.layer(layer):
+                        self.kernel(*kernel)
+            self.now = self.gpu_now + 100
+        return self
+
+    def foreign(self, ops, times=3):
+        """Enqueues of one ForeignNode, whose ops are (range, kernel)."""
+        for _ in range(times):
+            with self.enqueue(), self.layer("{ForeignNode[w...(Unnamed Layer* 99) [ElementWise]]}"):
+                for op, *kernel in ops:
+                    with self.op(op):
+                        self.kernel(*kernel)
+            self.now = self.gpu_now + 100
+        return self
+
+    def write(self):
+        self.path.unlink(missing_ok=True)
+        strings = [{"id": number, "value": text} for text, number in {"": 0, **self.strings}.items()]
+        with closing(sqlite3.connect(self.path)) as db, db:
+            db.execute("PRAGMA synchronous = OFF")
+            for table, rows in {**self.tables, "StringIds": strings}.items():
+                columns = list(dict.fromkeys(name for row in rows for name in row))
+                db.execute(f"CREATE TABLE {table} ({', '.join(f'[{name}]' for name in columns)})")
+                cells = [[row.get(name) for name in columns] for row in rows]
+                db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", cells)
+        return self.path
+
+    def open(self, *others, **options):
+        return traceq.open(self.write(), *others, cache=False, **options)
