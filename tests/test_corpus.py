@@ -163,7 +163,9 @@ def test_each_engine_takes_the_model_that_fits_it():
         ("encoder.onnx", True),
     ]
     assert len(run.summarize().engines[0].variants) > 1
-    assert [each.id for each in traceq.open(real("service.sqlite"), onnx=models, engine="encoder").attribute().engines] == [1]
+    assert [
+        each.id for each in traceq.open(real("service.sqlite"), onnx=models, engine="encoder").attribute().engines
+    ] == [1]
     assert "poor-fit" in codes(traceq.open(real("service.sqlite"), onnx=f"0={models[0]}").summarize().notes)
 
 

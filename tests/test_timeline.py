@@ -25,7 +25,11 @@ def test_a_copy_call_that_waits_is_not_gpu_time(trace):
 
 
 def test_start_end_ranges_own_the_launches_whose_calls_they_hold(trace):
-    for text, start, end in (("Batch- Forward", 0, 900), ("Pad.4(/pre/Pad)", 100, 300), ("Relu.5(/pre/Relu)", 400, 800)):
+    for text, start, end in (
+        ("Batch- Forward", 0, 900),
+        ("Pad.4(/pre/Pad)", 100, 300),
+        ("Relu.5(/pre/Relu)", 400, 800),
+    ):
         trace.nvtx(text, start, end, kind=60)
     trace.kernel("_PadKernel", gpu=(420, 780), call=trace.call((150, 250)))  # runs while the next range is open
     trace.kernel("_UnaryElementWise", gpu=(1000, 1050), call=trace.call((450, 550)))
@@ -64,7 +68,9 @@ def test_a_replay_traced_whole_has_unknown_kernels_and_passes_no_ban(trace, writ
     (engine,) = run.summarize().engines
 
     assert (engine.span_ns.median, engine.kernels, engine.busy_ns) == (810, None, None)
-    assert "--cuda-graph-trace=node" in next(note for note in run.summarize().notes if note.code == "graph-level").message
+    assert (
+        "--cuda-graph-trace=node" in next(note for note in run.summarize().notes if note.code == "graph-level").message
+    )
     assert run.check(write('[[limit]]\nmetric = "launches"\nclass = "copy"\nmax = 0')).verdict == "unknown"
 
 

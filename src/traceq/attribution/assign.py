@@ -87,6 +87,8 @@ def misfit(steps: list[Draft], reading: Reading, partial: bool) -> str | None:
         total = len(unmatched) + len(reading.resolver.matched)
         return f"{len(unmatched)} of the {total} nodes that the engine names are not in it, such as {unmatched[0]}"
     claimed = {node for step in steps for node in (*step.nodes, *step.region, *step.serves)}
+    # A plugin is a layer of its own, so its name would be there.
+    claimed -= {node for step in steps for node in step.inferred if is_plugin(graph.ops[graph.index[node]])}
     heavy = [node for node, op in enumerate(graph.ops) if graph.live[node] and (op in HEAVY or is_plugin(op))]
     missing = [node for node in heavy if graph.names[node] not in claimed]
     blind = sum(not step.nodes and step.class_ in ("gemm", "conv", "attention", "other", "fused") for step in steps)
