@@ -46,3 +46,9 @@ def nsys():
 @pytest.fixture(scope="session")
 def ncu():
     return require(programs.installed("ncu"), "NVIDIA's ncu")[0].path
+
+
+@pytest.fixture
+def rounds():
+    """Of fuzzing: quick, unless --hypothesis-profile=long asks for more."""
+    return settings().max_examples // 4

@@ -32,11 +32,25 @@ def test_public_kernel_names_get_their_class_and_library(trace):
 def test_public_layer_names_give_their_nodes(write):
     wrong = {}
     for row in table("layers.tsv"):
-        (step,) = steps_of(traceq.open(write(json.dumps({"Layers": [row["name"]]}))))
-        if set(step.nodes or step.serves) != set(filter(None, row["onnx_nodes"].split("|"))):
-            wrong[row["name"]] = row["kind"], row["onnx_nodes"], step.nodes, step.serves
+        name, nodes = row["name"], [] if row["kind"] == "foreign" else list(filter(None, row["onnx_nodes"].split("|")))
+        if (not nodes and row["kind"] in ("plugin", "user_named")) or name.startswith("PWN(node_linear_1"):
+            continue  # names that look like a node's and are not: only a model or a log can tell
+        (step,) = steps_of(traceq.open(write(json.dumps({"Layers": [name]}))))
+        found = step.serves if row["kind"] == "reformat" else step.nodes
+        if {node.replace(".", "_") for node in found} != {node.replace(".", "_") for node in nodes}:
+            wrong[name] = found
 
     assert wrong == {}
+
+
+def test_a_layer_whose_counter_gives_it_another_nodes_name(trace, tmp_path):
+    nodes = [("node_linear", "Gemm", ["x", "w"]), ("node_relu_2", "Relu", ["node_linear"])]
+    onnx = model(tmp_path / "m.onnx", [*nodes, ("node_linear_1", "Gemm", ["node_relu_2", "v"])])
+    layers = ["node_linear", "PWN(node_linear_1 + node_relu_2)", "node_linear_1_2", "PWN(node_linear_1_5)"]
+
+    steps = steps_of(trace.infer([(layer, "k") for layer in layers]).open(onnx=onnx))
+
+    assert [step.nodes for step in steps] == [["node_linear"], ["node_linear", "node_relu_2"], *[["node_linear_1"]] * 2]
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,8 @@ def doctor(format_: str) -> None:
     from traceq import cache
     from traceq.nsight import programs
 
-    rows = [{"item": "traceq", "version": VERSION, "detail": str(Path(__file__).parent.parent)}]
+    package = Path(__file__).parent.parent
+    rows = [{"item": "traceq", "version": VERSION, "detail": str(package)}]
     for name, use in (("nsys", ".nsys-rep files and traceq record"), ("ncu", ".ncu-rep files")):
         try:
             found, problem = programs.installed(name), f"not found; only {use} need it. {programs.HOW_TO_GET[name]}"
@@ -117,4 +118,6 @@ def doctor(format_: str) -> None:
     sizes = [path.stat().st_size for path in cache.entries()]
     used = f"{units.counted(len(sizes), 'trace')}, {units.size(sum(sizes))} of {units.size(cache.MAX_BYTES)}"
     rows.append({"item": "cache", "version": "", "detail": f"{cache.folder()} ({used}; safe to delete)"})
+    rows.append({"item": "NSYS_RECIPE_PATH", "version": "", "detail": str(package / "recipes")})
+    rows.append({"item": "budget schema", "version": "", "detail": str(package / "budget" / "budget.schema.json")})
     output.show_records(["item", "version", "detail"], rows, [], format_)

@@ -1,0 +1,156 @@
+"""Through NVIDIA's own programs."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, cli, copy_of, opened, process, real, steps_of
+
+import traceq
+from traceq.nsight import programs
+
+
+def totals(path):
+    return {each.name: (each.count, each.total_ns) for each in traceq.open(path).summarize().by_kernel}
+
+
+def output_of(*command, **settings):
+    return subprocess.run(command, capture_output=True, text=True, check=True, **settings).stdout
+
+
+@pytest.fixture
+def report(nsys, tmp_path):
+    """A copy, since NVIDIA's programs write beside their input."""
+    return copy_of(real("encoder_plugin.nsys-rep"), tmp_path / "run.nsys-rep")
+
+
+@pytest.mark.parametrize("name", ["encoder.nsys-rep", "service.nsys-rep", "stateful_plugin.graph_node.nsys-rep"])
+def test_kernel_totals_equal_those_of_nsys_stats(nsys, name, tmp_path):
+    path = copy_of(real(name), tmp_path / name)
+    ours = totals(path)
+    assert list(tmp_path.iterdir()) == [path]
+
+    text = output_of(nsys, "stats", "-q", "-r", "cuda_gpu_kern_sum", "-f", "csv", path)
+
+    rows = csv.DictReader(io.StringIO(text.strip()))
+    assert ours == {row["Name"]: (int(row["Instances"]), int(row["Total Time (ns)"])) for row in rows}
+
+
+@pytest.mark.parametrize("kind", ["cuda_gpu_kern_sum", "cuda_gpu_sum", "cuda_gpu_trace", "nvtx_kern_sum"])
+@pytest.mark.parametrize("layout", ["column", "csv"])
+def test_the_output_of_nsys_stats_is_read(nsys, report, write, kind, layout):
+    text = output_of(nsys, "stats", "-r", kind, "-f", layout, report)
+
+    assert traceq.open(write(text)).summarize().totals == traceq.open(report).summarize().totals
+
+
+@pytest.mark.parametrize("kind", ["parquetdir", "arrowdir", "sqlite"])
+def test_each_kind_of_export_gives_what_the_report_gives(nsys, report, tmp_path, kind):
+    output_of(nsys, "export", "-q", "true", "-t", kind, "-o", tmp_path / "export", report)
+
+    exported, direct = traceq.open(next(tmp_path.glob("export*"))), traceq.open(report)
+
+    assert exported.summarize() == direct.summarize()
+    assert exported.attribute() == direct.attribute()
+
+
+def test_a_report_is_known_by_its_content_and_left_as_it_is(report, tmp_path):
+    disguised = report.rename(tmp_path / "run.sqlite")
+
+    assert traceq.open(disguised).summarize().totals.kernels == 2300
+    assert disguised.read_bytes() == real("encoder_plugin.nsys-rep").read_bytes()
+    assert os.listdir(os.environ["TMPDIR"]) == []  # noqa: PTH208
+
+
+def test_a_truncated_report_is_an_error(report, write):
+    done = cli("summarize", write(report.read_bytes()[:20_000], "cut.nsys-rep"))
+
+    assert (done.status, "cut.nsys-rep: nsys" in done.err, "damaged" in done.err) == (2, True, True)
+
+
+def test_without_nsys_the_error_says_which_version_and_where(write, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("TRACEQ_NSYS", raising=False)
+    monkeypatch.setitem(programs.PLACES, "nsys", ())
+
+    done = cli("summarize", write(b"NVIDIA Tegra Profiler Report 2024@7@1@84", "a.nsys-rep"))
+
+    assert done.status == 2
+    assert "needs nsys 2024.7.1 or newer" in done.err
+    assert "developer.nvidia.com" in done.err
+
+
+def test_the_newest_nsys_is_taken(tmp_path, monkeypatch):
+    for version in ("2023.4.1", "2025.10.1", "2025.9.1"):
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "nsys").write_text(f"#!/bin/sh\necho NVIDIA Nsight Systems version {version}.5-1v0\n")
+        (tmp_path / version / "nsys").chmod(0o755)
+    monkeypatch.delenv("TRACEQ_NSYS", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path / "2023.4.1"))
+    monkeypatch.setitem(programs.PLACES, "nsys", (f"{tmp_path}/2025*/nsys",))
+
+    rows = cli("doctor", "--format=json").json["rows"]
+
+    assert [row["version"] for row in rows if row["item"] == "nsys"] == ["2025.10.1", "2025.9.1", "2023.4.1"]
+
+
+def test_an_ncu_report_alone_and_beside_its_trace(nsys, ncu):
+    assert opened("encoder_plugin.ncu-rep").summarize().totals.kernels == 46
+
+    steps = steps_of(opened("encoder_plugin.nsys-rep", "encoder_plugin.ncu-rep", onnx="encoder_plugin"))
+
+    assert sum(bool(step.ncu and step.ncu.bound) for step in steps) == 46
+
+
+def test_record_shows_the_output_and_the_summary_and_never_overwrites_unasked(nsys, tmp_path):
+    first = process("record", "-o", "100%p", "--osrt-threshold=1000", "--", "echo", "hello", cwd=tmp_path)
+    (made,) = tmp_path.iterdir()
+    content = made.read_bytes()
+    again = process("record", "-o", "100%p", "--", "echo", "hello", cwd=tmp_path)
+
+    assert (first.status, made.name) == (0, "100%p.nsys-rep")
+    assert "hello" in first.out
+    assert "no GPU work" in first.out
+    assert (again.status, "--force" in again.err, made.read_bytes()) == (2, True, content)
+
+
+def test_record_reports_the_programs_failure(nsys, tmp_path):
+    done = process("record", "--", "sh", "-c", "exit 7", cwd=tmp_path)
+
+    assert (done.status, "exit status 7" in done.err) == (2, True)
+    assert "no such program" in cli("record", "--", "./absent").err
+
+
+def test_a_raw_stream_is_imported_where_there_is_an_importer(nsys, tmp_path):
+    alone = tmp_path / "cli" / nsys.parent.name
+    shutil.copytree(nsys.parent, alone, symlinks=True, ignore=shutil.ignore_patterns("libcupti*", "python"))
+
+    done = process("record", "--", "true", cwd=tmp_path, env={**os.environ, "TRACEQ_NSYS": str(alone / "nsys")})
+
+    assert (done.status, "QdstrmImporter -i run.qdstrm" in done.err) == (0, True)
+    assert traceq.open(tmp_path / "run.qdstrm").summarize().totals.kernels == 0
+
+
+def test_the_recipe_gives_the_node_table_of_each_report(nsys, report, tmp_path):
+    copy_of(real("encoder.nsys-rep"), tmp_path / "first.nsys-rep")
+    environment = {
+        **os.environ,
+        "NSYS_RECIPE_PATH": str(ROOT / "src" / "traceq" / "recipes"),
+        "NSYS_PYTHON": sys.executable,
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    models = ("--onnx", real("encoder.onnx"), "--onnx", real("encoder_plugin.onnx"))
+
+    output_of(nsys, "recipe", "traceq_nodes", "--input", ".", "--output", "out", *models, cwd=tmp_path, env=environment)
+
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "out" / "nodes.csv").read_text())))
+    launches = [sum(int(row["launches"]) for row in rows if name in row["file"]) for name in ("first", "run")]
+    assert launches == [32, 48]
+    assert any(row["nodes"] == "/blocks.1/attn/PassThrough" for row in rows)
+    assert json.loads((tmp_path / "out" / "out.nsys-analysis").read_text())
