@@ -106,7 +106,8 @@ def test_onnx_runtimes_profile(name):
 def test_ncus_csv(name):
     rows = list(csv.DictReader(line for line in real(name).read_text().split("\n") if line.startswith('"')))
     if "Metric Name" in rows[0]:
-        cells = [(row["Metric Value"], row["Metric Unit"]) for row in rows if row["Metric Name"] == "Duration"]
+        timed = [row for row in rows if row["Metric Name"] in ("Duration", "gpu__time_duration.sum")]
+        cells = [(row["Metric Value"], row["Metric Unit"]) for row in timed]
     else:
         cells = [(row["gpu__time_duration.sum"], rows[0]["gpu__time_duration.sum"]) for row in rows[1:]]
     total = sum(float(value.replace(",", "")) * {"n": 1, "u": 1e3, "m": 1e6}[unit[0]] for value, unit in cells)
@@ -175,7 +176,9 @@ def test_the_untraced_latency_stands_beside_the_traced():
 def test_ncus_metrics_join_the_steps_and_replace_no_time(name, metrics):
     steps = steps_of(opened(f"{name}.sqlite", f"{name}.{metrics}"))
 
-    assert all(step.ncu.bound in ("memory", "compute", "small") for step in steps if step.kind == "kernel")
+    bounds = {None} if name == "stateful_plugin" else {"memory", "compute", "small"}  # that one has only durations
+
+    assert all(step.ncu.duration_ns and step.ncu.bound in bounds for step in steps if step.kind == "kernel")
     assert [step.own_ns for step in steps] == [step.own_ns for step in steps_of(opened(f"{name}.sqlite"))]
 
 

@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin
 
 from traceq.drafts import Worked
 from traceq.errors import InputError
+from traceq.results import CLASSES
 
 VERSION = 1
 KEY = "traceq_baseline"
@@ -29,8 +30,8 @@ def loads(content: dict[str, Any], path: Path) -> list[Worked]:
         )
     try:
         engines: list[Worked] = _typed(list[Worked], content.get("engines"))
-        if any(shape.own_ns and len(shape.own_ns) != len(each.steps) for each in engines for shape in each.shapes):
-            raise ValueError("a variant's times do not match the steps")
+        for each in engines:
+            _require_whole(each)
     except (TypeError, ValueError) as error:
         raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
     for each in engines:
@@ -39,9 +40,25 @@ def loads(content: dict[str, Any], path: Path) -> list[Worked]:
     return engines
 
 
+def _require_whole(worked: Worked) -> None:
+    lengths = {len(shape.own_ns) for shape in worked.shapes}
+    if lengths - {len(worked.steps)} and lengths != {0}:
+        raise ValueError("a variant's times do not match the steps")
+    if not all(shape.inferences for shape in worked.shapes):
+        raise ValueError("a variant has no inferences")
+    if unlisted := _used_nodes(worked) - {row.node for row in worked.nodes}:
+        raise ValueError(f"a step has the node {min(unlisted)}, which is not listed")
+    if unknown := {step.class_ for step in worked.steps + worked.layers} - set(CLASSES):
+        raise ValueError(f"there is no class {min(unknown)}")
+
+
+def _used_nodes(worked: Worked) -> set[str]:
+    return {node for step in worked.steps + worked.layers for node in (*step.nodes, *step.serves, *step.region)}
+
+
 def _pruned(worked: Worked) -> Worked:
     """Without the constants, and with only the edges that findings follow."""
-    used = {node for step in (*worked.steps, *worked.layers) for node in (*step.nodes, *step.serves, *step.region)}
+    used = _used_nodes(worked)
     kept = [row for row in worked.nodes if row.op_type != "Constant" or row.node in used]
     nodes = [row if row.op_type == "Pad" or row.attention else replace(row, consumers=[]) for row in kept]
     return replace(worked, nodes=nodes)

@@ -58,7 +58,8 @@ def mend_collisions(steps: list[Draft], found: list[Evidence], graph: Graph) -> 
     for step, evidence in zip(steps, found, strict=True):
         for index, node in enumerate(evidence.nodes):
             stem = COUNTER.sub("", node)
-            if node in displaced and stem != node and {node, stem} <= graph.index.keys() and not evidence.stated:
+            ambiguous = node in displaced and node in evidence.pieces and not evidence.stated
+            if ambiguous and stem != node and {node, stem} <= graph.index.keys():
                 both_heavy = all(graph.ops[graph.index[name]] in HEAVY for name in (node, stem))
                 if both_heavy and (step.layer or "").startswith("PWN("):
                     evidence.nodes[index] = stem

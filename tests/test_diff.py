@@ -1,0 +1,120 @@
+import pytest
+from support import Trace, codes, opened
+
+
+def diff(base, new, onnx=None, new_onnx=None):
+    result = opened(*base.split(), onnx=onnx).diff(opened(*new.split(), onnx=new_onnx or onnx))
+    for engine in result.engines:
+        if engine.changes:
+            assert sum(each.base_ns for each in engine.changes) == engine.total_ns.base
+            assert sum(each.new_ns for each in engine.changes) == engine.total_ns.new
+    return result
+
+
+def moved(change):
+    return change.new_ns - change.base_ns
+
+
+def test_the_cost_of_a_plugin_that_does_nothing_is_split_by_cause():
+    result = diff("encoder.sqlite", "encoder_plugin.sqlite", "encoder", "encoder_plugin")
+    (engine,) = result.engines
+    expected = [
+        ("overhead-added", "/blocks.1/attn/PassThrough", 0, 4, 18.7),
+        ("fusion-lost", "/blocks.1/attn/Softmax", 2, 6, 12.0),
+        ("fusion-lost", "/blocks.0/norm2/LayerNormalization", 2, 4, 8.7),
+        ("nodes-added", "/blocks.2/attn/PassThrough", 0, 2, 8.5),
+        ("fusion-lost", "/blocks.1/attn/q/MatMul", 2, 4, 6.4),
+        ("overhead-added", "/blocks.2/attn/v/MatMul", 0, 2, 4.7),
+        ("same-kernel", None, 26, 26, 1.2),
+    ]
+
+    assert (result.verdict, engine.matched_by, len(engine.changes)) == ("slower", "nodes", len(expected))
+    assert sum(map(moved, engine.changes)) == pytest.approx(60_100, abs=600)
+    for cause, node, before, after, us in expected:
+        (change,) = (each for each in engine.changes if each.cause == cause and node in (each.nodes or [None]))
+        assert (change.base_launches, change.new_launches) == (before, after)
+        assert moved(change) == pytest.approx(us * 1000, abs=1500)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "onnx"),
+    [
+        ("encoder", "encoder.rerun2", "encoder"),
+        ("encoder", "encoder.rerun3", None),
+        ("stateful_plugin", "stateful_plugin.rerun2", "stateful_plugin"),
+        ("service", "service", None),
+    ],
+)
+def test_a_rerun_is_the_same_and_its_noise_is_one_row(base, new, onnx):
+    result = diff(f"{base}.sqlite", f"{new}.sqlite", onnx)
+
+    assert result.verdict == "same"
+    assert [each.noise for each in result.engines[0].changes] == [True]
+
+
+def test_copies_that_went_and_a_slower_kernel_are_shown_apart():
+    result = diff(
+        "stateful_plugin.graph_node.sqlite", "stateful_offset.graph_node.sqlite", "stateful_plugin", "stateful_offset"
+    )
+    changes = result.engines[0].changes
+
+    assert result.verdict == "faster"
+    assert (changes[0].cause, changes[0].base_launches, changes[0].new_launches) == ("overhead-removed", 21, 0)
+    conv = next(each for each in changes if each.cause == "other-kernel")
+    assert any("Conv" in node for node in conv.nodes)
+    assert moved(conv) == pytest.approx(5800, abs=1000)
+
+
+def test_attention_fused_by_fp16():
+    result = diff("xattn_fp32.sqlite", "xattn_fp16.sqlite", "xattn")
+
+    assert (result.verdict, "fused in 3 blocks" in result.summary) == ("faster", True)
+
+
+def test_a_fallback_is_slower_though_kernel_time_is_flat():
+    bare = diff("ort_styler.sqlite", "ort_styler_fallback.sqlite")
+    base, new = (f"ort_{name}.profiled.sqlite ort_{name}.profiled.json" for name in ("styler", "styler_fallback"))
+    profiled = diff(base, new, "styler", "styler_fallback")
+
+    assert bare.verdict == profiled.verdict == "slower"
+    assert bare.engines[0].busy_ns.new == pytest.approx(bare.engines[0].busy_ns.base, rel=0.01)
+    assert profiled.engines[0].changes[0].nodes == ["/3/Celu", "/9/Celu"]
+
+
+def test_another_gpu_is_unclear(nsys):
+    result = diff("encoder.sqlite", "encoder.nsys-rep", "encoder")
+
+    assert (result.verdict, "H100" in result.summary, "H200" in result.summary) == ("unclear", True, True)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "measure"),
+    [
+        ("encoder.profile.json", "encoder_plugin.trtexec.log", "layer_time"),
+        ("ort_styler.profiled.json", "ort_styler_fallback.profiled.json", "host_time"),
+    ],
+)
+def test_two_profiles(base, new, measure):
+    result = diff(base, new)
+
+    assert (result.verdict, result.engines[0].measure) == ("slower", measure)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "by"),
+    [("encoder.sqlite", "encoder_plugin.sqlite", "names"), ("detector.sqlite", "detector.cuda_only.sqlite", "classes")],
+)
+def test_without_a_model_it_says_what_it_matches_by(base, new, by):
+    result = diff(base, new)
+
+    assert (result.engines[0].matched_by, "matched-by" in codes(result.notes)) == (by, True)
+
+
+def test_another_mix_of_input_shapes_is_no_slowdown(tmp_path):
+    def run(name, batches):
+        trace = Trace(tmp_path / name)
+        for batch in batches:
+            trace.infer([("a", "gemm", 10_000 * batch, batch)], 1)
+        return trace.open()
+
+    assert run("base", [1] * 9 + [8] * 3).diff(run("new", [1] * 3 + [8] * 9)).verdict == "same"

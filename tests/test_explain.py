@@ -1,0 +1,122 @@
+"""Findings on real problems, and none on healthy runs."""
+
+import shutil
+
+import pytest
+from support import SAMPLES, codes, model, opened
+
+import traceq
+from traceq import sql
+
+
+def finding(run, code):
+    return next(each for each in run.explain().findings if each.code == code)
+
+
+def test_copies_next_to_a_plugin_count_kernels_and_memcpys_with_their_gaps():
+    first = opened("stateful_plugin.graph_node.sqlite", onnx="stateful_plugin").explain().findings[0]
+
+    assert (first.code, first.launches) == ("plugin-copy", 42)
+    assert first.cost_ns == pytest.approx(46_400, rel=0.02)
+    assert {"/layers.0/Slice", "/Concat", "/layers.20/StatefulStep"} <= set(first.nodes)
+    assert "offset" in first.advice
+
+
+def test_a_plugin_that_does_nothing_breaks_fusions_and_forces_reformats():
+    run = opened("encoder_plugin.sqlite", "encoder_plugin.layers.json", onnx="encoder_plugin")
+    plugins = {"/blocks.1/attn/PassThrough", "/blocks.2/attn/PassThrough"}
+
+    assert plugins <= set(finding(run, "fusion-break").nodes)
+    assert "2 of 4" in finding(run, "unfused-attention").summary
+    reformat = finding(run, "reformat")
+    assert (reformat.launches, plugins <= set(reformat.nodes)) == (4, True)
+    assert reformat.cost_ns == pytest.approx(18_700, abs=1000)
+    assert "FP16" in " ".join(reformat.evidence)
+    costs = [each.cost_ns or 0 for each in run.explain().findings]
+    assert costs == sorted(costs, reverse=True)
+
+
+def test_attention_is_unfused_in_fp32():
+    unfused = finding(opened("xattn_fp32.sqlite", onnx="xattn"), "unfused-attention")
+
+    assert "3 of 3" in unfused.summary
+    assert unfused.cost_ns == pytest.approx(66_700, rel=0.02)
+
+
+def test_nodes_on_the_cpu_cost_their_transfers_and_the_idle_time():
+    run = opened("ort_styler_fallback.profiled.sqlite", "ort_styler_fallback.profiled.json", onnx="styler_fallback")
+    first = run.explain().findings[0]
+
+    assert (first.code, first.nodes) == ("cpu-fallback", ["/3/Celu", "/9/Celu"])
+    assert first.cost_ns == pytest.approx(2_128_000, rel=0.15)
+    assert finding(opened("ort_styler_fallback.sqlite"), "cpu-fallback").cost_ns == pytest.approx(2_128_000, rel=0.05)
+
+
+def test_reflect_pads_cannot_go_into_the_next_conv():
+    pad = finding(opened("ort_styler.sqlite", onnx="styler"), "pad")
+
+    assert (pad.launches, pad.cost_ns) == (14, pytest.approx(172_500, rel=0.01))
+    assert "/11/11.0/Pad" in pad.evidence[0]
+    assert "cannot absorb" in pad.advice
+
+
+def test_zero_pads_can(trace, tmp_path):
+    onnx = model(tmp_path / "m.onnx", [("p", "Pad", ["x", "pads"]), ("c", "Conv", ["p", "w"])])
+
+    run = trace.infer([("p", "_PadKernel", 20_000), ("c", "fprop_implicit_gemm", 80_000)]).open(onnx=onnx)
+
+    assert "could absorb 1" in finding(run, "pad").advice
+
+
+@pytest.mark.parametrize(("memory", "found"), [(0, ["pageable-transfer"]), (1, [])])
+def test_only_pageable_transfers_are_a_finding(trace, memory, found):
+    for _ in range(4):
+        trace.memcpy(1, 80_000, source=memory)
+        trace.infer([("c", "fprop_implicit_gemm", 100_000)], 1)
+
+    assert codes(trace.open().explain().findings) == found
+
+
+def test_a_launch_bound_engine_is_told_so_only_until_it_uses_a_graph():
+    assert "graph" in finding(opened("stateful_native.sqlite"), "launch-bound").advice.lower()
+    assert "launch-bound" not in codes(opened("stateful_native.graph_node.sqlite").explain().findings)
+
+
+def test_the_sparse_plugin_is_really_sparse():
+    sparsity = finding(opened("sparse_mlp.sqlite", "sparse_mlp.build.log", onnx="sparse_mlp"), "sparsity")
+
+    assert (len(sparsity.nodes), sparsity.launches) == (4, 4)
+
+
+def test_a_failed_build_gets_its_region_and_true_cause():
+    failure = finding(opened("xattn_failed.build.log", onnx="xattn"), "build-failure")
+    said = " ".join([failure.summary, *failure.evidence, failure.advice])
+
+    assert {"/blocks.0/attn/q/MatMul", "/blocks.2/norm2/LayerNormalization"} <= set(failure.nodes)
+    for fact in ("workspace", "35.1 MiB", "10.5 MiB", "1218", "1222", "1224", "3 attention blocks"):
+        assert fact in said
+
+
+@pytest.mark.parametrize(
+    ("trace", "onnx"), [("encoder", "encoder"), ("xattn_fp16", "xattn"), ("bert", "bert"), ("unnamed_native", None)]
+)
+def test_a_healthy_run_raises_no_alarm(trace, onnx):
+    assert set(codes(opened(f"{trace}.sqlite", onnx=onnx).explain().findings)) <= {"launch-bound"}
+
+
+@pytest.mark.parametrize("name", ["encoder.build.log", "encoder.layers.json", "xattn_fp16.build.log"])
+def test_nor_do_the_reformats_at_a_healthy_engines_inputs_and_outputs(name):
+    assert opened(name).explain().findings == []
+
+
+def test_a_finding_is_added_with_one_sql_file(tmp_path, monkeypatch, request):
+    shutil.copytree(sql.QUERIES, tmp_path / "queries")
+    (tmp_path / "queries" / "findings" / "many_steps.sql").write_text(
+        "SELECT engine, []::VARCHAR[] AS nodes, count(*) AS launches, NULL AS cost_ns, 'Many' AS summary, "
+        "['x'] AS evidence, 'Fewer' AS advice FROM costed_steps GROUP BY engine"
+    )
+    monkeypatch.setattr(sql, "QUERIES", tmp_path / "queries")
+    sql.files.cache_clear()
+    request.addfinalizer(sql.files.cache_clear)
+
+    assert finding(traceq.open(SAMPLES / "encoder.sqlite"), "many-steps").launches == 32
