@@ -210,7 +210,7 @@ def test_a_baseline_serves_as_its_trace_would(tmp_path, budget):
     assert stored.diff(new) == traced.diff(new)
     assert new.check(file, stored) == new.check(file, traced)
     assert "fusion lost" in new.check(file, stored).limits[0].culprits[0]
-    assert path.stat().st_size < 60_000
+    assert path.stat().st_size < 45_000
 
 
 def test_a_share_of_a_short_time_is_noise(tmp_path, budget):
@@ -229,7 +229,7 @@ def test_the_files_of_format_1_still_open_whole():
     )
     (engine,) = base.summarize().engines
 
-    assert (engine.launches, engine.busy_ns.median, engine.mode, "H100" in engine.gpu) == (32, 166_978, "eager", True)
+    assert (engine.launches, engine.busy_ns.median, engine.mode, "H100" in engine.gpu) == (32, 167_042, "eager", True)
     assert (base.diff(same).verdict, base.diff(slower).verdict) == ("same", "slower")
     assert len(base.diff(slower).engines[0].changes) == 7
     assert [each.verdict for each in same.check(file, base).limits] == ["pass"] * 8

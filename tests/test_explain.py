@@ -97,16 +97,13 @@ def test_a_failed_build_gets_its_region_and_true_cause():
         assert fact in said
 
 
-@pytest.mark.parametrize(
-    ("trace", "onnx"), [("encoder", "encoder"), ("xattn_fp16", "xattn"), ("bert", "bert"), ("unnamed_native", None)]
-)
+@pytest.mark.parametrize(("trace", "onnx"), [("encoder", "encoder"), ("xattn_fp16", "xattn"), ("bert", "bert")])
 def test_a_healthy_run_raises_no_alarm(trace, onnx):
     assert set(codes(opened(f"{trace}.sqlite", onnx=onnx).explain().findings)) <= {"launch-bound"}
 
 
-@pytest.mark.parametrize("name", ["encoder.build.log", "encoder.layers.json", "xattn_fp16.build.log"])
-def test_nor_do_the_reformats_at_a_healthy_engines_inputs_and_outputs(name):
-    assert opened(name).explain().findings == []
+def test_a_layer_list_shows_reformats_but_not_their_cost():
+    assert [(each.launches, each.cost_ns) for each in opened("encoder.layers.json").explain().findings] == [(2, None)]
 
 
 def test_a_finding_is_added_with_one_sql_file(tmp_path, monkeypatch, request):

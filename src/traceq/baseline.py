@@ -6,16 +6,19 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from traceq.drafts import Worked
+from traceq.drafts import Draft, NodeRow, Worked
 from traceq.errors import InputError
-from traceq.results import CLASSES
+from traceq.results import CLASSES, Engine
 
 VERSION = 1
 KEY = "traceq_baseline"
-# What only attribution needed, and what differs from run to run for no reason.
-DROPPED = frozenset(
-    {"stated", "inputs", "outputs", "tactic", "format", "part", "continues", "pid", "classes", "variants"}
-)
+# What only attribution needed, what differs from run to run for no reason, and what follows from the rest.
+DROPPED: dict[type, set[str]] = {
+    Engine: {"pid", "classes", "variants"},
+    Draft: {"stated", "inputs", "outputs", "tactic", "format", "part", "continues"}
+    | {"engine", "step", "kernel", "foreign_node", "module", "op_types", "in_plugin"},
+    NodeRow: {"engine", "position", "module"},
+}
 
 
 def dumps(engines: list[Worked]) -> str:
@@ -35,8 +38,10 @@ def loads(content: dict[str, Any], path: Path) -> list[Worked]:
     except (TypeError, ValueError) as error:
         raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
     for each in engines:
-        for step in each.steps + each.layers:
-            step.engine = each.engine.id
+        for place, step in (*enumerate(each.steps), *enumerate(each.layers)):
+            step.engine, step.step = each.engine.id, place
+        for place, node in enumerate(each.nodes):
+            node.engine, node.position = each.engine.id, place
     return engines
 
 
@@ -67,7 +72,9 @@ def _pruned(worked: Worked) -> Worked:
 def _slim(value: Any) -> Any:
     if not is_dataclass(value):
         return [_slim(item) for item in value] if isinstance(value, list) else value
-    kept = {each.name: getattr(value, each.name) for each in fields(value) if each.name not in DROPPED}
+    kept = {
+        each.name: getattr(value, each.name) for each in fields(value) if each.name not in DROPPED.get(type(value), ())
+    }
     defaults: dict[str, Any] = {
         each.name: each.default if each.default_factory is MISSING else [] for each in fields(value)
     }

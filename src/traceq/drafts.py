@@ -32,15 +32,18 @@ class Draft(Step):
 class NodeRow:
     """An ONNX node of an engine. queries/tables/nodes.sql describes the first fields."""
 
-    engine: int
     node: str
     op_type: str | None
-    module: str
-    position: int
+    engine: int = 0
+    position: int = 0
+    module: str = ""
     is_plugin: bool = False
     consumers: list[str] = field(default_factory=list)
     attention: str | None = None  # the Softmax of the attention block that it is part of
     mode: str | None = None  # a Pad's
+
+    def __post_init__(self) -> None:
+        self.module = self.node.rpartition("/")[0]
 
 
 @dataclass

@@ -75,6 +75,8 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
             )
         engines = baseline.loads(stored.content, stored.path)
         classify.provide(session, [], None)
+        for each in engines:
+            classify.describe_nodes(each.steps + each.layers, each.nodes)
     else:
         engines = traced.engines(session, timeline) if timeline else _without_trace(inputs, profile, warmup)
         _work_out(session, inputs, engines, names, profile if trace else None, options)

@@ -121,7 +121,7 @@ def _op_types(steps: list[Draft], graph: Graph | None, log: Log) -> dict[str, st
 
 def _rows(engine: int, op_types: dict[str, str | None], plugins: set[str], graph: Graph | None) -> list[NodeRow]:
     rows = {
-        node: NodeRow(engine, node, op_type, node.rpartition("/")[0], position, node in plugins)
+        node: NodeRow(node, op_type, engine, position, is_plugin=node in plugins)
         for position, (node, op_type) in enumerate(op_types.items())
     }
     if graph:

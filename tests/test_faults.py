@@ -1,0 +1,216 @@
+"""After any of these, there is a right answer or a clear error, nothing is left behind, and the next run is right."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from support import SAMPLES, TRACEQ, Done, cli, process, real
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
+ENCODER = SAMPLES / "encoder.sqlite"
+
+
+def kernels(done):
+    assert done.status == 0, done.err
+    return done.json["totals"]["kernels"]
+
+
+def summarize(path=ENCODER, **settings):
+    return process("summarize", path, "--format=json", **settings)
+
+
+def started(*arguments, **settings):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*TRACEQ, *map(str, arguments)], **pipes | settings)
+
+
+def finished(child):
+    out, err = child.communicate(timeout=120)
+    return Done(child.returncode, out, err)
+
+
+def cached():
+    return sorted(Path(os.environ["TRACEQ_CACHE_DIR"]).iterdir())
+
+
+def strays():
+    return [
+        path
+        for path in (*Path(os.environ["TMPDIR"]).iterdir(), *cached())
+        if path.suffix != ".timeline" or path.name[0] == "."
+    ]
+
+
+def frozen_export(parent):
+    """The real nsys export, stopped in its tracks."""
+    while parent.poll() is None:
+        for child in psutil.Process(parent.pid).children():
+            with suppress(psutil.Error):
+                if "export" in child.cmdline():
+                    child.suspend()
+                    return child
+    pytest.fail("no export was seen")
+
+
+def is_gone(child):
+    for _ in range(200):
+        try:
+            if child.status() == psutil.STATUS_ZOMBIE:
+                return True
+        except psutil.NoSuchProcess:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)])
+def test_a_signal_during_an_export(nsys, sent, status):
+    report = real("encoder.nsys-rep")
+    parent = started("summarize", report, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    export = frozen_export(parent)
+
+    parent.send_signal(sent)
+    done = finished(parent)
+
+    assert (done.status, done.out, done.err.strip()) == (status, "", "")
+    assert is_gone(export)
+    assert sent == signal.SIGKILL or strays() == []
+    assert kernels(summarize(report)) == 1600
+    assert strays() == []
+
+
+def test_a_kill_during_a_cache_write():
+    dying = "import os, traceq.cache, traceq.cli.main as m; traceq.cache._checksum = lambda _: os.kill(os.getpid(), 9); m.main()"
+
+    assert subprocess.run([sys.executable, "-c", dying, "summarize", ENCODER]).returncode == -9
+
+    assert len(strays()) == 1
+    assert kernels(summarize()) == 1600
+    assert (strays(), len(cached())) == ([], 1)
+
+
+def no_room():
+    """No file can grow past 20 kB, as on a disk that fills up."""
+    import resource
+
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+
+def test_a_full_disk_costs_only_the_cache():
+    assert kernels(summarize(preexec_fn=no_room)) == 1600
+    assert cached() == []
+
+
+@pytest.mark.parametrize(("command", "name"), [("report", "r.html"), ("report", "r.png"), ("trim", "t.sqlite")])
+def test_a_full_disk_keeps_the_old_output(tmp_path, command, name):
+    (tmp_path / name).write_text("old")
+
+    done = process(command, ENCODER, "-o", tmp_path / name, preexec_fn=no_room)
+
+    assert (done.status, f"{name}: cannot be written" in done.err) == (2, True)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]
+
+
+@pytest.mark.parametrize("name", ["encoder.nsys-rep", "detector.sqlite.xz"])
+def test_a_full_disk_during_an_export_or_unpacking(nsys, name):
+    done = summarize(real(name), preexec_fn=no_room)
+
+    assert (done.status, name in done.err, strays(), cached()) == (2, True, [], [])
+    assert kernels(summarize(real(name))) > 0
+
+
+def test_a_full_disk_behind_standard_output():
+    with Path("/dev/full").open("w") as full:
+        done = finished(started("summarize", ENCODER, stdout=full))
+
+    assert (done.status, done.err) == (2, "error: the output cannot be written: No space left on device\n")
+
+
+def test_a_cache_that_cannot_be_written(monkeypatch, write):
+    def refuse(*arguments, **settings):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    with monkeypatch.context() as patch:  # permissions would not stop root
+        patch.setattr(Path, "touch", refuse)
+        assert kernels(cli("summarize", ENCODER, "--format=json")) == 1600
+    monkeypatch.setenv("TRACEQ_CACHE_DIR", str(write("not a folder") / "cache"))
+    assert kernels(summarize()) == 1600
+
+
+def flipped(data):
+    return data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
+
+
+@pytest.mark.parametrize("damage", [flipped, lambda data: data[:1001], lambda data: b"", lambda data: bytes(len(data))])
+def test_a_corrupt_cache_is_made_again(damage):
+    right = cli("attribute", ENCODER, "--format=json")
+    (entry,) = cached()
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+
+    assert cli("attribute", ENCODER, "--format=json") == right
+    assert entry.read_bytes() == whole
+
+
+def test_the_cache_is_used_capped_and_can_be_left_out(monkeypatch):
+    from traceq import cache
+    from traceq.readers import nsys_sqlite
+
+    first = cli("summarize", ENCODER, "--no-cache")
+    assert cached() == []
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 1)
+    for path in (SAMPLES / "encoder_plugin.sqlite", ENCODER):
+        cli("summarize", path)
+    monkeypatch.setattr(nsys_sqlite, "read", None)
+
+    assert (cli("summarize", ENCODER), len(cached())) == (first, 1)
+
+
+def test_eight_at_once():
+    children = [started("summarize", ENCODER, "--format=json") for _ in range(8)]
+
+    assert [kernels(finished(child)) for child in children] == [1600] * 8
+    assert (strays(), len(cached())) == ([], 1)
+
+
+def test_a_trace_replaced_under_its_name_with_its_size_and_date(trace):
+    path = trace.infer([("a", "k", 1000)]).write()
+    before, first = path.stat(), summarize(path).json
+    trace.tables["CUPTI_ACTIVITY_KIND_KERNEL"][0]["end"] += 1
+    trace.path = path.with_name("other")
+    shutil.copyfile(trace.write(), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    assert path.stat().st_size == before.st_size
+    assert summarize(path).json["totals"]["kernel_ns"] == first["totals"]["kernel_ns"] + 1
+
+
+def test_a_closed_pipe_is_quiet_and_keeps_the_verdict(write):
+    child = started("check", ENCODER, "--budget", write('[[limit]]\nmetric = "launches"\nmax = 1'))
+    child.stdout.close()
+
+    assert (child.stderr.read(), child.wait()) == ("", 1)
+
+
+def test_ctrl_c_during_a_long_query():
+    endless = "SELECT sum(hash(a.range * b.range)) FROM range(10000000) a, range(10000000) b"
+    child = started("sql", ENCODER, "--query", endless, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    while psutil.Process(child.pid).cpu_times().user < 2.5 and child.poll() is None:
+        time.sleep(0.05)
+
+    child.send_signal(signal.SIGINT)
+    try:
+        done = finished(child)
+    finally:
+        child.kill()
+
+    assert (done.status, done.err.strip(), strays()) == (130, "", [])

@@ -1,0 +1,151 @@
+"""What programs rely on: commands, JSON keys, SQL tables and the Python API. These lists may grow, and never shrink."""
+
+import csv
+import io
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import SAMPLES, cli, process
+
+import traceq
+from traceq import sql
+from traceq.cli.main import app
+
+TRACE, MODEL = SAMPLES / "encoder_plugin.sqlite", SAMPLES / "encoder_plugin.onnx"
+KEYS = {
+    "summarize": {
+        "totals": "kernels kernel_ns",
+        "by_kernel": "name class library count total_ns",
+        "outside": "launches gpu_ns",
+        "engines": "id pid device model inferences steady launches kernels transfers span_ns period_ns transfer_ns",
+        "engines.busy_ns": "n mean median p90 p99 min max",
+        "engines.classes": "class launches own_ns",
+        "engines.variants": "inferences launches busy_ns",
+        "notes": "code message",
+    },
+    "attribute": {
+        "engines": "id model",
+        "engines.coverage": "named inferred overhead unknown",
+        "engines.steps": "kind name class role layer myelin_op precision nodes inferred serves seen own_ns host_ns",
+        "engines.groups": "nodes serves role launches own_ns",
+    },
+    "explain": {"findings": "code engine nodes launches cost_ns summary evidence advice"},
+    "diff": {
+        "": "verdict",
+        "engines": "id launches transfers span_ns period_ns",
+        "engines.busy_ns": "base new",
+        "engines.changes": "cause nodes base_ns new_ns base_launches new_launches",
+    },
+    "check": {"": "verdict", "limits": "name engine metric unit level verdict actual limit baseline reason"},
+}
+
+
+@pytest.fixture(scope="module")
+def run():
+    return traceq.open(TRACE, onnx=MODEL, cache=False)
+
+
+@pytest.mark.parametrize("command", KEYS)
+def test_each_format_and_the_python_api_give_the_same_answer(command, run, write):
+    budget = write('[[limit]]\nmetric = "launches"\nmax = 1')
+    flags, arguments = {"diff": ([TRACE], [run]), "check": (["--budget", budget], [budget])}.get(command, ([], []))
+
+    def answer(format_):
+        return cli(command, TRACE, *flags, "--onnx", MODEL, "--format", format_)
+
+    document = answer("json").json
+    assert document == getattr(run, command)(*arguments).to_dict()
+    assert (document["schema"], type(document["notes"])) == (1, list)
+    for path, keys in KEYS[command].items():
+        value = document
+        for key in filter(None, path.split(".")):
+            value = value[key][0] if isinstance(value[key], list) else value[key]
+        assert set(keys.split()) <= value.keys()
+    assert list(csv.DictReader(io.StringIO(answer("csv").out)))
+    assert answer("markdown").out.startswith("**")
+
+
+@pytest.mark.parametrize("by", ["group", "step", "layer", "op_type", "module"])
+def test_every_breakdown_adds_up_and_fits_80_columns(by, run, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    (engine,) = run.attribute(by).engines
+
+    assert sum(row.own_ns for row in engine.rows or engine.groups) == run.summarize().engines[0].busy_ns.mean
+    assert max(map(len, cli("attribute", TRACE, "--onnx", MODEL, "--by", by).out.split("\n"))) <= 80
+
+
+@pytest.mark.parametrize("table", sql.PUBLIC_TABLES)
+def test_a_tables_description_has_its_real_columns(table, run):
+    assert list(sql.described(table)[1]) == run.table(table).column_names == list(run.frame(table).columns)
+    assert run.table(table).num_rows > 0
+    assert traceq.open(SAMPLES / "xattn_failed.build.log").table(table).num_rows == 0
+
+
+def test_sql_from_a_flag_or_a_file(write):
+    query = "SELECT count(*) AS n, sum(duration_ns) AS ns FROM launches WHERE kind = 'kernel'"
+
+    for flags in (["--query", query], ["--file", write(query)]):
+        assert cli("sql", TRACE, *flags, "--format=json").json["rows"] == [{"n": 2300, "ns": 11_163_945}]
+
+
+@pytest.mark.parametrize("query", ["SELEC 1", "FROM absent", "COPY steps TO 'out.csv'", "FROM read_text('README.md')"])
+def test_a_bad_query_is_an_error_and_none_can_touch_files(query):
+    done = cli("sql", TRACE, "--query", query)
+
+    assert (done.status, "the query failed" in done.err) == (2, True)
+
+
+def test_without_a_file_the_newest_trace_is_used_and_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "no trace in this folder" in cli("summarize").err
+    os.utime(shutil.copy(SAMPLES / "encoder.sqlite", "old"), (0, 0))
+    shutil.copy(TRACE, "new")
+
+    done = cli("summarize", "--format=json")
+
+    assert (done.json["totals"]["kernels"], "Using new" in done.err) == (2300, True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--warmup=soon"], ["--engine=9"], ["--by=colour"], ["--onnx", f"5={MODEL}"], [SAMPLES / "encoder.sqlite"]],
+)
+def test_wrong_use_exits_2(arguments):
+    done = cli("attribute", TRACE, *arguments)
+
+    assert (done.status, done.out, "Traceback" in done.err) == (2, "", False)
+
+
+def test_a_fault_in_traceq_exits_4(monkeypatch):
+    monkeypatch.setattr("traceq.answers.summary", None)
+
+    assert cli("summarize", TRACE).status == 4
+
+
+@pytest.mark.parametrize("command", app.commands)
+def test_help_has_an_example(command):
+    done = cli(command, "--help")
+
+    assert done.status == 0
+    assert command == "doctor" or done.out.count(f"traceq {command} ") > 1
+
+
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "traceq", *map(str, arguments)]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in log.split("\n")}
+
+
+def test_help_imports_no_numeric_library_and_an_answer_no_slow_one():
+    slow = {"pandas", "matplotlib", "onnx", "distributed"}
+
+    assert "click" in imported("--help")
+    assert not imported("--help") & {"numpy", "pyarrow", "duckdb", *slow}
+    assert not imported("summarize", TRACE, "--onnx", MODEL) & slow
+
+
+def test_output_is_utf_8_whatever_the_locale():
+    assert "µs" in process("summarize", TRACE, env={**os.environ, "LC_ALL": "C", "PYTHONIOENCODING": "ascii"}).out
