@@ -79,13 +79,14 @@ def test_nor_does_a_killed_worker_of_a_dask_cluster(nightly):
     from distributed import Client, LocalCluster
 
     expected = many(nightly, 30)
-    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "worker_dashboard_address": None}
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
         child = started(nightly, "--scheduler", cluster.scheduler_address)
         busy = []
         while not busy and child.poll() is None:
             time.sleep(0.02)
             busy = [address for address, tasks in client.processing().items() if tasks]
+        assert busy, child.communicate()
         victim = next(nanny for nanny in cluster.workers.values() if nanny.worker_address == busy[0])
 
         psutil.Process(victim.pid).kill()

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from collections import Counter
 from itertools import pairwise
 from xml.etree import ElementTree
 
@@ -131,11 +132,7 @@ def test_perfettos_tracks_hold_every_launch_and_never_overlap(tmp_path):
     events = json.loads(made(tmp_path, "r.perfetto.json", "report", *PLUGIN).read_text())["traceEvents"]
     slices = sorted((each for each in events if each["ph"] == "X"), key=lambda each: (each["tid"], each["ts"]))
 
-    assert [sum(each["cat"] == track for each in slices) for track in ("inferences", "nodes", "kernels")] == [
-        50,
-        2400,
-        2400,
-    ]
+    assert Counter(each["cat"] for each in slices) == {"inferences": 50, "nodes": 2400, "kernels": 2401}  # one outside
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(slices) if a["tid"] == b["tid"])
 
 

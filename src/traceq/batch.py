@@ -137,7 +137,7 @@ def on_cluster(paths: list[Path], job: Job, scheduler: str) -> Iterator[Done]:
     except ImportError:
         raise TraceqError("--scheduler needs Dask: install traceq with its dask extra") from None
     try:
-        client = Client(scheduler, timeout=15, set_as_default=False)
+        client = Client(scheduler, timeout=15)
     except (OSError, ValueError) as error:
         raise TraceqError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
     with client:

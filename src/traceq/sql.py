@@ -106,13 +106,20 @@ class Session:
             *(name for name in PUBLIC_TABLES if re.search(f"{name}|show|information_schema", query, re.IGNORECASE))
         )
         try:
-            relation = self.connection.sql(query)
-            if relation is None:
-                raise TraceqError("the query selects nothing")
-            return pa.RecordBatchReader.from_stream(relation).read_all()
+            with ThreadPoolExecutor(1) as pool:  # so that this thread can hear Ctrl-C
+                try:
+                    return pool.submit(self._fetch, query).result()
+                except (KeyboardInterrupt, SystemExit):
+                    self.connection.interrupt()
+                    raise
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             hint = f"The tables are {', '.join(PUBLIC_TABLES)}; `traceq sql --tables` describes them."
             raise TraceqError(f"the query failed: {error}\n{hint}") from None
+
+    def _fetch(self, query: str) -> pa.Table:
+        if (relation := self.connection.sql(query)) is None:
+            raise TraceqError("the query selects nothing")
+        return pa.RecordBatchReader.from_stream(relation).read_all()
 
     def need(self, *names: str) -> None:
         for name in names:

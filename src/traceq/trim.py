@@ -37,7 +37,7 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
             assert timeline is not None
             options.progress(f"Writing {target.name}")
             kept = _first(timeline, count, options.engine, path)
-            nsys_excerpt.write(db, partial, _excerpt(timeline, kept, count))
+            nsys_excerpt.write(db, partial, _excerpt(timeline, kept, count), target)
     return int(kept.sum())
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from traceq.errors import InputError
 from traceq.events import THREAD_MASK
 from traceq.readers.nsys_sqlite import GRAPH_TABLES, GRAPH_TRACE, KERNEL, MEMCPY, MEMSET, NVTX, RUNTIME, Fields
 from traceq.readers.sqlite import Database, uri
@@ -29,7 +30,8 @@ class Excerpt:
     inferences: Sequence[Sequence[int]]  # thread and start of every inference, kept or not
 
 
-def write(source: Database, target: Path, excerpt: Excerpt) -> None:
+def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
+    """`name` is what the user calls the target."""
     try:
         with closing(sqlite3.connect(target.resolve().as_uri(), uri=True)) as db, db:
             db.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = MEMORY")
@@ -43,7 +45,7 @@ def write(source: Database, target: Path, excerpt: Excerpt) -> None:
                 db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns.split()))})", rows)
             _fill(db, source)
     except sqlite3.OperationalError as error:
-        raise OSError(str(error)) from error
+        raise InputError(name, f"cannot be written: {error}") from error
 
 
 def _fill(db: sqlite3.Connection, source: Database) -> None:

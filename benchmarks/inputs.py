@@ -1,0 +1,88 @@
+"""Large inputs for the benchmarks, made by repeating the samples."""
+
+import json
+import lzma
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import onnx
+
+import traceq
+
+SAMPLES = Path(__file__).parent.parent / "sample_traces"
+STANDARD = 160  # repeats of the detector's trace: 8,000 inferences, 600,000 kernels, 2 million ranges
+
+
+def repeated(target, times, sample="detector.sqlite.xz", threads=1, then=""):
+    """The sample's events again and again, dealt out to `threads` threads. `then` is SQL to run on the result."""
+    data = (SAMPLES / sample).read_bytes()
+    target.write_bytes(lzma.decompress(data) if sample.endswith(".xz") else data)
+    with closing(sqlite3.connect(target)) as db, db:
+        db.execute("PRAGMA journal_mode = OFF")
+        ((ns, ids),) = db.execute("SELECT max([end]) + 1000000, max(correlationId) FROM CUPTI_ACTIVITY_KIND_RUNTIME")
+        shifts = {
+            "start": f"n * {ns}",
+            "end": f"n * {ns}",
+            "correlationId": f"n * {ids}",
+            "globalTid": f"n % {threads}",
+        }
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", [table])]
+            if table.startswith(("CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS")) and "end" in columns:
+                cells = ", ".join(f"[{name}] + {shifts[name]}" if name in shifts else f"[{name}]" for name in columns)
+                db.executescript(f"""
+                    CREATE TEMP TABLE once AS SELECT * FROM {table} WHERE [end] IS NOT NULL;
+                    WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n + 1 < {times})
+                    INSERT INTO {table} SELECT {cells} FROM copies CROSS JOIN once;
+                    DROP TABLE once""")
+        db.executescript(then)
+    return target
+
+
+def with_named_ranges(target, times, names):
+    """A range of the program's own, each with another text, around that many API calls."""
+    ranges = f"""
+        INSERT INTO NVTX_EVENTS (start, [end], eventType, text, globalTid, domainId)
+        SELECT start - 1, [end] + 1, 59, 'item ' || rowid, globalTid, 0 FROM CUPTI_ACTIVITY_KIND_RUNTIME LIMIT {names}"""
+    return repeated(target, times, then=ranges)
+
+
+def deep_model(folder, nodes):
+    """Copies of the encoder in a chain, and the names that TensorRT 10 gives its layers, without their Metadata."""
+    model = onnx.load(SAMPLES / "encoder.onnx", load_external_data=False)
+    graph, block = model.graph, list(model.graph.node)
+    layers = [
+        step.layer for step in traceq.open(SAMPLES / "trt10" / "encoder.build.log.xz").attribute().engines[0].steps
+    ]
+    made, names, source = {name for node in block for name in node.output}, [], graph.input[0].name
+    del graph.node[:]
+    for n in range(-(-nodes // len(block))):
+        rename = {name: f"{name}#{n}" for name in made} | {graph.input[0].name: source}
+        for node in block:
+            inputs, outputs = ([rename.get(name, name) for name in side] for side in (node.input, node.output))
+            name = node.name.replace("/blocks", f"/s{n}/blocks") if "/blocks" in node.name else f"{node.name}#{n}"
+            graph.node.append(onnx.helper.make_node(node.op_type, inputs, outputs, name))
+        names += [layer.replace("/blocks", f"/s{n}/blocks") for layer in layers]
+        source = rename[graph.output[0].name]
+    onnx.save(model, folder / "deep.onnx")
+    (folder / "deep.json").write_text(json.dumps({"Layers": names}))
+    return folder / "deep.json", "--onnx", folder / "deep.onnx"
+
+
+def long_log(target, megabytes):
+    text = (SAMPLES / "xattn_failed.build.log").read_bytes()
+    with target.open("wb") as file:
+        for _ in range(megabytes * 10**6 // len(text)):
+            file.write(text)
+    return target
+
+
+def long_names(target, length):
+    """Layers whose names would make a careless pattern backtrack."""
+    parts = ("PWN(", "a + ", "{ForeignNode[", "reshape_after_", "_1", "__myl_Add", "/a", "(Unnamed Layer* 1) ", "1.")
+    rows = [f"[I]  1.00  0.0100  0.0100  5.0   {part * (length // len(part))}\n" for part in parts]
+    target.write_text(
+        "[I] === Profile (100 iterations ) ===\n[I] Time(ms) Avg.(ms) Median(ms) Time(%) Layer\n" + "".join(rows)
+    )
+    return target
