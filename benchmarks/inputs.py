@@ -82,6 +82,7 @@ def long_names(target, length):
     """Layers whose names would make a careless pattern backtrack."""
     parts = ("PWN(", "a + ", "{ForeignNode[", "reshape_after_", "_1", "__myl_Add", "/a", "(Unnamed Layer* 1) ", "1.")
     rows = [f"[I]  1.00  0.0100  0.0100  5.0   {part * (length // len(part))}\n" for part in parts]
+    rows.append("[I]  9.00  0.0900  0.0900  100.0   Total\n")
     target.write_text(
         "[I] === Profile (100 iterations ) ===\n[I] Time(ms) Avg.(ms) Median(ms) Time(%) Layer\n" + "".join(rows)
     )

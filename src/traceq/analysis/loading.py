@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from traceq import cache, globs
 from traceq.analysis.options import Options
 from traceq.errors import InputError
@@ -54,7 +56,9 @@ def _read(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
     from traceq.readers import nsys_sqlite, nvprof_sqlite
 
     with database(trace, options, scratch) as db:
-        return nvprof_sqlite.read(db) if "StringTable" in db.tables else nsys_sqlite.read(db)
+        events = nvprof_sqlite.read(db) if "StringTable" in db.tables else nsys_sqlite.read(db)
+    pa.system_memory_pool().release_unused()  # the C library would keep the readers' chunks, a third of the peak
+    return events
 
 
 @contextmanager
