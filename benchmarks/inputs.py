@@ -44,7 +44,8 @@ def with_named_ranges(target, times, names):
     """A range of the program's own, each with another text, around that many API calls."""
     ranges = f"""
         INSERT INTO NVTX_EVENTS (start, [end], eventType, text, globalTid, domainId)
-        SELECT start - 1, [end] + 1, 59, 'item ' || rowid, globalTid, 0 FROM CUPTI_ACTIVITY_KIND_RUNTIME LIMIT {names}"""
+        SELECT start - 1, [end] + 1, 59, 'item ' || rowid, globalTid, 0
+        FROM CUPTI_ACTIVITY_KIND_RUNTIME LIMIT {names}"""
     return repeated(target, times, then=ranges)
 
 

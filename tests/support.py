@@ -83,7 +83,7 @@ def process(*arguments, **settings):
 
 
 def model(path, nodes, inputs=("x",)):
-    """An ONNX file of (name, operator, inputs) nodes. A node's output is its name and _out; other inputs are weights."""
+    """An ONNX file of (name, operator, inputs) nodes. A node's output is NAME_out; unknown inputs are weights."""
     from onnx import TensorProto, helper, save
 
     names = {name for name, _, _ in nodes}

@@ -56,6 +56,7 @@ def frozen_export(parent):
             with suppress(psutil.Error):
                 if "export" in child.cmdline():
                     child.suspend()
+                    time.sleep(0.5)  # for the parent to finish starting its children
                     return child
     pytest.fail("no export was seen")
 
@@ -88,9 +89,9 @@ def test_a_signal_during_an_export(nsys, sent, status):
 
 
 def test_a_kill_during_a_cache_write():
-    dying = "import os, traceq.cache, traceq.cli.main as m; traceq.cache._checksum = lambda _: os.kill(os.getpid(), 9); m.main()"
+    dying = "import os, traceq.cache as c, traceq.cli.main as m; c._checksum = lambda _: os._exit(9); m.main()"
 
-    assert subprocess.run([sys.executable, "-c", dying, "summarize", ENCODER]).returncode == -9
+    assert subprocess.run([sys.executable, "-c", dying, "summarize", ENCODER]).returncode == 9
 
     assert len(strays()) == 1
     assert kernels(summarize()) == 1600

@@ -225,7 +225,7 @@ def test_the_timeline_agrees_with_a_naive_reading(tmp_path, bursts, random):
 
     assert rows("SELECT pid, tid, layer, start_ns, end_ns, inference IS NOT NULL FROM launches") == sorted(expected)
     assert rows("""
-        SELECT pid, tid, launches, busy_ns, span_ns, (SELECT sum(own_ns) FROM launches l WHERE l.inference = i.inference)
+        SELECT pid, tid, launches, busy_ns, span_ns, (SELECT sum(own_ns) FROM launches WHERE inference = i.inference)
         FROM inferences i""") == sorted(inferences)
     for engine, attributed in zip(run.summarize().engines, run.attribute().engines, strict=True):
         assert sum(step.own_ns for step in attributed.steps) == pytest.approx(engine.busy_ns.mean, abs=1)

@@ -29,7 +29,7 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
             raise InputError(path, "only a trace can be trimmed")
         with (
             replacing(target, [fact.path for fact in inputs.facts]) as partial,
-            loading.database(trace, options, scratch) as db,
+            loading.databases(trace, options, scratch, halves=False) as (db,),
         ):
             if "StringIds" not in db.tables:
                 raise InputError(path, "only a trace of Nsight Systems can be trimmed")

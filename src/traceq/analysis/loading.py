@@ -1,7 +1,7 @@
 """From a trace file of any format to its timeline, through the cache."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -55,32 +55,37 @@ def _cached(trace: TraceFile, options: Options, scratch: Scratch) -> Timeline:
 def _read(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
     from traceq.readers import nsys_sqlite, nvprof_sqlite
 
-    with database(trace, options, scratch) as db:
-        events = nvprof_sqlite.read(db) if "StringTable" in db.tables else nsys_sqlite.read(db)
+    with databases(trace, options, scratch, halves=options.threads != 1) as found:
+        db = found[0]
+        events = nvprof_sqlite.read(db) if "StringTable" in db.tables else nsys_sqlite.read(db, found[-1])
     pa.system_memory_pool().release_unused()  # the C library would keep the readers' chunks, a third of the peak
     return events
 
 
 @contextmanager
-def database(trace: TraceFile, options: Options, scratch: Scratch) -> Iterator["Database"]:
-    """The trace as SQLite, exported first if need be. A cached run needs none of these imports."""
+def databases(trace: TraceFile, options: Options, scratch: Scratch, halves: bool) -> Iterator[list["Database"]]:
+    """The trace as SQLite, exported first if need be. A cached run needs none of these imports.
+
+    nsys exports on one core, so with `halves` a report's ranges go to a second file at the same time.
+    """
     from traceq.nsight import export
     from traceq.readers import nsys_sqlite, sqlite
 
-    local = trace.local
+    files = [trace.local]
     if trace.format == "folder":
         from traceq.readers import nsys_folder
 
-        local = scratch.folder / "tables.sqlite"
-        local.unlink(missing_ok=True)
-        nsys_folder.to_sqlite(trace.local, local)
+        files = [scratch.folder / "tables.sqlite"]
+        files[0].unlink(missing_ok=True)
+        nsys_folder.to_sqlite(trace.local, files[0])
     elif trace.format != "sqlite":
         options.progress(f"Exporting {trace.path.name} with nsys")
-        report = export.import_qdstrm(local, trace.path, scratch) if trace.format == "qdstrm" else local
-        local = export.nsys_sqlite(report, trace.path, scratch, nsys_sqlite.TABLES)
+        report = export.import_qdstrm(trace.local, trace.path, scratch) if trace.format == "qdstrm" else trace.local
+        parts = [nsys_sqlite.CUDA_TABLES, nsys_sqlite.RANGE_TABLES] if halves else [nsys_sqlite.TABLES]
+        files = export.nsys_sqlite(report, trace.path, scratch, parts)
     options.progress(f"Reading {trace.path.name}")
     try:
-        with sqlite.connect(local, options.threads) as db:
-            yield db
+        with ExitStack() as stack:
+            yield [stack.enter_context(sqlite.connect(file, options.threads)) for file in files]
     except InputError as error:
-        raise InputError(trace.path if error.path == local else error.path, error.cause) from None
+        raise InputError(trace.path if error.path in files else error.path, error.cause) from None

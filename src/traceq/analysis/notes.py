@@ -69,7 +69,7 @@ def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
             ),
         )
     if engine.found_by == "cycle":
-        yield "cycles", "The trace has no markers, so inferences were found from the repeating sequence of launches."
+        yield "cycles", "No runtime marks the inferences, so they were found from the repeating sequence of launches."
     if engine.launch_bound:
         untraced = engine.untraced.compute_ns if engine.untraced else None
         real = (

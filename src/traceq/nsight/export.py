@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from traceq.errors import InputError
@@ -14,7 +15,8 @@ TABLES_FLAG_FROM = (2025, 3)  # the oldest release known to have it
 LOW_SPACE = 1 << 20
 
 
-def nsys_sqlite(local: Path, path: Path, scratch: Scratch, tables: tuple[str, ...]) -> Path:
+def nsys_sqlite(local: Path, path: Path, scratch: Scratch, parts: Sequence[Sequence[str]]) -> list[Path]:
+    """An export for each set of tables, all made at once; from an nsys that cannot choose, one of everything."""
     with local.open("rb") as file:
         stamp = STAMP.search(file.read(100))
     needed = tuple(map(int, stamp.groups())) if stamp else ()
@@ -24,23 +26,27 @@ def nsys_sqlite(local: Path, path: Path, scratch: Scratch, tables: tuple[str, ..
         raise InputError(path, f"a report needs {wanted}, and none was found. {programs.HOW_TO_GET['nsys']}. {instead}")
     nsys = found[0]
     folder = Path(tempfile.mkdtemp(dir=scratch.folder))
-    target = folder / "export.sqlite"
-    command: list[str | Path] = [nsys.path, "export", "--type=sqlite", "--quiet=true", f"--output={target}"]
-    if nsys.version >= TABLES_FLAG_FROM:
-        command.append(f"--tables={','.join(tables)}")
-    done = programs.run(
-        [*command, _named(local, folder, ".qdrep" if nsys.version < (2021, 4) else ".nsys-rep")], scratch=folder
+    report = _named(local, folder, ".qdrep" if nsys.version < (2021, 4) else ".nsys-rep")
+    choices = [[f"--tables={','.join(tables)}"] for tables in parts] if nsys.version >= TABLES_FLAG_FROM else [[]]
+    targets = [folder / f"{place}.sqlite" for place in range(len(choices))]
+    results = programs.run_together(
+        [
+            [nsys.path, "export", "--type=sqlite", "--quiet=true", f"--output={target}", *choice, report]
+            for target, choice in zip(targets, choices, strict=True)
+        ],
+        scratch=folder,
     )
+    done = max(results, key=lambda each: abs(each.returncode))
     if shutil.disk_usage(folder).free < LOW_SPACE:  # nsys exits 0 even so
         raise InputError(path, f"no space left in {scratch.folder.parent} to export it; free some, or set TMPDIR")
-    if done.returncode or not target.exists():
+    if done.returncode or not all(target.exists() for target in targets):
         cause = "it is newer than that" if needed[:2] > nsys.version[:2] else "it is damaged, or newer than that"
         raise InputError(
             path,
             f"nsys {nsys.release} could not export it ({_last_words(done.stdout)}): {cause}. It needs {wanted}. "
             f"{programs.HOW_TO_GET['nsys']}. {instead}",
         )
-    return target
+    return targets
 
 
 def import_qdstrm(local: Path, path: Path, scratch: Scratch) -> Path:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,16 +95,31 @@ def die_with_parent() -> None:
 def run(
     command: list[str | Path], timeout: float | None = None, scratch: Path | None = None
 ) -> subprocess.CompletedProcess[str]:
-    """Run to the end, with output and errors together. In the C locale numbers come without separators."""
+    return run_together([command], timeout, scratch)[0]
+
+
+def run_together(
+    commands: list[list[str | Path]], timeout: float | None = None, scratch: Path | None = None
+) -> list[subprocess.CompletedProcess[str]]:
+    """Each to its end, with output and errors together. In the C locale numbers come without separators."""
     environment = {**os.environ, "LC_ALL": "C", **({"TMPDIR": str(scratch)} if scratch else {})}
-    return subprocess.run(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=environment,
-        text=True,
-        errors="replace",
-        timeout=timeout,
-        preexec_fn=die_with_parent if PRCTL else None,
-    )
+    with ExitStack() as stack:
+        children = []
+        for command in commands:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                text=True,
+                errors="replace",
+                preexec_fn=die_with_parent if PRCTL else None,
+            )
+            children.append(stack.enter_context(child))
+            stack.callback(child.kill)
+        outputs = [child.communicate(timeout=timeout)[0] for child in children]
+    return [
+        subprocess.CompletedProcess(child.args, child.returncode, output)
+        for child, output in zip(children, outputs, strict=True)
+    ]

@@ -36,18 +36,19 @@ RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
 NVTX = "NVTX_EVENTS"
 GRAPH_TABLES = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")
 GPU_TABLES = ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_DEVICE")
-TABLES = (
+RANGE_TABLES = ("StringIds", NVTX)
+CUDA_TABLES = (
     "StringIds",
     KERNEL,
     MEMCPY,
     MEMSET,
     GRAPH_TRACE,
     RUNTIME,
-    NVTX,
     *GRAPH_TABLES,
     *GPU_TABLES,
     "DIAGNOSTIC_EVENT",
 )
+TABLES = (*CUDA_TABLES, NVTX)
 
 # CUPTI's copy kinds, including those to and from arrays and managed memory. 9 is host to host: no GPU work.
 COPY_KIND = (
@@ -61,13 +62,14 @@ DOMAIN_MASK = 0x3FFF
 LOW_32 = 0xFFFFFFFF
 
 
-def read(db: Database) -> Trace:
+def read(db: Database, of_ranges: Database) -> Trace:
+    """`of_ranges` is the same database, or an export of the same report's RANGE_TABLES."""
     if "StringIds" not in db.tables:
         raise InputError(db.path, "this SQLite file is not an export of Nsight Systems or nvprof")
     # Start every scan before waiting for any.
-    pending_ranges, pending_events, pending_calls = _scan_ranges(db), _scan_events(db), _scan_calls(db)
+    pending_ranges, pending_events, pending_calls = _scan_ranges(of_ranges), _scan_events(db), _scan_calls(db)
     strings = Strings()
-    ranges, domains = _gather_ranges(db, pending_ranges, strings)
+    ranges, domains = _gather_ranges(of_ranges, pending_ranges, strings)
     events = gather(pending_events, EVENTS)
     calls = gather(pending_calls, CALLS)
     name_events(events, _renumber(db, events["name"], strings), strings)
