@@ -96,8 +96,12 @@ def batch(folder):
 
 def report(folder, file):
     nsys, copy = programs.installed("nsys")[0].path, shutil.copy(file, folder / "run.nsys-rep")
-    export = measure(nsys, "export", "--type=sqlite", "--quiet=true", "-f", "true", "-o", folder / "run.sqlite", copy)
-    ours = measure(*TRACEQ, "attribute", "--no-cache", copy)
+    commands = (
+        [nsys, "export", "--type=sqlite", "--quiet=true", "-f", "true", "-o", folder / "run.sqlite", copy],
+        [*TRACEQ, "attribute", "--no-cache", copy],
+    )
+    turns = [[measure(*command, runs=1) for command in commands] for _ in range(7)]  # in turn, to share the noise
+    export, ours = (sorted(results)[3] for results in zip(*turns, strict=True))
     header("Command", "Time", "Peak memory", "Against the export")
     row("`nsys export --type=sqlite`", *shown(*export), "")
     row("`traceq attribute --no-cache`", *shown(*ours), f"{ours[0] / export[0]:.2f}×")

@@ -102,7 +102,7 @@ def doctor(format_: str) -> None:
         except TraceqError as error:
             found, problem = [], str(error)
         rows += [
-            {"item": name, "version": each.release, "detail": f"{each.path}{' (older, not used)' * (place > 0)}"}
+            {"item": name, "version": each.release, "detail": f"{each.path}{' (not used)' * (place > 0)}"}
             for place, each in enumerate(found)
         ]
         rows += [] if found else [{"item": name, "version": "", "detail": problem}]

@@ -1,0 +1,51 @@
+"""The output that the docs show is today's. `TRACEQ_UPDATE_DOCS=1 pytest tests/test_docs.py` writes it again."""
+
+import os
+import re
+import shlex
+import shutil
+
+import pytest
+from support import ROOT, SAMPLES, cli
+
+from traceq.cli.main import app
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SESSION = re.compile(r"^\$ traceq ((?:.*\\\n)*.*)\n((?:(?!\$ |```).*\n)*)", re.MULTILINE)
+GENERATED = re.compile(r"<!-- traceq (.*) -->\n((?:.*\n)*?)(?=<!-- end -->)")
+
+
+def regenerated(match):
+    command, _, target = match[1].replace("\\\n", "").partition(" > ")
+    done = cli(*shlex.split(command))
+    assert done.status in (0, 1), done.err
+    if target:
+        with open(target, "w", encoding="utf-8") as file:  # noqa: PTH123
+            file.write(done.out)
+    return match[0].removesuffix(match[2]) + done.err + ("" if target else done.out)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_is_up_to_date(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
+    text = page.read_text(encoding="utf-8")
+
+    fresh = GENERATED.sub(regenerated, SESSION.sub(regenerated, text))
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        if example.startswith("import traceq"):
+            exec(example, {})
+
+    if os.environ.get("TRACEQ_UPDATE_DOCS"):
+        page.write_text(fresh, encoding="utf-8")
+    assert page.read_text(encoding="utf-8") == fresh
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_command_flag_and_finding_is_documented():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    flags = [each.opts for command in app.commands.values() for each in command.params if each.opts[0][0] == "-"]
+    findings = [path.stem.replace("_", "-") for path in (ROOT / "queries" / "findings").iterdir()]
+
+    assert [name for name in (*(f"traceq {each}" for each in app.commands), *findings) if name not in text] == []
+    assert [names for names in flags if not any(re.search(rf"{name}\b", text) for name in names)] == []

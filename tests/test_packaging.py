@@ -1,0 +1,38 @@
+"""Installed outside the checkout, traceq has its queries and assets."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, SAMPLES, require
+
+import traceq
+
+
+def python(*arguments, **settings):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **settings)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("source", ["wheel built from the sdist", "git URL"])
+def test_an_installed_copy_works(source, tmp_path):
+    if source == "git URL":
+        require((ROOT / ".git").exists(), "a git checkout")
+        package = f"git+{ROOT.as_uri()}"
+    else:
+        python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+        package = next(tmp_path.glob("*.whl"))
+    site = tmp_path / "site"
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "--target", site, package)
+    outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
+
+    python(site / "bin" / "traceq", "report", SAMPLES / "encoder.sqlite", "-o", "r.html", **outside)
+
+    assert "gemm" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert str(site) in python("-c", "import traceq.sql; print(traceq.sql.QUERIES)", **outside)
+    assert json.loads((site / "traceq" / "recipes" / "traceq_nodes" / "metadata.json").read_text())
+    assert (site / "traceq" / "py.typed").exists()
+    assert (site / f"traceq-{traceq.__version__}.dist-info").exists()
