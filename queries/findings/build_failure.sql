@@ -3,7 +3,7 @@ WITH causes AS (
     SELECT cause.subject, cause.line, cause.text, cause.detail AS precision, cause.amount AS bytes, attempt.amount AS tried_ns
     FROM (FROM log WHERE kind = 'cause') cause
     ASOF LEFT JOIN (FROM log WHERE kind = 'attempt') attempt ON attempt.subject = cause.subject AND attempt.line >= cause.line
-    WHERE cause.text NOT GLOB '*Could not find any implementation*' AND cause.text NOT GLOB 'Engine could not be*'
+    WHERE NOT cause.text GLOB '*Could not find any implementation*' AND NOT cause.text GLOB 'Engine could not be*'
 ), by_layer AS (
     SELECT subject, min(bytes) AS least, max(bytes) AS most, CASE
             WHEN bool_or(contains(text, 'NVRTC')) THEN 'nvrtc'
@@ -31,7 +31,8 @@ SELECT NULL::BIGINT AS engine, nodes, NULL::BIGINT AS launches, NULL::BIGINT AS 
         ELSE subject END
     ], lines) AS evidence,
     CASE cause
-        WHEN 'workspace' THEN 'Raise the workspace' || coalesce(' to ' || size(least) || ' at least' || CASE WHEN most > least THEN ', or ' || size(most) || ' for every precision' ELSE '' END, '')
+        WHEN 'workspace' THEN 'Raise the workspace' || coalesce(' to ' || ceil(least / 2 ** 20)::BIGINT || ' MiB at least'
+            || CASE WHEN most > least THEN ', or ' || ceil(most / 2 ** 20)::BIGINT || ' MiB for every precision' ELSE '' END, '')
             || ' (trtexec --memPoolSize=workspace:MiB), or remove the limit.'
         WHEN 'nvrtc' THEN 'Myelin''s generated code did not compile, which is known to happen in fused attention. Try a newer TensorRT, '
             || 'build this region in FP32, or turn fused attention off.'

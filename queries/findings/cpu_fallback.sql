@@ -20,7 +20,7 @@ WITH stalls AS (
 SELECT coalesce(stalls.engine, on_cpu.engine) AS engine, coalesce(nodes, []) AS nodes, NULL::BIGINT AS launches, coalesce(cost_ns, host_ns) AS cost_ns,
     CASE
         WHEN nodes IS NOT NULL THEN counted(len(nodes), 'node falls', 'nodes fall') || ' back to the CPU (' || array_to_string(op_types, ', ') || ')'
-        WHEN stalls.n IS NOT NULL THEN 'Data goes to the host and back ' || counted(stalls.n, 'time') || ' within a run, as for a node on the CPU'
+        WHEN stalls.n IS NOT NULL THEN 'Data makes ' || counted(stalls.n, 'round trip') || ' to the host within a run, as for a node on the CPU'
         ELSE 'ONNX Runtime added ' || counted(copies.n, 'Memcpy node') || ', so some nodes run on the CPU'
     END || coalesce(': ' || duration(cost_ns) || ' with ' || counted(transfers, 'transfer'), ': ' || duration(host_ns) || ' on the host, without the transfers', '') AS summary,
     list_concat(stalls.lines, on_cpu.lines[:6], copies.lines, [
@@ -28,7 +28,11 @@ SELECT coalesce(stalls.engine, on_cpu.engine) AS engine, coalesce(nodes, []) AS 
         counted(nullif(harmless, 0), 'more node only computes', 'more nodes only compute') || ' shapes there, which is harmless'
     ]) AS evidence,
     CASE WHEN nodes IS NULL THEN 'To name the nodes, give ONNX Runtime''s profile of the same run, or its log at log_severity_level = 0. '
-        ELSE 'The CUDA provider has no kernel for this operator at this opset and type. ' END
-        || 'Replace them with operators that it has, export at another opset, or try a newer ONNX Runtime.' AS advice
+        ELSE 'There is no CUDA kernel for this operator at this opset and type. ' END
+        || 'Use operators that the CUDA provider has, export at another opset, or try a newer ONNX Runtime.' AS advice
 FROM stalls FULL JOIN on_cpu ON on_cpu.engine = stalls.engine RIGHT JOIN copies ON true
 WHERE nodes IS NOT NULL OR stalls.n IS NOT NULL OR (copies.n > 0 AND harmless IS NULL)
+UNION ALL
+SELECT NULL, [], NULL, NULL, 'A whole session runs on the CPU', list(quoted(line, text) ORDER BY line),
+    'Install the GPU package, name CUDAExecutionProvider among the providers, and look above in the log for why it failed.'
+FROM log WHERE kind = 'all_on_cpu' HAVING count(*) > 0

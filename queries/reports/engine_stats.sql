@@ -1,6 +1,6 @@
 -- Counts and times per inference. One row per engine.
 --   source  how most of its inferences were found, as in timeline/markers.py
---   opaque  its steady inferences are replays traced without their nodes
+--   opaque  most of its steady inferences are replays traced without their nodes
 WITH members AS (
     SELECT engine, min(thread) AS thread, min(device) AS device, count(DISTINCT thread) AS threads, count(*) AS inferences,
         count(*) FILTER (steady) AS steady, count(*) FILTER (measured) AS measured,
@@ -8,8 +8,8 @@ WITH members AS (
         round(avg(busy_ns) FILTER (measured))::BIGINT AS measured_busy_ns
     FROM marked_inferences GROUP BY engine
 ), times AS (
-    SELECT engine, quantile_disc(source, 0.5) AS source, count(busy_ns) = 0 AS opaque, quantile_disc(transfers, 0.5) AS transfers,
-        stats(busy_ns) AS busy_ns, stats(span_ns) AS span_ns, stats(period_ns) AS period_ns,
+    SELECT engine, quantile_disc(source, 0.5) AS source, 2 * count(busy_ns) < count(*) AS opaque, quantile_disc(transfers, 0.5) AS transfers,
+        CASE WHEN NOT opaque THEN stats(busy_ns) END AS busy_ns, stats(span_ns) AS span_ns, stats(period_ns) AS period_ns,
         stats(transfer_ns) AS transfer_ns, stats(host_ns) AS host_ns, median(span_ns - busy_ns - stall_ns) AS idle_ns
     FROM marked_inferences WHERE counted GROUP BY engine
 )

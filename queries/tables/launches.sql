@@ -1,8 +1,8 @@
 -- One row per kernel, device-to-device memcpy and memset in the trace.
 --   engine       the engine's number; NULL outside any inference
---   inference    joins `inferences`
+--   inference    joins inferences
 --   steady       false for the warm-up
---   step         with `engine`, joins `steps`; NULL if only the warm-up runs it
+--   step         with engine, joins steps; NULL if only the warm-up runs it
 --   kind         kernel, memcpy or memset
 --   name         the kernel's demangled name
 --   class        what it does: conv, gemm, copy, reformat and so on

@@ -1,7 +1,7 @@
 -- What build logs and ONNX Runtime logs say. One row per statement.
 --   kind     from TensorRT: concat_copy, slice_copy, reformat, foreign_node, layer_time, skipped_tactics, build_time,
 --            sparse_eligible, sparse_picked, failure, attempt, cause, parse_failure, error, gave_up;
---            from ONNX Runtime: cpu_node, shape_node, cpu_placed, memcpy_node, memcpy_count, profile_full
+--            from ONNX Runtime: cpu_node, shape_node, cpu_placed, all_on_cpu, memcpy_node, memcpy_count, profile_full
 --   subject  the layer, node or tensor
 --   detail   a reason, a precision or an operator
 --   amount   nanoseconds, bytes or a count

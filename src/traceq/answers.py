@@ -80,10 +80,14 @@ def evidence_of(step: Step) -> str:
     return "unknown" if not step.nodes else "inferred" if len(step.inferred) == len(step.nodes) else "named"
 
 
+def weights_of(steps: list[Draft]) -> list[int]:
+    """Their times or, where there are none, one each."""
+    times = [step.own_ns or step.host_ns or 0 for step in steps]
+    return times if any(times) else [1] * len(steps)
+
+
 def coverage(steps: list[Draft]) -> Coverage | None:
-    """Shares of the time or, where there are no times, of the steps."""
-    weights = [step.own_ns or step.host_ns or 0 for step in steps]
-    weights = weights if any(weights) else [1] * len(steps)
+    weights = weights_of(steps)
     shares = dict.fromkeys((each.name for each in fields(Coverage)), 0)
     for step, weight in zip(steps, weights, strict=True):
         shares[evidence_of(step)] += weight

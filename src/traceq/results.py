@@ -35,7 +35,15 @@ class Note:
     @property
     def is_warning(self) -> bool:
         """Warnings are about files that are incomplete or do not belong together."""
-        return self.code in ("mismatch", "poor-fit", "cut-short", "ignored-file", "lost-events")
+        return self.code in (
+            "mismatch",
+            "poor-fit",
+            "cut-short",
+            "ignored-file",
+            "lost-events",
+            "several-runs",
+            "other-model",
+        )
 
 
 class Result:

@@ -38,6 +38,7 @@ class Analysis:
     has_kernels: bool  # a file lists the kernels of the whole run
     log: list[LogEvent]
     cpu_nodes: list[CpuNode]
+    logged_cpu_nodes: int | None  # how many, by the logs alone
     notes: list[Note]
     models: list[Path]
     files: list[Path]  # all that was read, and must never be written
@@ -99,8 +100,18 @@ def analyse(paths: Sequence[Path], options: Options) -> Analysis:
     if timeline:
         remarks += [] if engines else [notes.NO_INFERENCES if len(timeline.events["kind"]) else notes.NO_KERNELS]
         remarks += [notes.LOST_EVENTS] if timeline.lost_events else []
+        remarks += [notes.irregular(strays)] if (strays := timeline.kernels_between_cycles()) else []
     return Analysis(
-        session, engines, timeline, bool(timeline or totals), inputs.log.events, cpu_nodes, remarks, model_files, files
+        session,
+        engines,
+        timeline,
+        bool(timeline or totals),
+        inputs.log.events,
+        cpu_nodes,
+        fallback.count(cpu_nodes, inputs.log),
+        remarks,
+        model_files,
+        files,
     )
 
 

@@ -44,9 +44,15 @@ def add(worked: Worked, profile: OrtProfile | None, log: Log, graph: Graph | Non
                 stall.nodes = waiting
             waiting = []
     worked.cpu_nodes = list(found.values())
-    if found or providers or log.knows_placement:
-        on_cpu_only = set(providers.values()) == {CPU}
-        worked.engine.cpu_nodes = len(providers) if on_cpu_only else sum(not each.harmless for each in found.values())
+    on_cpu_only = set(providers.values()) == {CPU}
+    known = count(worked.cpu_nodes, log)
+    worked.engine.cpu_nodes = len(providers) if on_cpu_only else 0 if known is None and providers else known
+
+
+def count(nodes: list[CpuNode], log: Log) -> int | None:
+    """Without the shape arithmetic. None if nothing says where nodes ran."""
+    whole_sessions = sum(event.amount or 0 for event in log.events if event.kind == "all_on_cpu")
+    return whole_sessions + sum(not each.harmless for each in nodes) if nodes or log.knows_placement else None
 
 
 def _is_shape(node: str, graph: Graph | None, by_looks: bool) -> bool:

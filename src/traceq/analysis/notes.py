@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from traceq.drafts import Worked
 from traceq.results import Note
-from traceq.units import duration
+from traceq.units import counted, duration
 
 NO_KERNELS = Note(
     "no-kernels",
@@ -32,6 +32,14 @@ TOTALS_ONLY = Note(
     "These are totals for the whole run: inferences and nodes are unknown. For those, "
     "give traceq a trace from `nsys profile -t cuda,nvtx`.",
 )
+
+
+def irregular(kernels: int) -> Note:
+    return Note(
+        "irregular",
+        f"Between the inferences lie {counted(kernels, 'more kernel')}, which may be inferences of another shape. "
+        "They count as outside. Record with `-t cuda,nvtx`, or use --range.",
+    )
 
 
 def of_engines(engines: list[Worked]) -> list[Note]:

@@ -24,7 +24,9 @@ class Reading:
     @classmethod
     def of(cls, steps: list[Draft], graph: Graph | None, log: Log) -> "Reading":
         resolver = Resolver(graph, log.registered, list(log.op_types) if log.registered else [])
-        return cls(resolver, [evidence.read(step, resolver) for step in steps])
+        found = [evidence.read(step, resolver) for step in steps]
+        resolver.unmatched |= resolver.overcounted()
+        return cls(resolver, found)
 
     @property
     def unmatched_share(self) -> float:
@@ -34,11 +36,11 @@ class Reading:
 def best_reading(steps: list[Draft], graphs: list[Graph], log: Log) -> Reading:
     """Against the model with the fewest unmatched names, then the fewest unclaimed nodes."""
 
-    def misfit(reading: Reading) -> tuple[int, int]:
+    def misfit(reading: Reading) -> tuple[int, int, int]:
         graph, matched = reading.resolver.graph, reading.resolver.matched
         assert graph is not None
         unclaimed = sum(graph.live) - len(matched) if matched else by_order.distance(steps, graph)
-        return len(reading.resolver.unmatched), unclaimed
+        return len(reading.resolver.unmatched), sum(map(len, reading.resolver.counted.values())), unclaimed
 
     readings = [Reading.of(steps, graph, log) for graph in graphs]
     return min(readings, key=misfit) if readings else Reading.of(steps, None, log)

@@ -50,9 +50,7 @@ def _names_heavy(piece: str, resolver: Resolver) -> bool:
 
 
 def mend_collisions(steps: list[Draft], found: list[Evidence], graph: Graph) -> None:
-    """A node's second layer gets a counter, which can give it another node's name; that node's layers then get one
-    too.
-    """
+    """A node's second layer gets a counter, which can make it another node's name. That node then gets one too."""
     pieces = {piece for evidence in found for piece in evidence.pieces}
     displaced = {COUNTER.sub("", piece) for piece in pieces if piece not in graph.index} & pieces
     for step, evidence in zip(steps, found, strict=True):
@@ -61,8 +59,10 @@ def mend_collisions(steps: list[Draft], found: list[Evidence], graph: Graph) -> 
             ambiguous = node in displaced and node in evidence.pieces and not evidence.stated
             if ambiguous and stem != node and {node, stem} <= graph.index.keys():
                 both_heavy = all(graph.ops[graph.index[name]] in HEAVY for name in (node, stem))
-                if both_heavy and (step.layer or "").startswith("PWN("):
+                pointwise = (step.layer or "").startswith("PWN(") or step.class_ == "pointwise"
+                if both_heavy and (pointwise or f"{stem} + {node}" in (step.layer or "")):
                     evidence.nodes[index] = stem
+        evidence.nodes = list(dict.fromkeys(evidence.nodes))
 
 
 def claims(steps: list[Draft], found: list[Evidence], graph: Graph, resolver: Resolver) -> list[Claim]:

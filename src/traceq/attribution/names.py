@@ -1,8 +1,10 @@
 """Finds the ONNX node that a piece of a layer name stands for."""
 
 import re
+from collections import defaultdict
 
 from traceq.attribution.graph import Graph
+from traceq.attribution.operators import HEAVY
 
 WRAPPER = re.compile(
     r"(?:(?:copied_)?(?:reshape|squeeze|unsqueeze|transpose|shuffle)(?:_node)?_(?:after|before|between)_"
@@ -26,6 +28,7 @@ COUNTER = re.compile(r"_\d{1,9}$")
 SECOND_COUNTER = re.compile(r"(/[A-Z][A-Za-z]{1,40}_\d{1,9})_\d{1,9}$")  # PyTorch writes one; the other is TensorRT's
 MAX_NAME = 4000  # the parser's own limit
 MAX_SUFFIX_PARTS = 8
+MAX_LAYERS = 4
 
 
 class Resolver:
@@ -39,6 +42,7 @@ class Resolver:
         self.plain = {_plain(name): name for name in reversed(names)}
         self.unmatched: set[str] = set()
         self.matched: set[str] = set()
+        self.counted: dict[str, set[str]] = defaultdict(set)  # by node: the pieces that are its name and a counter
 
     def nodes(self, pieces: tuple[str, ...], in_myelin: bool = False) -> list[str]:
         found = dict.fromkeys(node for piece in pieces if (node := self.node(piece, in_myelin)))
@@ -52,6 +56,8 @@ class Resolver:
         found = self._known(piece) if self.exact else None
         if found:
             self.matched.add(found)
+            if piece != found and COUNTER.sub("", piece) == found and _plain(piece) not in self.registered:
+                self.counted[found].add(piece)
             return found
         guess = _by_looks(piece, in_myelin)
         if guess and self.exact:
@@ -59,6 +65,12 @@ class Resolver:
                 self.unmatched.add(guess)
             return None
         return guess
+
+    def overcounted(self) -> set[str]:
+        """A GEMM or convolution makes only a few layers. So many counters are the nodes of a larger model."""
+        graph = self.graph
+        heavy = (node for node in self.counted if graph and graph.ops[graph.index[node]] in HEAVY)
+        return {piece for node in heavy if len(self.counted[node]) > MAX_LAYERS for piece in self.counted[node]}
 
     def _known(self, piece: str) -> str | None:
         if (node := self.registered.get(_plain(piece))) in self.exact and not NOT_A_NODE.search(piece):

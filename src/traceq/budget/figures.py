@@ -35,7 +35,7 @@ def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False
     if metric == "transfers":
         return _transfers(limit, run, worked), []
 
-    steps = worked.layers or worked.steps if metric == "layer_time" else worked.steps
+    steps = steps_for(limit, worked)
     _require(limit, worked, steps)
     if metric == "unknown_share":
         shares = coverage(steps)
@@ -62,6 +62,10 @@ def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False
     return _of_values(
         {"launches": row["launches"], "busy": row["own_ns"], "share": shares_of_busy}[metric], limit
     ), chosen
+
+
+def steps_for(limit: Limit, worked: Worked) -> list[Draft]:
+    return worked.layers or worked.steps if limit.metric == "layer_time" else worked.steps
 
 
 def _require(limit: Limit, worked: Worked, steps: list[Draft]) -> None:
@@ -93,6 +97,9 @@ def _from_steps(limit: Limit, chosen: list[Draft], steps: list[Draft]) -> float:
     if limit.stat not in ("median", "mean"):
         raise Unknown(f"these files give a median and a mean of this, but no {limit.stat}")
     if limit.metric == "launches":
+        most = max(step.seen or 0 for step in steps)
+        if limit.stat == "mean" and most:
+            return round(sum(step.seen or 0 for step in chosen) / most, 6)
         return sum(step.typical for step in chosen)
     time, whole = (
         sum((step.own_ns if limit.stat == "mean" else step.median_ns) or 0 for step in each) for each in (chosen, steps)
@@ -108,6 +115,8 @@ def _cpu_nodes(limit: Limit, worked: Worked) -> float:
     selector = Selector(limit, worked)
     if not limit.selectors:
         return worked.engine.cpu_nodes
+    if worked.engine.cpu_nodes > len(worked.cpu_nodes):
+        raise Unknown("a whole session runs on the CPU, and the log does not name its nodes")
     count = sum(not each.harmless and selector.takes_node(each.node, each.op_type) for each in worked.cpu_nodes)
     if not count and not limit.is_ban and not any(selector.takes_node(row.node, row.op_type) for row in worked.nodes):
         raise NoMatch("its selectors match no node")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from traceq import units
 from traceq.analysis.analyse import Analysis
-from traceq.budget.figures import figure
+from traceq.budget.figures import figure, steps_for
 from traceq.budget.limits import Limit
 from traceq.budget.selection import NoMatch, Selector, Unknown
 from traceq.diff import alike, changes
@@ -14,13 +14,14 @@ from traceq.folding import family, fold
 from traceq.results import Change, Check, Engine, LimitResult
 from traceq.units import amount
 
+OF_STEPS = ("launches", "nodes", "busy", "share", "layer_time")
 MIN_INCREASE_NS = 500  # a share of a short time is noise
 CULPRITS = 5
 VERDICTS = ("fail", "unknown", "pass")
 
 
 def check(limits: list[Limit], run: Analysis, baseline: Analysis | None) -> Check:
-    compared = baseline and any(limit.increase is not None or limit.growth is not None for limit in limits)
+    compared = baseline and any(limit.is_relative for limit in limits)
     pairs = alike.engine_pairs(baseline.comparable(), run.comparable()) if baseline and compared else []
     bases = {new.engine.id: base for base, new in pairs}
     results = [result for limit in limits for result in _results(limit, run, baseline, bases)]
@@ -43,14 +44,8 @@ def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict
         "",
     )
     engines = [each for each in run.engines if limit.engine is None or each.engine.answers_to(limit.engine)]
-    if not run.engines and limit.metric == "cpu_nodes" and run.cpu_nodes:  # a log alone can answer this one
-        engines = [
-            Worked(
-                Engine(0, "log", cpu_nodes=sum(not each.harmless for each in run.cpu_nodes)),
-                [],
-                cpu_nodes=run.cpu_nodes,
-            )
-        ]
+    if not run.engines and limit.metric == "cpu_nodes":  # a log alone can answer this one
+        engines = [Worked(Engine(0, "log", cpu_nodes=run.logged_cpu_nodes), [], cpu_nodes=run.cpu_nodes)]
     if not engines:
         reason = f"engine = {limit.engine!r} matches no engine" if run.engines else "the files show no inferences"
         return [replace(blank, reason=reason)]
@@ -63,6 +58,10 @@ def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict
             unmatched.append(replace(result, reason=str(error)))
         except Unknown as error:
             results.append(replace(result, reason=str(error)))
+    for base in baseline.engines if baseline and limit.is_relative else ():
+        wanted = limit.engine is None or base.engine.answers_to(limit.engine)
+        if wanted and bases and all(base is not each for each in bases.values()):
+            results.append(replace(blank, reason=f"the baseline's engine {base.engine.id} has no like in this run"))
     return results or unmatched  # a selector need not match in every engine, but must in one
 
 
@@ -73,9 +72,11 @@ def _judged(
     result = replace(result, actual=actual)
     if limit.max is not None and actual > limit.max:
         return _failed(result, limit.max, "above the limit of", _responsible(limit, worked, steps))
+    if limit.metric in OF_STEPS and (limit.max is not None or limit.is_relative or actual < (limit.min or 0)):
+        Selector(limit, worked).require_no_hidden_nodes(steps_for(limit, worked), steps)
     if limit.min is not None and actual < limit.min:
         return _failed(result, limit.min, "below the minimum of", _instead(limit, worked))
-    if limit.increase is not None or limit.growth is not None:
+    if limit.is_relative:
         try:
             before, actual = _against(limit, run, worked, baseline, base)
         except Unknown as error:
@@ -97,6 +98,10 @@ def _judged(
             )
     if any(note.code == "lost-events" for note in run.notes):
         return replace(result, reason="nsys dropped events, so the figure may be too low")
+    if worked.engine.mode is None and any(note.code == "several-runs" for note in run.notes):
+        return replace(result, reason="the log holds several runs, and only the last was read")
+    if limit.stat != "median" and worked.engine.found_by == "cycle" and "irregular" in {n.code for n in run.notes}:
+        return replace(result, reason="some launches between the inferences may be inferences too")
     return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
 
 
@@ -117,6 +122,8 @@ def _against(
         theirs, ours = getattr(base.engine, name), getattr(worked.engine, name)
         if theirs != ours and (name == "mode" or None not in (theirs, ours)):
             raise Unknown(f"the baseline is from another {what}: {theirs}, not {ours}")
+    if limit.selectors.keys() & {"node", "op_type"} and bool(base.engine.model) != bool(worked.engine.model):
+        raise Unknown("only one of the run and the baseline has its model; give --onnx for both")
     coarse = limit.stat in ("median", "mean")
     actual = figure(limit, run, worked, coarse)[0]
     try:

@@ -43,6 +43,10 @@ class Limit:
         return UNITS[self.metric]
 
     @property
+    def is_relative(self) -> bool:
+        return self.increase is not None or self.growth is not None
+
+    @property
     def is_ban(self) -> bool:
         return self.max == 0
 

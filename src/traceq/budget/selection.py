@@ -1,14 +1,14 @@
 """The steps that a limit selects, and whether the files could have shown them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from traceq import globs
-from traceq.answers import coverage
+from traceq.answers import evidence_of, weights_of
 from traceq.budget.limits import GLOBS, Limit
 from traceq.drafts import Draft, Worked
 
-MAX_UNKNOWN = 0.02  # of the time, before a ban on nodes cannot be vouched for
+MAX_UNKNOWN = 0.02  # of the time, before a limit on nodes cannot be vouched for
 
 
 class Unknown(Exception):
@@ -68,10 +68,10 @@ class Selector:
             if not any(step.nodes for step in steps):
                 raise Unknown("the files name no ONNX nodes")
         if "precision" in wanted:
+            # Over a whole engine, precision is a matter of the GEMMs and convolutions; other kernels seldom show theirs.
             candidates = [step for step in steps if self.takes(step, but="precision")]
-            if not any(step.precision for step in steps) or any(
-                not s.precision and s.class_ in ("conv", "gemm") for s in candidates
-            ):
+            heavy = [step for step in candidates if step.class_ in ("conv", "gemm")]
+            if not any(step.precision for step in steps) or not all(step.precision for step in heavy or candidates):
                 raise Unknown(
                     "the files do not show the precision; "
                     "give the layer info of an engine built with detailed verbosity"
@@ -95,14 +95,33 @@ class Selector:
         for key in self.patterns:
             if not any(self._fits(key, *texts[key](step)) for step in steps):
                 raise NoMatch(f"{key} = {self.limit.selectors[key]!r} matches nothing")
+        by_globs = Selector(
+            replace(self.limit, selectors={key: self.limit.selectors[key] for key in self.patterns}), self.worked
+        )
+        by_globs.wants_overhead = self.wants_overhead
+        if self.limit.min is None and not any(by_globs.takes(step) for step in steps):
+            raise NoMatch(f"{' and '.join(self.patterns)} together match nothing")
 
-    def _require_sight(self, steps: list[Draft]) -> None:
-        wanted, shares = self.limit.selectors, coverage(steps)
-        if wanted.keys() & {"node", "op_type"} and shares and shares.unknown > MAX_UNKNOWN:
+    def require_no_hidden_nodes(self, steps: list[Draft], chosen: list[Draft]) -> None:
+        """Steps that are tied to no node may be the selected nodes' too, unless the limit names one that was found."""
+        wanted = self.limit.selectors
+        by_node = wanted.keys() & {"node", "op_type"} or self.limit.metric == "nodes"
+        if not by_node or (chosen and not set("*?") & set(wanted.get("node", "*"))):
+            return
+        rest = {key: value for key, value in wanted.items() if key not in ("node", "op_type")}
+        others = Selector(replace(self.limit, selectors=rest), self.worked)
+        weights = weights_of(steps)
+        hidden = sum(
+            w for step, w in zip(steps, weights, strict=True) if evidence_of(step) == "unknown" and others.takes(step)
+        )
+        if hidden > MAX_UNKNOWN * sum(weights):
             raise Unknown(
-                f"{shares.unknown:.0%} of the engine is tied to no node, and could hide a match; "
+                f"{hidden / sum(weights):.0%} of the engine is tied to no node, and could hide a match; "
                 "give --onnx and a trace with layer names"
             )
+
+    def _require_sight(self, steps: list[Draft]) -> None:
+        wanted = self.limit.selectors
         if "op_type" in wanted and any(self.op_types.get(node) is None for step in steps for node in step.nodes):
             raise Unknown("some nodes' operators are unknown; give --onnx")
         if wanted.get("class") in ("copy", "reformat") and any(

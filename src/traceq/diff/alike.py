@@ -15,6 +15,7 @@ class Side:
     cost_ns: float | None
     spread_ns: float
     span_ns: float | None
+    mixed: bool = False  # the run has several variants
 
 
 def engine_pairs(base: list[Worked], new: list[Worked]) -> list[tuple[Worked, Worked]]:
@@ -58,10 +59,18 @@ def _shape_pairs(base: list[Shape], new: list[Shape]) -> list[tuple[Shape, Shape
         2 * sum(pair[side].inferences for pair in pairs) > sum(s.inferences for s in run)
         for side, run in enumerate((base, new))
     ):
-        return pairs
-    if len(base) == len(new):  # another build has other grids, but its shapes cost in the same order
-        return list(zip(*(sorted(run, key=lambda shape: shape.cost_ns) for run in (base, new)), strict=True))
-    return []
+        shared = {shape.grids for shape, _ in pairs}
+        gone, added = ([shape for shape in run if shape.grids not in shared] for run in (base, new))
+        if gone and added and len(gone) == len(added):  # these shapes run other kernels now
+            return pairs + _by_cost(gone, added)
+        costliest = max(shape.cost_ns for shape in base) * (1 + ALIKE)
+        return [] if gone and any(shape.cost_ns > costliest for shape in added) else pairs
+    return _by_cost(base, new) if len(base) == len(new) else []
+
+
+def _by_cost(base: list[Shape], new: list[Shape]) -> list[tuple[Shape, Shape]]:
+    """Another build has other grids, but its shapes cost in the same order."""
+    return list(zip(*(sorted(run, key=lambda shape: shape.cost_ns) for run in (base, new)), strict=True))
 
 
 def _whole(worked: Worked) -> Side:
@@ -85,5 +94,7 @@ def _mixed(worked: Worked, shapes: list[Shape], weights: list[float]) -> Side:
             for step, times in zip(steps, columns, strict=True)
         ]
     return Side(
-        steps, *(mean([getattr(shape, name) for shape in shapes]) for name in ("cost_ns", "spread_ns", "span_ns"))
+        steps,
+        *(mean([getattr(shape, name) for shape in shapes]) for name in ("cost_ns", "spread_ns", "span_ns")),
+        mixed=len(worked.shapes) > 1,
     )

@@ -149,9 +149,19 @@ def _verdict(a: Engine, b: Engine, old: alike.Side, now: alike.Side, measure: st
     if before is None or after is None:
         return "unclear"
     rises = [after - before] if abs(after - before) > max(COST * before, spread) else []
+    if not rises and measure == "busy" and not old.mixed and not now.mixed:
+        rises = _busy_rise(a.busy_ns, b.busy_ns, COST * before)  # the transfers' jitter must not hide it
     if measure == "busy" and old.span_ns and now.span_ns and not (a.launch_bound or b.launch_bound):
         rises += [now.span_ns - old.span_ns] if abs(now.span_ns - old.span_ns) >= SPAN * old.span_ns else []
     return "same" if not rises else "slower" if max(rises) > 0 else "faster"
+
+
+def _busy_rise(before: Stats | None, after: Stats | None, floor: float) -> list[float]:
+    if not before or not after:
+        return []
+    spread = max(2 * ((each.p90 or each.max or 0) - (each.median or 0)) for each in (before, after))
+    rise = (after.median or 0) - (before.median or 0)
+    return [rise] if abs(rise) > max(floor, spread) else []
 
 
 def _median(stats: Stats | None) -> int | None:

@@ -15,6 +15,7 @@ FORCED = "Force fallback to CPU execution for node: "
 COPY = re.compile(r"Add (Memcpy(?:From|To)Host) (?:after|before) ")
 COPY_COUNT = re.compile(r"\b(\d{1,9}) Memcpy nodes are added")
 PLACED = re.compile(r"(All nodes|Node\(s\)) placed on \[(\w{1,100})\]")
+NODE_COUNT = re.compile(r"Number of nodes: (\d{1,9})")
 PLACEMENT = re.compile(r" {1,8}(\w{1,200}) \((.*)\)")
 
 
@@ -47,6 +48,11 @@ class OrtLog(LineReader):
         elif match := PLACED.search(message):
             self.provider = match[2] if match[1] == "Node(s)" else ""
             self.log.knows_placement = True
+            if match.groups() == ("All nodes", "CPUExecutionProvider"):
+                count = NODE_COUNT.search(message)
+                self.log.events.append(
+                    LogEvent("all_on_cpu", number, amount=int(count[1]) if count else 1, text=message)
+                )
         elif self.provider == "CPUExecutionProvider" and (match := PLACEMENT.fullmatch(message)):
             self._node("cpu_placed", number, match[2], match[1], message.strip())
         elif prefix and not message.startswith(" "):

@@ -21,6 +21,7 @@ BLOCK = 1 << 20
 
 GZIP, XZ, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
 COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[@-~]")
+PASTED_SPACE = re.compile(r"(?<!\d)\xa0|\xa0(?!\d{3})")  # a web page's, as against one that groups digits
 PREFIXES = re.compile(
     r"""\n(?:
       (?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t(?=\ufeff?\d{4}-\d\d-\d\dT))?                     # gh run view: job and step
@@ -69,6 +70,8 @@ def blocks(stream: IO[bytes], head: bytes, path: Path) -> Iterator[str]:
         total += len(block)
         if total > MAX_TEXT:
             raise InputError(path, f"more than {MAX_TEXT >> 30} GiB of text, which is traceq's limit")
+        if "\xa0" in block:
+            block = PASTED_SPACE.sub(" ", block)
         yield PREFIXES.sub("\n", "\n" + COLOURS.sub("", block))[1:]
 
 

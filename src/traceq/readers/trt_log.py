@@ -1,15 +1,19 @@
 """A log of TensorRT or trtexec. Takes off each line's prefix, and hands the message to the reader of each part."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from traceq.readers.lines import LineReader, cut_short
 from traceq.readers.trt_build import Build
 from traceq.readers.trt_layers import LayerList
 from traceq.readers.trt_tables import ProfileTable, Summary
-from traceq.schema import Fact
+from traceq.results import Note
+from traceq.schema import Fact, Remark
 
 PREFIX = re.compile(r"\[([IVWEF])\] ?(?:\[TRT\] ?)?|\[TensorRT\] ([IVWE])[A-Z_]{3,13}: |\d +([IVWE])[A-Z]{3,6}\] ")
+
+ONCE_A_RUN = ("=== Profile (", "=== Performance summary")
 
 
 class TrtLog(LineReader):
@@ -23,6 +27,7 @@ class TrtLog(LineReader):
         super().__init__(path)
         self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path))
         self.running = False
+        self.titles: Counter[str] = Counter()
 
     def feed(self, number: int, line: str) -> None:
         level = ""
@@ -30,9 +35,14 @@ class TrtLog(LineReader):
             level, line = prefix[prefix.lastindex or 0], line[prefix.end() :]
         elif "&&&& " in line:
             self.running = "&&&& RUNNING" in line
+        if line.startswith(ONCE_A_RUN):
+            self.titles[line[:9]] += 1
         for part in self.parts:
             part.feed(number, level, line)
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
         facts = [fact for part in self.parts for fact in part.finish()]
+        if (runs := max(self.titles.values(), default=0)) > 1:
+            message = f"{self.path.name} holds {runs} runs of trtexec, and only the last is used. Split the file."
+            facts.append(Remark(self.path, Note("several-runs", message)))
         return [*facts, cut_short(self.path, "before trtexec's last line")] if facts and self.running else facts

@@ -34,7 +34,8 @@ def profile(path: Path, text: str, start: int) -> list[Fact]:
     if not rows:
         raise InputError(path, "the profile lists no layers")
     layers = [Layer(name, time_ns=None if ms is None else nanoseconds(path, ms * 1e6)) for name, ms in rows]
-    times = LayerTimes(path, layers, nanoseconds(path, count) if count else None, complete)
+    timed = all(layer.time_ns is not None for layer in layers)
+    times = LayerTimes(path, layers, nanoseconds(path, count) if count else None, complete and timed)
     return [times] if complete else [times, cut_short(path, f"after {len(layers)} layers")]
 
 
@@ -60,8 +61,8 @@ def times(path: Path, text: str, start: int) -> list[Fact]:
         raise InputError(path, "it lists no timed queries")
     # TensorRT 7.2 has other keys, and writes the enqueue's times under those of the input copy.
     began, ended = ("startInMs", "endInMs") if "startInMs" in records[0] else ("startEnqMs", "endEnqMs")
-    enqueue = [end - begin for begin, end in zip(_column(records, began), _column(records, ended), strict=False)]
-    copies = zip(_column(records, "h2dMs", "inMs"), _column(records, "d2hMs", "outMs"), strict=False)
+    enqueue = [end - begin for begin, end in _pairs(records, [began], [ended])]
+    copies = _pairs(records, ["h2dMs", "inMs"], ["d2hMs", "outMs"])
     period = [later - earlier for earlier, later in pairwise(sorted(_column(records, "startComputeMs")))]
 
     def stats(values: list[float]) -> Stats | None:
@@ -70,6 +71,11 @@ def times(path: Path, text: str, start: int) -> list[Fact]:
     untraced = Untraced(stats(_column(records, "computeMs")), stats(_column(records, "latencyMs")), stats(enqueue))
     timing = Timing(path, untraced, stats([sum(pair) for pair in copies]), stats(period))
     return [timing] if complete else [timing, cut_short(path, f"after {len(records)} queries")]
+
+
+def _pairs(records: list[dict[str, Any]], first: list[str], second: list[str]) -> list[tuple[float, float]]:
+    pairs = ((json_text.number(record, *first), json_text.number(record, *second)) for record in records)
+    return [(a, b) for a, b in pairs if a is not None and b is not None]
 
 
 def _column(records: list[dict[str, Any]], *keys: str) -> list[float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.events import COPY_NAMES, Array, Columns, Trace, take
+from traceq.events import COPY_NAMES, Array, Columns, Kind, Trace, take
 from traceq.timeline import inferences, markers, steps
 from traceq.timeline.arrays import pick
 from traceq.timeline.intervals import Axis, Intervals
@@ -32,6 +32,18 @@ class Timeline:
         return [
             name for index in np.flatnonzero(used).tolist() if (name := self.strings[index]) not in COPY_NAMES.values()
         ]
+
+    def kernels_between_cycles(self) -> int:
+        """The kernels in no inference that a thread launched amid inferences found from its sequence."""
+        cyclic = self.inferences["source"] == Source.CYCLE
+        if not cyclic.any():
+            return 0
+        inference, thread = self.events["inference"], self.events["thread"]
+        rows = np.flatnonzero(pick(cyclic, inference))
+        strays = np.flatnonzero((inference < 0) & (self.events["kind"] == Kind.KERNEL))
+        after = np.searchsorted(rows, strays)
+        inside = (after > 0) & (after < len(rows))
+        return int(np.sum(thread[rows[after[inside] - 1]] == thread[rows[after[inside]]]))
 
 
 def build(trace: Trace) -> Timeline:

@@ -3,13 +3,14 @@
 import numpy as np
 
 from traceq.events import Array, Columns, Kind
-from traceq.timeline.arrays import distinct, mix, run_lengths, run_starts
+from traceq.timeline.arrays import distinct, mix, run_lengths, run_starts, spread
 
 MIN_REPEATS = 3
 MIN_SHORT_REPEATS = 5
 MIN_VARIETY = 8  # distinct kernels; the builder times each tactic in a loop of fewer
 ANCHORS = (1.0, 0.9, 0.75, 0.5, 0.25)
 MAX_MODELS = 8
+ALIKE = 0.85  # of its kernels, for a stretch to be an inference that ran a few other ones
 
 
 def find(events: Columns) -> list[tuple[Array, Array]]:
@@ -28,12 +29,14 @@ def find(events: Columns) -> list[tuple[Array, Array]]:
         first, last, period = repeat
         moved = (uploads | downloads)[first + 1 : last]
         period *= _multiple(moved if moved.any() else events["size"][kernels[first + 1 : last]], period)
+        period = _within(names[first:last], moved, period)
         start = _phase(first, last, period, uploads, downloads)
-        starts = _occurrences(names, names[start : start + period], start)
+        cycle = names[start : start + period]
+        starts, lengths = _with_near_misses(names, cycle, _occurrences(names, cycle, start))
         bracketed = np.mean((uploads | downloads)[starts]) > 0.5 if len(starts) else False
-        if _convincing(names[start : start + period], len(starts), len(names), bool(bracketed)):
-            found.append(_with_copies(kind, kernels, starts, period))
-            covered = (starts[:, None] + np.arange(period)).ravel()
+        if _convincing(cycle, len(starts), len(names), bool(bracketed)):
+            found.append(_with_copies(kind, kernels, starts, lengths))
+            covered = spread(starts, lengths)
             names[covered] = covered  # now unlike anything else
         names[first:last] = np.arange(first, last)
     return found
@@ -96,6 +99,16 @@ def _multiple(extra: Array, period: int) -> int:
     return repeat[2] if repeat and 2 * (repeat[1] - repeat[0]) > blocks else 1
 
 
+def _within(names: Array, moved: Array, period: int) -> int:
+    """If every few inferences run another kernel, only all of them repeat exactly. The transfers show each."""
+    moved = moved[: 2 * period]
+    divisors = np.flatnonzero(period % np.arange(MIN_VARIETY, period // 2 + 1) == 0) + MIN_VARIETY
+    for part in divisors.tolist() if moved.any() else ():
+        if (moved[part:] == moved[:-part]).all() and np.mean(names[part:] == names[:-part]) >= ALIKE:
+            return int(part)
+    return period
+
+
 def _phase(first: int, last: int, period: int, uploads: Array, downloads: Array) -> int:
     """Where a cycle begins: where results go out and inputs come in, and by preference in step with the end."""
     places = np.arange(first + 1, last)
@@ -118,9 +131,26 @@ def _occurrences(symbols: Array, cycle: Array, anchor: int) -> Array:
     return starts
 
 
-def _with_copies(kind: Array, kernels: Array, starts: Array, period: int) -> tuple[Array, Array]:
+def _with_near_misses(symbols: Array, cycle: Array, starts: Array) -> tuple[Array, Array]:
+    """Starts and lengths, with the stretches between two cycles that are inferences but for a few kernels."""
+    period = len(cycle)
+    if period < MIN_VARIETY or len(starts) < 2:
+        return starts, np.full(len(starts), period)
+    begins, gaps = starts + period, np.diff(starts, append=len(symbols)) - period
+    counts = np.where(gaps % period == 0, gaps // period, np.abs(gaps - period) <= (1 - ALIKE) * period)
+    gap = np.repeat(np.arange(len(gaps)), counts)
+    lengths = gaps[gap] // counts[gap]
+    more = begins[gap] + spread(np.zeros(len(counts), int), counts) * period
+    known = np.concatenate([[0], np.cumsum(np.isin(symbols, cycle))])
+    alike = (known[more + lengths] - known[more] >= ALIKE * lengths) & ((gap < len(gaps) - 1) | (lengths == period))
+    starts, lengths = np.append(starts, more[alike]), np.append(np.full(len(starts), period), lengths[alike])
+    order = np.argsort(starts)
+    return starts[order], lengths[order]
+
+
+def _with_copies(kind: Array, kernels: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
     """Widen each cycle over the memcpys and memsets that usually lead or trail its kernels."""
-    first, last = kernels[starts], kernels[starts + period - 1]
+    first, last = kernels[starts], kernels[starts + sizes - 1]
     is_copy = (kind == Kind.MEMCPY) | (kind == Kind.MEMSET)
     heads = run_starts(is_copy)
     lengths = run_lengths(heads, len(kind))

@@ -1,0 +1,29 @@
+"""Inferences that the start or the end of the capture cut through. Their launches count as outside."""
+
+import numpy as np
+
+from traceq.events import Array, Columns, Kind
+from traceq.timeline.arrays import run_starts
+
+MIN_WHOLE = 3  # inferences that show what a whole one launches
+
+
+def unmark(events: Columns, keys: Array) -> None:
+    """`keys` are the markers'. A cut at the start matters only without a key, where it would make an engine."""
+    heads = run_starts(events["thread"])
+    for head, end in zip(heads, np.append(heads[1:], len(events["thread"])), strict=False):
+        marker = events["marker"][head:end]
+        rows = np.flatnonzero((marker >= 0) & (events["kind"][head:end] <= Kind.MEMSET))
+        for edge in (marker[-1], marker[0] if marker[0] >= 0 and not keys[marker[0]] else -1):
+            if edge >= 0 and _is_cut(edge, marker[rows], events["name"][head:end][rows], keys):
+                marker[marker == edge] = -1
+
+
+def _is_cut(edge: int, marker: Array, names: Array, keys: Array) -> bool:
+    """Whether it launches only part of what each of its like does."""
+    own = names[marker == edge]
+    others = np.flatnonzero((marker >= 0) & (marker != edge) & (keys[marker] == keys[edge]))
+    starts = run_starts(marker[others])
+    if not len(own) or len(starts) < MIN_WHOLE or np.diff(starts, append=len(others)).min() <= len(own):
+        return False
+    return bool(np.isin(own, names[others]).all())
