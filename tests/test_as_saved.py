@@ -39,6 +39,7 @@ WAYS = {
     "github": each_line("2026-01-02T03:04:05.6789012Z {}"),
     "docker compose": each_line("app-1  | {}"),
     "other output": lambda text: f"Loading the model [1/2]...\n{text}Done: 3 of 3 passed\n".encode(),
+    "pasted from the web": lambda text: text.replace("not found", "not\xa0found").replace("[I] ", "[I]\xa0").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode()),
     "zstd": lambda text: zstandard.compress(text.encode()),

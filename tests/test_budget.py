@@ -82,6 +82,11 @@ def test_a_warning_changes_no_exit_status(budget):
         ("encoder.sqlite --onnx encoder.onnx", 'metric = "launches"; op_type = "Typo"; max = 1', "matches nothing"),
         ("encoder.sqlite", 'metric = "launches"; engine = 3; max = 99', "matches no engine"),
         ("encoder.sqlite", 'metric = "launches"; op_type = "Pad"; max = 0', "could hide a match"),
+        ("encoder.sqlite", 'metric = "nodes"; op_type = "MatMul"; max = 20', "could hide a match"),
+        ("encoder.sqlite", 'metric = "busy"; node = "*/mlp/*"; op_type = "Softmax"; max = "1 s"', "together match"),
+        ("xattn_fp32.sqlite", 'metric = "launches"; class = "softmax"; precision = "fp32"; max = 0', "precision"),
+        ("encoder.sqlite --baseline two_processes.sqlite", 'metric = "busy"; max_increase = "50%"', "no like"),
+        ("stateful_plugin.graph.sqlite --warmup=0", 'metric = "busy"; max = "1 s"', "--cuda-graph-trace=node"),
         ("detector.cuda_only.sqlite", 'metric = "launches"; layer = "* copy"; max = 0', "no layer names"),
         ("encoder.layers.json", 'metric = "nodes"; class = "softmax"; max = 0', "no ONNX nodes"),
         ("encoder.sqlite", 'metric = "busy"; max_increase = "5%"', "needs --baseline"),
@@ -105,6 +110,28 @@ def test_nor_when_nsys_dropped_events(trace, budget):
     trace.infer([("a", "k")]).add("DIAGNOSTIC_EVENT", severity=2, text="12 CUDA events were dropped")
 
     assert trace.open().check(budget('metric = "launches"; max = 5')).verdict == "unknown"
+
+
+def test_nor_on_the_last_of_two_runs_in_a_log(write, budget):
+    log = write(real("encoder_plugin.trtexec.log").read_text() + real("encoder.trtexec.log").read_text())
+
+    assert traceq.open(log).check(budget('metric = "span"; max = "200 us"')).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("provider", "verdict", "findings"), [("CUDA", "pass", 0), ("CPU", "fail", 1)])
+def test_a_log_alone_shows_where_nodes_ran(write, budget, provider, verdict, findings):
+    run = traceq.open(
+        write(f"[V:onnxruntime:, a.cc:1 F]  All nodes placed on [{provider}ExecutionProvider]. Number of nodes: 9")
+    )
+
+    assert run.check(budget('metric = "cpu_nodes"; max = 0')).verdict == verdict
+    assert len(run.explain().findings) == findings
+
+
+def test_a_baseline_without_the_model_cannot_judge_nodes(budget):
+    file = budget('metric = "busy"; node = "/blocks.*/attn/*"; max_increase = "5%"')
+
+    assert opened("encoder.sqlite", onnx="encoder").check(file, opened("encoder.sqlite")).verdict == "unknown"
 
 
 def test_a_ban_passes_where_the_files_could_have_shown_a_match(budget):

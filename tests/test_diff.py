@@ -118,3 +118,27 @@ def test_another_mix_of_input_shapes_is_no_slowdown(tmp_path):
         return trace.open()
 
     assert run("base", [1] * 9 + [8] * 3).diff(run("new", [1] * 3 + [8] * 9)).verdict == "same"
+
+
+def test_a_rare_shape_that_got_a_slower_kernel_is_a_slowdown(tmp_path):
+    base, new = (
+        Trace(tmp_path / str(grid)).infer([("a", "gemm", 10_000, 1)], 9).infer([("a", "gemm", ns, grid)], 3).open()
+        for ns, grid in ((40_000, 8), (90_000, 16))
+    )
+
+    assert base.diff(new).verdict == "slower"
+
+
+def test_jittery_transfers_do_not_hide_a_steady_rise(tmp_path):
+    def run(ns):
+        trace = Trace(tmp_path / str(ns))
+        for number in range(12):
+            trace.infer([("a", "gemm", ns)], 1).memcpy(2, 20_000 + number % 4 * 15_000)
+        return trace.open()
+
+    assert [run(100_000).diff(run(ns)).verdict for ns in (101_000, 110_000)] == ["same", "slower"]
+
+
+@pytest.mark.parametrize(("new", "note"), [("bert", "other-model"), ("detector.threads", "other-threads")])
+def test_runs_that_are_not_alike_get_a_note(new, note):
+    assert note in codes(diff("detector.sqlite", f"{new}.sqlite").notes)

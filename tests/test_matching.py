@@ -53,6 +53,16 @@ def test_a_layer_whose_counter_gives_it_another_nodes_name(trace, tmp_path):
     assert [step.nodes for step in steps] == [["node_linear"], ["node_linear", "node_relu_2"], *[["node_linear_1"]] * 2]
 
 
+def test_a_larger_models_numbered_nodes_are_not_taken_for_a_smaller_ones(trace, tmp_path):
+    names = ["node_conv2d", *(f"node_conv2d_{n}" for n in range(1, 20))]
+    nodes = [(name, "Conv", [before, "w"]) for name, before in zip(names, ["x", *names], strict=False)]
+    small, large = model(tmp_path / "small.onnx", nodes[:4]), model(tmp_path / "large.onnx", nodes)
+    trace.infer([(name, CONV) for name in names])
+
+    assert trace.open(onnx=[small, large]).attribute().engines[0].model == "large.onnx"
+    assert "poor-fit" in codes(trace.open(onnx=small).attribute().notes)
+
+
 @pytest.mark.parametrize(
     ("kernel", "class_", "library"),
     [

@@ -182,7 +182,9 @@ def test_ncus_metrics_join_the_steps_and_replace_no_time(name, metrics):
     assert [step.own_ns for step in steps] == [step.own_ns for step in steps_of(opened(f"{name}.sqlite"))]
 
 
-@pytest.mark.parametrize("other", ["detector.layers.json", "detector.profile.json", "detector.ncu.csv"])
+@pytest.mark.parametrize(
+    "other", ["detector.layers.json", "detector.profile.json", "detector.ncu.csv", "stateful_plugin.times.json"]
+)
 def test_another_engines_file_is_a_warning(other):
     (note,) = (note for note in opened("encoder.sqlite", other).summarize().notes if note.is_warning)
 

@@ -73,7 +73,6 @@ def test_the_timeline_names_nodes_on_hover_and_zooms(visit, tmp_path):
 
     launch.hover()
     assert "/blocks.0/attn/" in page.inner_text("#tip")
-    page.keyboard.down("Control")
     page.mouse.wheel(0, -600)
     page.wait_for_timeout(300)
 

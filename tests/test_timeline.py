@@ -170,6 +170,40 @@ def test_unmarked_inferences_come_from_the_sequence_and_not_from_gaps(trace):
     assert [step.name for step in steps_of(run)] == [f"k{place}" for place in range(9)]
 
 
+@pytest.mark.parametrize("odd", [{3, 4, 9}, set(range(1, 14, 2))], ids=["now and then", "every other"])
+def test_an_unmarked_inference_may_run_another_kernel(trace, odd):
+    for number in range(14):
+        trace.memcpy(1)
+        for place in range(10):
+            trace.kernel("other" if place == 5 and number in odd else f"k{place}")
+
+    assert [(each.inferences, each.launches) for each in trace.open().summarize().engines] == [(14, 10)]
+
+
+def test_other_work_between_unmarked_inferences_is_noted_and_passes_no_limit_on_the_worst(trace, write):
+    for number in range(9):
+        for place in range(10):
+            trace.kernel(f"{'x' if number == 4 else 'k'}{place}")
+
+    check = trace.open().check(write('[[limit]]\nmetric = "busy"\nstat = "max"\nmax = "1 s"'))
+
+    assert (check.verdict, "irregular" in codes(check.notes)) == ("unknown", True)
+
+
+@pytest.mark.parametrize("cut", [0, -1], ids=["start", "end"])
+def test_a_replay_that_the_capture_cuts_through_is_no_inference(trace, cut):
+    replays = [range(6)] * 5
+    replays[cut] = range(3) if cut else range(3, 6)
+    for nodes in replays:
+        launch = trace.call()
+        for node in nodes:
+            trace.kernel(f"k{node}", node=node + 1, call=launch)
+
+    summary = trace.open().summarize()
+
+    assert ([(each.inferences, each.launches) for each in summary.engines], summary.outside.launches) == ([(4, 6)], 3)
+
+
 def test_launches_that_do_not_repeat_give_no_inferences(trace):
     for place in range(40):
         trace.kernel(f"k{place}")

@@ -5,6 +5,8 @@ WITH copies AS (
         once(flatten(list(nodes ORDER BY step))) AS nodes, once(flatten(list(what ORDER BY step))) AS what
     FROM costed_steps
     WHERE role = 'overhead' AND class = 'copy' AND plugins = []
+        -- The advice is for inference runtimes, and no use to a PyTorch program.
+        AND (layer IS NOT NULL OR engine NOT IN (SELECT engine FROM costed_steps WHERE library = 'pytorch'))
     GROUP BY engine, operator
     UNION ALL
     SELECT NULL, 'kernel', sum(count)::BIGINT, sum(total_ns)::BIGINT, 'no node', [], list(DISTINCT regexp_extract(name, '(\w+)(<|\(|$)', 1))

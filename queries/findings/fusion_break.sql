@@ -25,6 +25,7 @@ SELECT engine, once(flatten(list(plugins ORDER BY opens))) AS nodes, moves.launc
     [
         fold(once(flatten(list(plugins ORDER BY opens)))) || ' between ForeignNodes' || coalesce('; their own work takes ' || duration(sum(own_ns)), ''),
         counted(moves.launches, 'reformat or move', 'reformats and moves') || ' at the cuts' || coalesce(', ' || duration(cost_ns), '')
+            || '; a reformat finding counts some of them too'
     ] AS evidence,
     'Nothing is fused across a plugin. Write it with standard operators, or move it to where the graph is cut anyway. '
         || 'For the whole cost, with the lost fusions, run traceq diff against a build without it.' AS advice

@@ -8,9 +8,9 @@ SELECT engine, []::VARCHAR[] AS nodes, launches, CASE WHEN found_by != 'run' THE
     'The GPU waits for the host to make ' || counted(launches, 'launch', 'launches') || coalesce(': about ' || duration(cost_ns) || ' per inference', '') AS summary,
     [
         'traced: launching takes ' || duration(host_ns) || ' and the span is ' || duration(span_ns) || ', with the GPU busy for ' || duration(busy_ns),
-        coalesce('untraced: ' || duration(untraced_ns) || ', of which enqueue ' || duration(enqueue_ns),
+        coalesce('untraced: ' || duration(untraced_ns) || ', and the enqueue takes ' || duration(enqueue_ns),
             CASE found_by WHEN 'run' THEN 'ONNX Runtime''s own profiling adds to this; trace a run without it for the cost' END,
-            'the profiler can add 56% to such a span; without it, expect ' || duration(real_ns) || ' or more')
+            'the cost is an estimate, after allowing for a profiler that adds 56%; trtexec''s untraced timing would settle it')
     ] AS evidence,
     'Capture the inference in a CUDA graph (trtexec --useCudaGraph; enable_cuda_graph in ONNX Runtime). Expect about ' || duration(1.05 * busy_ns) || '.' AS advice
 FROM estimates

@@ -19,8 +19,9 @@ SELECT engine, once(flatten(list(nodes ORDER BY step))) AS nodes, sum(launches):
     concat_ws(' ',
         CASE WHEN bool_or(absorbable) THEN 'The next Conv or pool could absorb ' || count(*) FILTER (absorbable) || ' of them, if the value is 0: '
             || 'move the padding into its pads attribute (saves about ' || duration(sum(cost_ns) FILTER (absorbable)) || ').' END,
-        CASE WHEN bool_or(before_conv AND NOT absorbable) THEN 'The next Conv cannot absorb ' || count(*) FILTER (before_conv AND NOT absorbable)
-            || ' of them, since it pads only with zeros. If the model can be trained with zero padding, that saves about '
+        CASE WHEN bool_or(before_conv AND NOT absorbable) THEN 'A Conv pads only with zeros, so it cannot absorb '
+            || CASE WHEN bool_and(before_conv AND NOT absorbable) THEN 'these' ELSE count(*) FILTER (before_conv AND NOT absorbable) || ' of them' END
+            || '. If the model can be trained with zero padding, that saves about '
             || duration(sum(cost_ns) FILTER (before_conv AND NOT absorbable)) || '.' END,
         CASE WHEN count(absorbable) = 0 THEN 'A Conv can absorb padding with zeros in its pads attribute, but not reflect or edge padding. '
             || 'A trace with --onnx shows which these are.'

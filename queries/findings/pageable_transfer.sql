@@ -1,10 +1,14 @@
 -- Inputs and outputs in pageable host memory, which the driver copies through a staging buffer while the host waits.
-WITH directions AS (
-    SELECT engine, direction, count(*) / any_value(n) AS copies, sum(duration_ns) / any_value(n) AS cost_ns, sum(bytes) / any_value(n) AS bytes
-    FROM transfers JOIN (SELECT engine, count(*) AS n FROM marked_inferences WHERE counted GROUP BY engine) USING (engine)
-    WHERE counted AND pageable AND NOT midway
-    GROUP BY engine, direction
-    HAVING copies >= 0.5
+WITH by_inference AS (
+    SELECT engine, direction, sum(duration_ns) AS cost_ns, sum(bytes) AS bytes
+    FROM transfers WHERE counted AND pageable AND NOT midway
+    GROUP BY engine, direction, inference
+), directions AS (
+    SELECT engine, direction, median(cost_ns) AS cost_ns, median(bytes) AS bytes
+    FROM by_inference
+    JOIN (SELECT engine, count(*) AS n FROM marked_inferences WHERE counted GROUP BY engine) USING (engine)
+    GROUP BY engine, direction, n
+    HAVING 2 * count(*) >= n
 )
 SELECT engine, []::VARCHAR[] AS nodes, NULL::BIGINT AS launches, sum(cost_ns)::BIGINT AS cost_ns,
     'Transfers use pageable memory: ' || duration(sum(cost_ns)) || ' per inference, beside ' || duration(work_ns) || ' of GPU work' AS summary,

@@ -12,7 +12,7 @@ SELECT engine, once(flatten(list(what ORDER BY step))) AS nodes, count(*) AS lau
     counted(len(once(flatten(list(what)))), 'node runs', 'nodes run') || CASE WHEN sparse THEN ' sparse kernels' ELSE ' dense kernels, though named sparse' END
         || costing(sum(cost_ns), total_ns, total_is) AS summary,
     [fold(flatten(list(what ORDER BY step))), 'kernel ' || arg_max(kernel, coalesce(cost_ns, 0))] AS evidence,
-    CASE WHEN sparse THEN 'Nothing to mend. To keep it so, add a budget limit: metric = "launches", class = "sparse_gemm", min = ' || count(*) || '.'
+    CASE WHEN sparse THEN 'Keep it so with a budget limit: metric = "launches", class = "sparse_gemm", min = ' || count(*) || '.'
         ELSE 'The plugin fell back to a dense GEMM. Check that its weights have the 2:4 pattern, and that cuSPARSELt supports this GPU, type and shape.' END AS advice
 FROM gemms JOIN engines USING (engine)
 GROUP BY engine, sparse, total_ns, total_is

@@ -38,9 +38,9 @@ WITH members AS (
 SELECT engine, nodes || coalesce(plugins, []) AS nodes, t.launches, cost_ns,
     'Attention is not fused in ' || unfused || ' of ' || counted(blocks, 'block') || costing(cost_ns, total_ns, total_is) AS summary,
     [
-        counted(t.launches, 'launch', 'launches') || ' where ' || unfused || ' would do' || coalesce(': ' || nullif(fold(nodes), ''), ''),
+        t.launches || CASE found_by WHEN 'layers' THEN ' layers' ELSE ' launches' END || ' where ' || unfused || ' would do' || coalesce(': ' || nullif(fold(nodes), ''), ''),
         'a fused block of this engine takes ' || duration(fused_ns) || ', an unfused one ' || duration(cost_ns / unfused),
-        CASE WHEN model IS NULL THEN 'This goes by the order of the launches; give --onnx to confirm it.' END
+        CASE WHEN model IS NULL THEN 'This goes by their order; give --onnx to confirm it.' END
     ] AS evidence,
     CASE
         WHEN plugins IS NOT NULL THEN 'The plugin ' || fold(plugins) || ' lies within the block. Move it out, or make it do the whole attention.'

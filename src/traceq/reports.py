@@ -74,7 +74,8 @@ def _picture(run: Analysis, target: Path) -> None:
 
     if not any(step.own_ns or step.host_ns for each in run.engines for step in each.steps):
         raise TraceqError("these files have no times by step to draw; give a trace or a profile")
-    plots.attribution(answers.attribution(run, "group"), _typical(run), target)
+    cold = {each.engine.id for each in run.engines if each.engine.mode == "graph" or each.engine.steady == 0}
+    plots.attribution(answers.attribution(run, "group"), _typical(run), cold, target)
 
 
 def _model(run: Analysis, target: Path) -> None:

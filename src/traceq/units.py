@@ -12,7 +12,7 @@ def parse_time(text: str) -> int | None:
 
 def unit_for(ns: float) -> str:
     """Microseconds until they pass four digits, since that is how inference people think."""
-    return "µs" if abs(ns) < 1e7 else "ms" if abs(ns) < 1e10 else "s"
+    return "µs" if abs(ns) < 1e7 else "ms" if abs(ns) < 1e9 else "s"
 
 
 def number(ns: float | None, unit: str, sign: str = "") -> str:

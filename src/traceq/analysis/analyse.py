@@ -215,4 +215,4 @@ def _chosen(engines: list[Worked], wanted: str | None) -> list[Worked]:
 
 def _listed(engines: list[Worked]) -> str:
     names = [f"{each.engine.id}{f' ({each.engine.model})' if each.engine.model else ''}" for each in engines]
-    return f"The engines are {', '.join(names)}" if names else "The files show none"
+    return f"The run has engine{'s' * (len(names) > 1)} {', '.join(names)}" if names else "The files show none"

@@ -9,8 +9,7 @@ from traceq.units import counted, duration
 
 NO_KERNELS = Note(
     "no-kernels",
-    "The trace holds no GPU work. Record with `nsys profile -t cuda,nvtx`, "
-    "and check that the program ran on the GPU while it did.",
+    "The trace holds no GPU work. Check that the program used the GPU, and that nsys ran with `-t cuda,nvtx`.",
 )
 NO_INFERENCES = Note(
     "no-inferences",
@@ -25,7 +24,7 @@ NCU = Note(
     "ncu",
     "Nsight Compute shows kernels only, not memcpys. It runs each alone, with cold caches and locked clocks, "
     "so its durations "
-    "are longer than in a real run and do not add up to a latency. Give an nsys trace with it.",
+    "are longer than in a real run and do not add up to a latency. Add an nsys trace of the engine for that.",
 )
 TOTALS_ONLY = Note(
     "totals-only",
@@ -78,17 +77,12 @@ def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
         )
     if engine.found_by == "cycle":
         yield "cycles", "No runtime marks the inferences, so they were found from the repeating sequence of launches."
-    if engine.launch_bound:
-        untraced = engine.untraced.compute_ns if engine.untraced else None
-        real = (
-            f"Untraced, trtexec measured {duration(untraced.median)}."
-            if untraced
-            else "Go by busy, or trace a CUDA graph."
-        )
-        yield (
-            "profiler-overhead",
-            f"The span is inflated by the profiler: launching takes as long as the span, and the GPU waits. {real}",
-        )
+    untraced = engine.untraced.compute_ns.median if engine.untraced and engine.untraced.compute_ns else None
+    span = engine.span_ns.median if engine.span_ns else None
+    if engine.launch_bound and not (untraced and span and span <= 1.1 * untraced):
+        real = f"Untraced, trtexec measured {duration(untraced)}." if untraced else "Compare runs by busy time."
+        how = "is" if untraced else "may be"
+        yield "profiler-overhead", f"The span {how} inflated by the profiler, since the GPU waits for launches. {real}"
     if steps and not any(step.layer for step in steps):
         if any(step.library == "onnxruntime" for step in steps):
             remedy = (

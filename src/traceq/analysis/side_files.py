@@ -6,6 +6,9 @@ from traceq.attribution import borrow, ncu_join
 from traceq.drafts import Worked
 from traceq.results import Untraced
 from traceq.schema import Fact, LayerInfo, LayerTimes, NcuKernels, Timing
+from traceq.units import duration
+
+UNLIKE = 1.5  # an untraced inference takes between the traced busy time and span, give or take this factor
 
 
 def layer_lists(inputs: Inputs) -> list[LayerInfo]:
@@ -76,6 +79,11 @@ def add_timing(inputs: Inputs, engines: list[Worked]) -> None:
         engine, new = fitting[0].engine, timing.untraced
         if timing.gpu and engine.gpu and timing.gpu != engine.gpu:
             _mismatch(inputs, timing, f"it was measured on {timing.gpu}, and the trace on {engine.gpu}")
+            continue
+        untraced = (new.compute_ns and new.compute_ns.median) or 0
+        least, most = ((each and each.median) or 0 for each in (engine.busy_ns, engine.span_ns))
+        if untraced and least and not least / UNLIKE <= untraced <= most * UNLIKE:
+            _mismatch(inputs, timing, f"its inferences take {duration(untraced)}, and the trace's {duration(most)}")
             continue
         old = engine.untraced or new
         engine.untraced = Untraced(

@@ -65,7 +65,7 @@ class Overhead:
         target = grammar.parse(name.target)
         if target.kind == "foreign":
             # Next to a ForeignNode, it is the plugin on the other side that wants another format.
-            ends = tuple(piece for end in target.pieces for piece in grammar.fused_pieces(end))
+            ends = grammar.fused_pieces(target.pieces[0 if name.side == "Input" else -1])
             return (
                 [node for node in away[position] if node in self.plugins]
                 or towards[position]

@@ -26,8 +26,9 @@ def check(limits: list[Limit], run: Analysis, baseline: Analysis | None) -> Chec
     bases = {new.engine.id: base for base, new in pairs}
     results = [result for limit in limits for result in _results(limit, run, baseline, bases)]
     results.sort(key=lambda result: (VERDICTS.index(result.verdict), result.level != "error"))
+    notes = run.notes + [note for pair in pairs for note in alike.strangers(*pair)]
     binding = {result.verdict for result in results if result.level == "error"}
-    return Check(next((verdict for verdict in VERDICTS if verdict in binding), "pass"), results, run.notes)
+    return Check(next((verdict for verdict in VERDICTS if verdict in binding), "pass"), results, notes)
 
 
 def _results(limit: Limit, run: Analysis, baseline: Analysis | None, bases: dict[int, Worked]) -> list[LimitResult]:
@@ -106,7 +107,10 @@ def _judged(
 
 
 def _failed(result: LimitResult, bound: float, how: str, culprits: list[str]) -> LimitResult:
-    reason = f"{amount(result.actual, result.unit)} is {how} {amount(bound, result.unit)}"
+    actual, most = amount(result.actual, result.unit), amount(bound, result.unit)
+    if actual == most and result.unit == "ns":
+        actual, most = f"{result.actual:,.0f} ns", f"{bound:,.0f} ns"
+    reason = f"{actual} is {how} {most}"
     return replace(result, verdict="fail", limit=bound, reason=reason, culprits=culprits)
 
 

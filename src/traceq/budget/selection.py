@@ -68,7 +68,7 @@ class Selector:
             if not any(step.nodes for step in steps):
                 raise Unknown("the files name no ONNX nodes")
         if "precision" in wanted:
-            # Over a whole engine, precision is a matter of the GEMMs and convolutions; other kernels seldom show theirs.
+            # Where GEMMs or convolutions are selected, they decide: other kernels seldom show their precision.
             candidates = [step for step in steps if self.takes(step, but="precision")]
             heavy = [step for step in candidates if step.class_ in ("conv", "gemm")]
             if not any(step.precision for step in steps) or not all(step.precision for step in heavy or candidates):

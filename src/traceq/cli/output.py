@@ -11,7 +11,7 @@ from typing import Any
 
 from traceq.errors import TraceqError
 from traceq.render import data, markdown, terminal
-from traceq.render.page import Page, printable
+from traceq.render.page import WARNING, Line, Page, printable
 from traceq.render.records_page import of_records
 from traceq.results import SCHEMA, Note, Result, plain
 from traceq.units import size
@@ -54,10 +54,11 @@ def show(result: Result, page: Callable[[], Page], format_: str) -> None:
         from traceq.render import sheets
 
         emit(sheets.draw(result))
-    else:
+    elif format_ == "markdown":  # it is read apart from stderr, so it keeps its warnings
         show_page(page(), format_)
-    if format_ != "table" or not sys.stdout.isatty():  # on a terminal, the page has just shown them
-        warn(result.notes)
+    else:
+        show_page([block for block in page() if not (isinstance(block, Line) and block.label == WARNING)], format_)
+    warn(result.notes)
 
 
 def show_page(page: Page, format_: str) -> None:

@@ -18,6 +18,7 @@ from traceq.cli.shared import (
 )
 from traceq.errors import TraceqError
 from traceq.render import summary_page
+from traceq.render.page import Table
 from traceq.version import VERSION
 
 
@@ -120,4 +121,8 @@ def doctor(format_: str) -> None:
     rows.append({"item": "cache", "version": "", "detail": f"{cache.folder()} ({used}; safe to delete)"})
     rows.append({"item": "NSYS_RECIPE_PATH", "version": "", "detail": str(package / "recipes")})
     rows.append({"item": "budget schema", "version": "", "detail": str(package / "budget" / "budget.schema.json")})
-    output.show_records(["item", "version", "detail"], rows, [], format_)
+    columns = ["item", "version", "detail"]
+    if format_ == "table":  # a wrapped path cannot be copied
+        output.show_page([Table(columns, [list(row.values()) for row in rows], 0)], format_)
+    else:
+        output.show_records(columns, rows, [], format_)

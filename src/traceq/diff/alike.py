@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from traceq.drafts import Draft, Shape, Worked
+from traceq.results import Note
 
 ALIKE = 0.05  # variants this close in cost can stand for each other
 
@@ -16,6 +17,7 @@ class Side:
     spread_ns: float
     span_ns: float | None
     mixed: bool = False  # the run has several variants
+    left_out: int = 0  # inferences of variants that the other run lacks
 
 
 def engine_pairs(base: list[Worked], new: list[Worked]) -> list[tuple[Worked, Worked]]:
@@ -32,6 +34,15 @@ def engine_pairs(base: list[Worked], new: list[Worked]) -> list[tuple[Worked, Wo
             pairs.append((a, b))
             taken |= {id(a), id(b)}
     return sorted(pairs, key=lambda pair: pair[0].engine.id)
+
+
+def strangers(base: Worked, new: Worked) -> list[Note]:
+    """A warning if the two seem to be of different models."""
+    a, b = ({node.replace(".", "_") for step in each.steps for node in step.nodes} for each in (base, new))
+    if min(len(a), len(b)) < 5 or len(a & b) >= 0.1 * min(len(a), len(b)):
+        return []
+    message = "The two runs share hardly any node: they are of different models, or the nodes were renamed."
+    return [Note("other-model", message)]
 
 
 def _marks(worked: Worked) -> set[str]:
@@ -93,8 +104,8 @@ def _mixed(worked: Worked, shapes: list[Shape], weights: list[float]) -> Side:
             replace(step, own_ns=round(mean(times)), typical=mean([time > 0 for time in times]) > 0.5)
             for step, times in zip(steps, columns, strict=True)
         ]
-    return Side(
-        steps,
-        *(mean([getattr(shape, name) for shape in shapes]) for name in ("cost_ns", "spread_ns", "span_ns")),
-        mixed=len(worked.shapes) > 1,
+    cost, spread, span = (
+        mean([getattr(shape, name) for shape in shapes]) for name in ("cost_ns", "spread_ns", "span_ns")
     )
+    left_out = sum(shape.inferences for shape in worked.shapes) - sum(shape.inferences for shape in shapes)
+    return Side(steps, cost, spread, span, len(worked.shapes) > 1, left_out)

@@ -206,6 +206,8 @@ def _change(cause: str, tangle: Tangle, by: str) -> Change:
     label = None if nodes else fold(_labels(steps, by))
     if nodes and all(step.role == "overhead" for step in steps):
         label = f"{steps[0].class_} {'of' if steps[0].nodes else 'for'}"
+    elif nodes and (unnamed := [step for step in steps if not (step.nodes or step.region or step.serves)]):
+        label = f"unnamed {unnamed[0].class_} launches and"
     inferred = bool(nodes) and any(step.nodes and len(step.inferred) == len(step.nodes) for step in steps)
     return Change(cause, nodes, time_of(tangle.base), time_of(tangle.new), *_launches(tangle), label, inferred=inferred)
 

@@ -15,12 +15,12 @@ MEASURES = {"busy": "GPU busy", "layer_time": "layer time", "host_time": "host t
 BASES = {
     "names": "Without both models, steps are matched by the nodes that their names give. Add --onnx for more.",
     "layers": "Too few steps name their nodes, so they are matched by layer. Add --onnx for more.",
-    "classes": "Not both runs have layer names, so steps are matched by class.",
+    "classes": "At least one run has no layer names, so steps are matched by class.",
 }
 CAUSES = {
     "nodes-added": "new nodes", "nodes-removed": "removed nodes",
     "fusion-lost": "lost fusions", "fusion-gained": "gained fusions",
-    "overhead-added": "added overhead", "overhead-removed": "removed overhead",
+    "overhead-added": "new copies and reformats", "overhead-removed": "removed copies and reformats",
     "other-kernel": "other kernels", "same-kernel": "the same kernels at another speed",
 }  # fmt: skip
 
@@ -50,7 +50,7 @@ def compare(base: Analysis, new: Analysis) -> Diff:
         summary = (
             "Unclear: the runs have no engine in common."
             if base.engines and new.engines
-            else "Unclear: not both runs show inferences."
+            else "Unclear: at least one run shows no inferences."
         )
     return Diff(verdict, summary, engines, list(dict.fromkeys(notes)))
 
@@ -65,21 +65,8 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
     by = changes.basis(base, new)
     found = changes.between(base, new, by) if measure not in (None, "span") else []
     total = Pair(sum(each.base_ns for each in found), sum(each.new_ns for each in found)) if found else Pair(None, None)
-    if found and by in BASES:
-        notes.append(Note("matched-by", BASES[by]))
-    if a.mode != b.mode and measure == "busy":
-        notes.append(
-            Note(
-                "other-mode", "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."
-            )
-        )
-    if like and max(len(base.shapes), len(new.shapes)) > 1:
-        notes.append(
-            Note(
-                "variants", "The runs have several variants. Each is compared with its like, in the base's proportions."
-            )
-        )
-
+    notes += [Note("matched-by", BASES[by])] if found and by in BASES else []
+    notes += alike.strangers(base, new) + (_caveats(a, b, old, now, like) if measure == "busy" else [])
     verdict, why = _verdict(a, b, old, now, measure, total), _obstacle(a, b, measure)
     if why is None and not like and verdict != "same":
         why = "the runs have different input shapes, so like cannot be compared with like"
@@ -114,6 +101,24 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
         _gist(found) if verdict in ("slower", "faster") else "",
     ]
     return replace(result, summary=" ".join(filter(None, sentences)))
+
+
+def _caveats(a: Engine, b: Engine, old: alike.Side, now: alike.Side, like: bool) -> list[Note]:
+    notes = []
+    if a.mode != b.mode:
+        message = "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."
+        notes.append(Note("other-mode", message))
+    if a.threads != b.threads:
+        message = f"The runs have {a.threads} and {b.threads} threads. Inferences that share the GPU slow each other."
+        notes.append(Note("other-threads", message))
+    if like and (old.mixed or now.mixed):
+        message = "The runs have several variants. Each is compared with its like, in the base's proportions."
+        if old.left_out or now.left_out:
+            message += (
+                f" Left out, having no like: {old.left_out} inferences of the base and {now.left_out} of the new run."
+            )
+        notes.append(Note("variants", message))
+    return notes
 
 
 def _measures(worked: Worked) -> list[str]:
@@ -213,7 +218,7 @@ def _gist(found: list[Change]) -> str:
             stalled = (change.label or "").startswith(("on the CPU", "round trips"))
             by_cause["round trips to the CPU" if stalled else CAUSES[change.cause]] += change.new_ns - change.base_ns
     parts = [
-        f"{cause} {'add' if ns > 0 else 'save'}{'s' * cause.endswith('overhead')} {duration(abs(ns))}"
+        f"{cause} {'add' if ns > 0 else 'save'} {duration(abs(ns))}"
         for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]
     ]
     return f"{', '.join(parts)[0].upper()}{', '.join(parts)[1:]}." if parts else ""

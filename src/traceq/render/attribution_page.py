@@ -41,7 +41,9 @@ def entries(engine: EngineAttribution, by: str) -> list[Entry]:
     if by == "group":
         found = [_of_groups(alike) for alike in _folded(engine.groups, _family_of_group, total)]
     else:
-        rows = _folded(engine.rows, lambda row: row.key if by == "op_type" else family([f"{row.key}/"]), total)
+        rows = _folded(
+            engine.rows, lambda row: row.key if by == "op_type" or "{" in row.key else family([f"{row.key}/"]), total
+        )
         found = [_entry(alike, fold([row.key for row in alike])) for alike in rows]
     return sorted(found, key=lambda entry: -(entry.ns or 0))
 
@@ -83,11 +85,13 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
         ">launches": [count(row.launches) for row in rows],
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
-        {"group": "ONNX nodes", "step": "kernel: ONNX nodes"}.get(by, by): [row.text for row in rows],
+        {"group": "ONNX nodes", "step": "kernel: ONNX nodes", "module": "module, without its children"}.get(by, by): [
+            row.text for row in rows
+        ],
     }
     columns = {title: cells for title, cells in columns.items() if set(cells) - {"", "-"}}
     page += (
-        [None, Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], 2 if top else None)]
+        [None, Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], 3 if top else None)]
         if columns
         else []
     )

@@ -16,8 +16,8 @@ def draw(page: Page) -> str:
         if isinstance(block, Heading):
             parts.append(f"\n**{escaped(block.text)}**\n")
         elif isinstance(block, Line):
-            text = (f"*{escaped(block.label)}* " if block.label not in ("", "-") else "") + escaped(block.text)
-            parts.append(f"- {text}" if block.label or block.indent else f"\n{text}\n")
+            text = (f"**{escaped(block.label)}** " if block.label not in ("", "-") else "") + escaped(block.text)
+            parts.append(f"{'  ' * bool(block.indent)}- {text}" if block.label or block.indent else f"\n{text}\n")
         elif isinstance(block, Table):
             rule = "|" + "|".join("---:" if title.startswith(">") else "---" for title in block.titles) + "|"
             title, *rows = (_row(row) for row in ([title.lstrip(">") for title in block.titles], *block.rows))

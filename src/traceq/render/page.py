@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from traceq.results import Note
 
+WARNING = "Warning:"
 # Control characters, and those that reorder text.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -13,6 +14,7 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\u
 class Heading:
     text: str
     tone: str | None = None  # good, bad or doubt
+    hang: int = 0  # the indent of further lines
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Table:
 
     titles: list[str]
     rows: list[list[str]]
-    lines: int | None = 2  # that the last column may take
+    lines: int | None = 2  # that the last column may take; None for any number, 0 to leave it on one line
 
 
 Block = Heading | Line | Table | None  # None is a gap
@@ -44,7 +46,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def of_notes(notes: list[Note]) -> Page:
-    return [None, *(Line(note.message, "Warning:" if note.is_warning else "Note:") for note in notes)]
+    return [None, *(Line(note.message, WARNING if note.is_warning else "Note:") for note in notes)]
 
 
 def count(value: float | None) -> str:

@@ -1,5 +1,6 @@
 """PNG and SVG pictures, for a pull request or a slide."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,16 @@ STYLE: dict[Any, Any] = {
 
 
 @matplotlib.rc_context(STYLE)
-def attribution(result: Attribution, typical: list[Record], target: Path) -> None:
+def attribution(result: Attribution, typical: list[Record], only_cold: set[int], target: Path) -> None:
+    """`only_cold` are the engines whose steps come from their warm-up."""
     engines = [each for each in result.engines if any(step.own_ns or step.host_ns for step in each.steps)][:ENGINES]
     figure = Figure((11, 5.5 * len(engines)), layout="constrained")
     for engine, part in zip(engines, figure.subfigures(len(engines), squeeze=False).flat, strict=True):
         rows = entries(engine, "group")
         total, launches = sum(row.ns or 0 for row in rows), [row for row in typical if row["engine"] == engine.id]
-        unit = unit_for(total)
+        unit, cold = unit_for(total), engine.id in only_cold
         title = f"{engine.model or f'Engine {engine.id}'}: {duration(total)}{' of GPU time' if launches else ''}"
-        part.suptitle(printable(f"{title} per inference"), fontsize=13)
+        part.suptitle(printable(f"{title} {'in the cold warm-up' if cold else 'per inference'}"), fontsize=13)
         top, bottom = part.subfigures(2, height_ratios=[1, 4]) if launches else (None, part)
         if top:
             strip = top.subplots()
@@ -44,7 +46,7 @@ def attribution(result: Attribution, typical: list[Record], target: Path) -> Non
             strip.broken_barh(
                 spans, (0, 1), facecolors=[COLOURS[row["class_"]] for row in launches], edgecolor="white", linewidth=0.3
             )
-            strip.set(yticks=[], xlabel=f"a typical inference, {unit}")
+            strip.set(yticks=[], xlabel=f"{'the cold warm-up' if cold else 'a typical inference'}, {unit}")
             strip.margins(0)
             strip.spines["left"].set_visible(False)
         axes, shown = bottom.subplots(), rows[:ROWS]
@@ -92,19 +94,18 @@ def diff(result: Diff, target: Path) -> None:
 @matplotlib.rc_context(STYLE)
 def trend(rows: list[Record], target: Path) -> None:
     files = {file: place for place, file in enumerate(dict.fromkeys(row["file"] for row in rows))}
-    series: dict[str, list[tuple[int, int]]] = {}
+    series: dict[str, dict[int, int]] = {}
     for row in rows:
         if measure := next((name for name in ("busy_ns", "span_ns", "layer_time_ns") if row.get(name)), None):
-            series.setdefault(
-                f"{row['model'] or 'engine ' + str(row['engine'])}, {measure.removesuffix('_ns')}", []
-            ).append((files[row["file"]], row[measure]))
-    unit = unit_for(max((ns for points in series.values() for _, ns in points), default=0))
+            name = f"{row['model'] or 'engine ' + str(row['engine'])}, {measure.removesuffix('_ns')}"
+            series.setdefault(name, {})[files[row["file"]]] = row[measure]
+    unit = unit_for(max((ns for points in series.values() for ns in points.values()), default=0))
     figure = Figure((10, 4.5), layout="constrained")
     axes = figure.subplots()
     for (name, points), (colour, _) in zip(series.items(), FAMILIES.values(), strict=False):
         axes.plot(
-            [x for x, _ in points],
-            [ns / UNITS[unit] for _, ns in points],
+            range(len(files)),
+            [points.get(place, math.nan) / UNITS[unit] for place in range(len(files))],  # a gap where there is none
             "o-",
             markersize=3,
             color=colour,
@@ -112,7 +113,10 @@ def trend(rows: list[Record], target: Path) -> None:
         )
     ticks = list(files.items())[:: -(-len(files) // TICKS)]
     axes.set_xticks(
-        [place for _, place in ticks], [printable(file[-30:]) for file, _ in ticks], rotation=30, ha="right"
+        [place for _, place in ticks],
+        [printable(file if len(file) <= 30 else f"…{file[-29:]}") for file, _ in ticks],
+        rotation=30,
+        ha="right",
     )
     axes.set_ylabel(f"median per inference, {unit}")
     axes.set_ylim(0, axes.get_ylim()[1] * 1.1)

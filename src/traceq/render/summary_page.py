@@ -1,31 +1,33 @@
 """The layout of summarize and explain."""
 
 from collections import Counter
+from dataclasses import replace
 
 from traceq.kernel_names import short
 from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share
-from traceq.results import Engine, Explanation, Finding, LogEvent, Stats, Summary
+from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, Stats, Summary
 from traceq.units import counted, duration, number, unit_for
 
 TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
 MODES = {"eager": "eager", "graph-node": "CUDA graph", "graph": "CUDA graph, traced whole"}
 LOG_COUNTS = {
-    "foreign_node": "ForeignNodes timed",
-    "slice_copy": "Slices made copies",
-    "concat_copy": "copies into a Concat",
-    "reformat": "reformats added",
-    "sparse_eligible": "layers eligible for sparsity",
-    "sparse_picked": "layers made sparse",
-    "failure": "layers with no implementation",
-    "cpu_node": "nodes without a CUDA kernel",
-    "cpu_placed": "other nodes placed on the CPU",
-    "shape_node": "shape nodes kept on the CPU",
-    "memcpy_node": "Memcpy nodes added",
+    "foreign_node": "ForeignNode timed",
+    "slice_copy": "Slice made a copy",
+    "concat_copy": "copy into a Concat",
+    "reformat": "reformat added",
+    "sparse_eligible": "layer eligible for sparsity",
+    "sparse_picked": "layer made sparse",
+    "failure": "layer with no implementation",
+    "cpu_node": "node without a CUDA kernel",
+    "cpu_placed": "other node placed on the CPU",
+    "shape_node": "shape node kept on the CPU",
+    "memcpy_node": "Memcpy node added",
 }
 
 
 def of_summary(summary: Summary) -> Page:
-    page: Page = [block for engine in summary.engines for block in _engine(engine)]
+    apart = len({(engine.pid, engine.device) for engine in summary.engines}) > 1
+    page: Page = [block for engine in summary.engines for block in _engine(engine, apart)]
     page += _kernels(summary) + _log(summary.log)
     if summary.findings:
         more = len(summary.findings) - TOP_FINDINGS
@@ -38,7 +40,7 @@ def of_explanation(explanation: Explanation) -> Page:
     page: Page = [] if explanation.findings else [Heading("No findings: nothing in these files stands out.", "good")]
     several = any(finding.engine for finding in explanation.findings)
     for place, finding in enumerate(explanation.findings, 1):
-        page += [None, Heading(f"{place}. {_titled(finding, several)} [{finding.code}]")]
+        page += [None, Heading(f"{place}. {_titled(finding, several)} [{finding.code}]", hang=3)]
         page += [Line(line, "-", 3) for line in finding.evidence]
         page.append(Line(finding.advice, "Try:", 3))
     return page + of_notes(explanation.notes)
@@ -48,9 +50,11 @@ def _titled(finding: Finding, several: bool) -> str:
     return f"Engine {finding.engine}: {finding.summary}" if several and finding.engine is not None else finding.summary
 
 
-def _engine(engine: Engine) -> Page:
+def _engine(engine: Engine, apart: bool) -> Page:
+    """`apart`: the run has several processes or GPUs."""
     about = [
         engine.model,
+        f"process {engine.pid}, GPU {engine.device}" if apart else None,
         engine.gpu,
         MODES.get(engine.mode or ""),
         f"{engine.threads} threads" if (engine.threads or 0) > 1 else None,
@@ -144,7 +148,8 @@ def _kernels(summary: Summary) -> Page:
         page.append(
             Line(f"Outside inferences: {counted(outside.launches, 'launch', 'launches')}, {duration(outside.gpu_ns)}")
         )
-    unit = unit_for(summary.by_kernel[0].total_ns or 0)
+    merged = _by_short_name(summary.by_kernel)
+    unit = unit_for(merged[0].total_ns or 0)
     rows = [
         [
             number(each.total_ns, unit),
@@ -152,11 +157,28 @@ def _kernels(summary: Summary) -> Page:
             count(each.count),
             each.class_,
             each.library,
-            short(each.name),
+            each.name,
         ]
-        for each in summary.by_kernel[:TOP_KERNELS]
+        for each in merged[:TOP_KERNELS]
     ]
-    return [*page, Table([f">{unit}", ">share", ">count", "class", "library", "kernel"], rows, 1)]
+    return [*page, Table([f">{unit}", ">share", ">count", "class", "library", "kernel"], rows, 2)]
+
+
+def _by_short_name(kernels: list[KernelTime]) -> list[KernelTime]:
+    """The instances of one template would look like repeats."""
+    merged: dict[tuple[str, str], KernelTime] = {}
+    for each in kernels:
+        key = short(each.name), each.class_
+        if earlier := merged.get(key):
+            each = replace(
+                each, count=_plus(earlier.count, each.count), total_ns=_plus(earlier.total_ns, each.total_ns)
+            )
+        merged[key] = replace(each, name=key[0])
+    return sorted(merged.values(), key=lambda each: (-(each.total_ns or 0), -(each.count or 0)))
+
+
+def _plus(a: int | None, b: int | None) -> int | None:
+    return None if a is None or b is None else a + b
 
 
 def _log(events: list[LogEvent]) -> Page:
@@ -164,7 +186,7 @@ def _log(events: list[LogEvent]) -> Page:
     rows = [[duration(event.amount), "to build"] for event in events if event.kind == "build_time"]
     timed = sorted((event for event in events if event.kind == "layer_time"), key=lambda event: -(event.amount or 0))
     rows += [[duration(event.amount), f"timing {event.subject}"] for event in timed[:2]]
-    rows += [[count(counts[kind]), title] for kind, title in LOG_COUNTS.items() if counts[kind]]
+    rows += [[f"{count(counts[kind])} ×", title] for kind, title in LOG_COUNTS.items() if counts[kind]]
     if skipped := sum(event.amount or 0 for event in events if event.kind == "skipped_tactics"):
-        rows.append([count(skipped), "tactics skipped"])
-    return [None, Table([">", "in the log"], rows, 1)] if rows else []
+        rows.append([f"{count(skipped)} ×", "tactic skipped"])
+    return [None, Heading("The log"), Table([">amount", "what"], rows, 1)] if rows else []

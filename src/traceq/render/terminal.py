@@ -6,7 +6,7 @@ import unicodedata
 from traceq.render.page import Heading, Line, Page, Table, printable
 
 COLOURS = {None: "1", "good": "1;32", "bad": "1;31", "doubt": "1;33"}
-WORDS = re.compile(r"[^ ]+ *| +")
+WORDS = re.compile(r"(?:~ )?[^ ]+ *| +")
 PIECES = re.compile(r"[^/,+]*[/,+]|.+")
 # A CI runner would take a line that begins so for a command.
 RUNNER_COMMAND = re.compile(r"^( *:)(?=:)|(#)(?=#\w{0,9}\[)", re.MULTILINE)
@@ -17,9 +17,9 @@ def draw(page: Page, width: int, colour: bool = False) -> str:
     lines: list[str] = []
     for block in page:
         if isinstance(block, Heading):
-            lines += [
-                f"\x1b[{COLOURS[block.tone]}m{line}\x1b[0m" if colour else line for line in wrap(block.text, width)
-            ]
+            first, *rest = wrap(block.text, width - block.hang)
+            for line in (first, *(" " * block.hang + line for line in rest)):
+                lines.append(f"\x1b[{COLOURS[block.tone]}m{line}\x1b[0m" if colour else line)
         elif isinstance(block, Line):
             lead = " " * block.indent + (f"{printable(block.label)} " if block.label else "")
             first, *rest = wrap(block.text, width - len(lead))
@@ -63,6 +63,8 @@ def _table(table: Table, width: int) -> list[str]:
         for title, size, cell in zip(table.titles, widths, cells, strict=False):
             padding = " " * (size - _cells(cell))
             lead += (padding + cell if title.startswith(">") else cell + padding) + "  "
-        first, *rest = wrap(row[-1], max(width - used, MIN_LAST_COLUMN), table.lines) if wraps else [""]
+        first, rest = printable(row[-1]) if wraps else "", list[str]()
+        if wraps and table.lines != 0:
+            first, *rest = wrap(row[-1], max(width - used, MIN_LAST_COLUMN), table.lines)
         lines += [(lead + first).rstrip(), *(" " * used + line for line in rest)]
     return lines

@@ -95,7 +95,12 @@ def of_check(check: Check) -> Page:
         for each in check.limits
         if each.verdict == "pass"
     ]
-    page += [None, Table([">actual", ">limit", "held"], held)] if held else []
+    page += [None, Table([">actual", ">limit", "limits that hold"], held)] if held else []
+    if any(each.culprits and each.baseline is None for each in check.limits):
+        page += [
+            None,
+            Line("The steps listed are the largest, not those that changed: traceq diff shows those.", "Note:"),
+        ]
     return page + of_notes([note for note in check.notes if note.is_warning or check.verdict == "unknown"])
 
 

@@ -115,7 +115,7 @@ function timeline(engine, span) {
   show(0, span);
   const used = new Set(engine.steps.map((step) => data.colours[step.class]));
   return [
-    el("h3", {}, "A typical inference", el("small", {}, "Gaps are idle GPU. Scroll to zoom, drag to move."),
+    el("h3", {}, engine.mode === "graph" || !engine.steady ? "The cold warm-up" : "A typical inference", el("small", {}, "Gaps are idle GPU. Scroll to zoom, drag to move."),
       el("button", { click: () => show(0, span) }, "Reset"), el("button", { click: () => zoom(2), "aria-label": "Zoom out" }, "−"), el("button", { click: () => zoom(0.5), "aria-label": "Zoom in" }, "+")),
     chart,
     el("div", { class: "legend" }, Object.entries(data.legend).filter(([, colour]) => used.has(colour)).map(([name, colour]) => el("span", {}, swatch(colour), name))),
