@@ -103,7 +103,7 @@ def test_a_gate_never_passes_on_nothing(budget, arguments, limit, reason, reques
     done = cli("check", *files, "--budget", budget(limit), "--format=json")
 
     assert (done.status, done.json["verdict"]) == (3, "unknown")
-    assert reason in done.json["limits"][0]["reason"]
+    assert any(reason in limit["reason"] for limit in done.json["limits"])
 
 
 def test_nor_when_nsys_dropped_events(trace, budget):

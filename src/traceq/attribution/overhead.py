@@ -65,10 +65,13 @@ class Overhead:
         target = grammar.parse(name.target)
         if target.kind == "foreign":
             # Next to a ForeignNode, it is the plugin on the other side that wants another format.
-            ends = grammar.fused_pieces(target.pieces[0 if name.side == "Input" else -1])
+            ends = tuple(piece for end in target.pieces for piece in grammar.fused_pieces(end))
+            step, reading = self.steps[position], name.side == "Input"
+            tensors = (step.inputs if reading else step.outputs)[:1]
             return (
                 [node for node in away[position] if node in self.plugins]
                 or towards[position]
+                or [node for tensor in tensors for node in self._at_tensor(tensor, reading)]
                 or self.resolver.nodes(ends)
             )
         steps = self.of_layer.get(grammar.bare(name.target))

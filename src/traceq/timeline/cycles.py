@@ -132,20 +132,24 @@ def _occurrences(symbols: Array, cycle: Array, anchor: int) -> Array:
 
 
 def _with_near_misses(symbols: Array, cycle: Array, starts: Array) -> tuple[Array, Array]:
-    """Starts and lengths, with the stretches between two cycles that are inferences but for a few kernels."""
+    """Starts and lengths, with the stretches next to the cycles that are inferences but for a few kernels."""
     period = len(cycle)
     if period < MIN_VARIETY or len(starts) < 2:
         return starts, np.full(len(starts), period)
-    begins, gaps = starts + period, np.diff(starts, append=len(symbols)) - period
-    counts = np.where(gaps % period == 0, gaps // period, np.abs(gaps - period) <= (1 - ALIKE) * period)
-    gap = np.repeat(np.arange(len(gaps)), counts)
-    lengths = gaps[gap] // counts[gap]
-    more = begins[gap] + spread(np.zeros(len(counts), int), counts) * period
-    known = np.concatenate([[0], np.cumsum(np.isin(symbols, cycle))])
-    alike = (known[more + lengths] - known[more] >= ALIKE * lengths) & ((gap < len(gaps) - 1) | (lengths == period))
-    starts, lengths = np.append(starts, more[alike]), np.append(np.full(len(starts), period), lengths[alike])
-    order = np.argsort(starts)
-    return starts[order], lengths[order]
+    # Where whole cycles would fit, compare place by place.
+    begins = np.append(starts[0] % period, starts + period)
+    gaps = np.append(starts, len(symbols)) - begins
+    counts = np.where((gaps % period == 0) | (begins > starts[-1]), gaps // period, 0)
+    whole = np.repeat(begins, counts) + spread(np.zeros(len(counts), int), counts) * period
+    whole = whole[(symbols[whole[:, None] + np.arange(period)] == cycle).mean(axis=1) >= ALIKE]
+    # Between two cycles, a stretch of nearly their length has a few kernels more or fewer.
+    known = np.append(0, np.cumsum(np.isin(symbols, cycle)))
+    odd = (counts == 0) & (np.abs(gaps - period) <= (1 - ALIKE) * period) & (begins < starts[-1])
+    odd &= known[begins + gaps] - known[begins] >= ALIKE * gaps
+    found = np.concatenate([starts, whole, begins[odd]])
+    lengths = np.append(np.full(len(starts) + len(whole), period), gaps[odd])
+    order = np.argsort(found)
+    return found[order], lengths[order]
 
 
 def _with_copies(kind: Array, kernels: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
