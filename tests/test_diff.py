@@ -142,3 +142,11 @@ def test_jittery_transfers_do_not_hide_a_steady_rise(tmp_path):
 @pytest.mark.parametrize(("new", "note"), [("bert", "other-model"), ("detector.threads", "other-threads")])
 def test_runs_that_are_not_alike_get_a_note(new, note):
     assert note in codes(diff("detector.sqlite", f"{new}.sqlite").notes)
+
+
+def test_a_slowdown_in_a_few_inferences_is_noted(tmp_path):
+    base, new = (
+        Trace(tmp_path / str(ns)).infer([("a", "k", 9000)], 9).infer([("a", "k", ns)], 2) for ns in (9000, 90_000)
+    )
+
+    assert "uneven" in codes(base.open().diff(new.open()).notes)

@@ -136,11 +136,13 @@ def _against(
         before = 0
     except Unknown as error:
         raise Unknown(f"in the baseline, {error}") from None
-    if limit.metric == "busy" and max(len(base.shapes), len(worked.shapes)) > 1:
+    if limit.metric in ("busy", "span") and max(len(base.shapes), len(worked.shapes)) > 1:
         old, now, like = alike.sides(base, worked)
         if not like:
             raise Unknown("the baseline ran other input shapes")
-        if coarse:
+        if coarse and limit.metric == "span":
+            before, actual = round(old.span_ns or before), round(now.span_ns or actual)
+        elif coarse:
             before, actual = (
                 changes.time_of([s for s in side.steps if Selector(limit, each).takes(s)])
                 for side, each in ((old, base), (now, worked))

@@ -111,6 +111,11 @@ def _caveats(a: Engine, b: Engine, old: alike.Side, now: alike.Side, like: bool)
     if a.threads != b.threads:
         message = f"The runs have {a.threads} and {b.threads} threads. Inferences that share the GPU slow each other."
         notes.append(Note("other-threads", message))
+    before, after = (changes.time_of(side.steps) for side in (old, now))
+    medians = (_median(b.busy_ns) or 0) - (_median(a.busy_ns) or 0)
+    if not old.mixed and not now.mixed and abs(after - before - medians) > SPAN * before:
+        means = _moved("mean busy", Pair(before, after))
+        notes.append(Note("uneven", f"The verdict goes by medians, and some inferences differ far more: {means}."))
     if like and (old.mixed or now.mixed):
         message = "The runs have several variants. Each is compared with its like, in the base's proportions."
         if old.left_out or now.left_out:

@@ -12,10 +12,15 @@ def unmark(events: Columns, keys: Array) -> None:
     """`keys` are the markers'. A cut at the start matters only without a key, where it would make an engine."""
     heads = run_starts(events["thread"])
     for head, end in zip(heads, np.append(heads[1:], len(events["thread"])), strict=False):
-        marker = events["marker"][head:end]
+        marker, start, stop = (events[name][head:end] for name in ("marker", "start", "end"))
         rows = np.flatnonzero((marker >= 0) & (events["kind"][head:end] <= Kind.MEMSET))
-        for edge in (marker[-1], marker[0] if marker[0] >= 0 and not keys[marker[0]] else -1):
-            if edge >= 0 and _is_cut(edge, marker[rows], events["name"][head:end][rows], keys):
+        if not len(rows):
+            continue
+        first, last = marker[rows[[0, -1]]]
+        edges = [last] if start.max() <= stop[marker == last].max() else []
+        edges += [first] if marker[0] == first and not keys[first] else []
+        for edge in edges:
+            if _is_cut(edge, marker[rows], events["name"][head:end][rows], keys):
                 marker[marker == edge] = -1
 
 
