@@ -29,10 +29,19 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 
 def measure(*command, runs=3):
-    """The median seconds, and the peak MiB of the largest process."""
     meter = [sys.executable, "-c", METER, *map(str, command)]
-    results = [list(map(float, subprocess.check_output(meter).split())) for _ in range(runs)]
+    return middle([list(map(float, subprocess.check_output(meter).split())) for _ in range(runs)])
+
+
+def middle(results):
+    """The median seconds, and the peak MiB of the largest process."""
     return statistics.median(seconds for seconds, _ in results), max(peak for _, peak in results)
+
+
+def in_turn(commands):
+    """Like measure, for commands that are compared: taking turns shares out a busy machine's noise."""
+    turns = [[measure(*command, runs=1) for command in commands] for _ in range(7)]
+    return [middle(results) for results in zip(*turns, strict=True)]
 
 
 def row(*cells):
@@ -51,17 +60,18 @@ def shown(seconds, peak):
 def standard(folder):
     trace, budget = repeated(folder / "standard.sqlite", STANDARD), folder / "budget.toml"
     nsys = programs.installed("nsys")[0].path
-    theirs = measure(nsys, "stats", "-q", "-r", "nvtx_kern_sum", shutil.copy(trace, folder / "theirs.sqlite"))
+    stats = [nsys, "stats", "-q", "-r", "nvtx_kern_sum", shutil.copy(trace, folder / "theirs.sqlite")]
     budget.write_bytes(subprocess.check_output([*TRACEQ, "budget", trace]))  # this also fills the cache
-    header("Command", "Time", "Peak memory", "Faster than nsys")
-    row("`nsys stats -r nvtx_kern_sum`", *shown(*theirs), "")
-    for title, arguments in {
+    commands = {
         "`traceq attribute --no-cache`": ["attribute", "--no-cache"],
         "`traceq attribute`, from the cache": ["attribute"],
         "`traceq explain`, from the cache": ["explain"],
         "`traceq check`, from the cache": ["check", "--budget", budget],
-    }.items():
-        ours = measure(*TRACEQ, *arguments, trace, *MODEL, runs=7)
+    }
+    theirs, *results = in_turn([stats, *([*TRACEQ, *arguments, trace, *MODEL] for arguments in commands.values())])
+    header("Command", "Time", "Peak memory", "Faster than nsys")
+    row("`nsys stats -r nvtx_kern_sum`", *shown(*theirs), "")
+    for title, ours in zip(commands, results, strict=True):
         row(title, *shown(*ours), f"{theirs[0] / ours[0]:.0f}×")
     subprocess.run([*TRACEQ, "report", trace, *MODEL, "-o", folder / "report.html"], check=True)
     larger = measure(*TRACEQ, "attribute", "--no-cache", repeated(trace, 10 * STANDARD), *MODEL)
@@ -100,8 +110,7 @@ def report(folder, file):
         [nsys, "export", "--type=sqlite", "--quiet=true", "-f", "true", "-o", folder / "run.sqlite", copy],
         [*TRACEQ, "attribute", "--no-cache", copy],
     )
-    turns = [[measure(*command, runs=1) for command in commands] for _ in range(7)]  # in turn, to share the noise
-    export, ours = (sorted(results)[3] for results in zip(*turns, strict=True))
+    export, ours = in_turn(commands)
     header("Command", "Time", "Peak memory", "Against the export")
     row("`nsys export --type=sqlite`", *shown(*export), "")
     row("`traceq attribute --no-cache`", *shown(*ours), f"{ours[0] / export[0]:.2f}×")

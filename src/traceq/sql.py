@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from functools import cache
 from itertools import takewhile
@@ -33,6 +33,8 @@ KEPT = frozenset({"kernel_classes", "marked_inferences", "costed_steps", "engine
 SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # DuckDB takes an Arrow stream for one row, and would hash the events. Write a join's large table first.
+    "disabled_optimizers": "build_side_probe_side",
     "enable_external_access": False,
     "python_enable_replacements": False,
 }
@@ -74,6 +76,14 @@ class Session:
         self.threads = threads or min(4, os.cpu_count() or 1)
         self.made: set[str] = set()
         self.offered: dict[str, Callable[[], object]] = {}
+
+    @classmethod
+    def in_background(cls, threads: int | None) -> "Future[Session]":
+        """DuckDB takes a tenth of a cached run to start, and Python can go on meanwhile."""
+        pool = ThreadPoolExecutor(1)
+        opening = pool.submit(cls, threads)
+        pool.shutdown(wait=False)
+        return opening
 
     def provide(self, name: str, kind: type, rows: Iterable[Any]) -> None:
         """Make a table of dataclass values.

@@ -1,7 +1,7 @@
 """Works out a run: reads its files, finds its engines, and classifies and attributes their steps."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -50,10 +50,10 @@ class Analysis:
         return self.engines
 
 
-def analyse(paths: Sequence[Path], options: Options) -> Analysis:
+def analyse(paths: Sequence[Path], options: Options, opening: Future[Session] | None = None) -> Analysis:
     warmup = Warmup.parse(options.warmup)
-    with Scratch() as scratch, ThreadPoolExecutor(1) as background:
-        opening = background.submit(Session, options.threads)
+    opening = opening or Session.in_background(options.threads)
+    with Scratch() as scratch:
         inputs = gather(paths, options, scratch)
         trace, profile = inputs.one(TraceFile, "trace"), inputs.one(OrtProfile, "ONNX Runtime profile")
         timeline = loading.timeline_of(trace, profile, options, scratch)

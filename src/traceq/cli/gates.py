@@ -31,10 +31,12 @@ def check(
     \b
     traceq check run.nsys-rep --budget traceq.toml --baseline baseline.json
     """
-    from traceq.budget import judge, limits
+    from traceq.budget import limits
 
     wanted = limits.read(budget)
     run, base = read_run(files, options), read_run([baseline], options) if baseline else None
+    from traceq.budget import judge
+
     result = judge.check(wanted, run, base)
     if junit:
         from traceq.render import ci

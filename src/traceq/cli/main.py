@@ -52,6 +52,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch files are removed
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than a cached run's work
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps what the reader has freed
+    gc.set_threshold(100_000)  # imports and readers make many objects, and few cycles
     status = run(sys.argv[1:])
     gc.freeze()  # nothing that is left needs collecting, and looking takes a tenth of a cached run
     sys.exit(status)

@@ -32,9 +32,10 @@ def summarize(options: Options, files: tuple[Path, ...], format_: str) -> None:
     \b
     traceq summarize run.nsys-rep
     """
+    run = read_run(files, options)
     from traceq import answers
 
-    result = answers.summary(read_run(files, options))
+    result = answers.summary(run)
     output.show(result, lambda: summary_page.of_summary(result), format_)
 
 
@@ -57,9 +58,10 @@ def attribute(options: Options, files: tuple[Path, ...], by: str, top: int, form
     \b
     traceq attribute run.nsys-rep --onnx model.onnx
     """
+    run = read_run(files, options)
     from traceq import answers
 
-    result = answers.attribution(read_run(files, options), by)
+    result = answers.attribution(run, by)
     output.show(result, lambda: attribution_page.of_attribution(result, top), format_)
 
 
@@ -72,9 +74,10 @@ def explain(options: Options, files: tuple[Path, ...], format_: str) -> None:
     \b
     traceq explain run.nsys-rep build.log --onnx model.onnx
     """
+    run = read_run(files, options)
     from traceq import answers
 
-    result = answers.explanation(read_run(files, options))
+    result = answers.explanation(run)
     output.show(result, lambda: summary_page.of_explanation(result), format_)
 
 

@@ -75,6 +75,10 @@ def reads_a_run(command: Command) -> Command:
 
 
 def read_run(files: Sequence[Path], options: Options) -> "Analysis":
+    """Call it before importing the rest of traceq, which then loads while DuckDB starts."""
+    from traceq.sql import Session
+
+    opening = Session.in_background(options.threads)
     from traceq.analysis.analyse import analyse
     from traceq.readers.detect import newest_trace
 
@@ -86,4 +90,4 @@ def read_run(files: Sequence[Path], options: Options) -> "Analysis":
         output.say(f"Using {newest}, the newest trace here.")
         files = [newest]
     with output.progress() as doing:
-        return analyse(files, replace(options, progress=doing))
+        return analyse(files, replace(options, progress=doing), opening)
