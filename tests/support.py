@@ -82,6 +82,16 @@ def process(*arguments, **settings):
     return Done(done.returncode, done.stdout, done.stderr)
 
 
+def started(*arguments, **settings):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*TRACEQ, *map(str, arguments)], **pipes | settings)
+
+
+def finished(child, timeout=120):
+    out, err = child.communicate(timeout=timeout)
+    return Done(child.returncode, out, err)
+
+
 def model(path, nodes, inputs=("x",)):
     """An ONNX file of (name, operator, inputs) nodes. A node's output is NAME_out; unknown inputs are weights."""
     from onnx import TensorProto, helper, save

@@ -1,13 +1,12 @@
 """Many traces, in a pool of processes and on a real Dask cluster."""
 
 import shutil
-import subprocess
 import time
 
 import psutil
 import pyarrow.parquet
 import pytest
-from support import SAMPLES, TRACEQ, Done, cli, copy_of, real
+from support import SAMPLES, cli, copy_of, finished, real, started
 
 
 @pytest.fixture
@@ -52,19 +51,14 @@ def test_a_query_and_a_budget_on_each(nightly, write):
     assert (queried.status, [row["n"] for row in queried.json["rows"]]) == (0, [32, 48, 32])
 
 
-def started(*arguments):
-    command = [*TRACEQ, "batch", *map(str, arguments), "--format=json"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
 def launches(child):
-    out, err = child.communicate(timeout=300)
-    assert child.returncode == 0, err
-    return [row["launches"] for row in Done(0, out, err).json["rows"]]
+    done = finished(child, timeout=300)
+    assert done.status == 0, done.err
+    return [row["launches"] for row in done.json["rows"]]
 
 
 def test_a_killed_process_of_the_pool_loses_nothing(nightly):
-    expected, child = many(nightly, 20), started(nightly, "--workers=2")
+    expected, child = many(nightly, 20), started("batch", nightly, "--workers=2", "--format=json")
     workers = []
     while not workers and child.poll() is None:
         time.sleep(0.02)
@@ -81,7 +75,7 @@ def test_nor_does_a_killed_worker_of_a_dask_cluster(nightly):
     expected = many(nightly, 30)
     local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
-        child = started(nightly, "--scheduler", cluster.scheduler_address)
+        child = started("batch", nightly, "--scheduler", cluster.scheduler_address, "--format=json")
         busy = []
         while not busy and child.poll() is None:
             time.sleep(0.02)

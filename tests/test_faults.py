@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SAMPLES, TRACEQ, Done, cli, process, real
+from support import SAMPLES, cli, finished, process, real, started
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
 ENCODER = SAMPLES / "encoder.sqlite"
@@ -25,16 +25,6 @@ def kernels(done):
 
 def summarize(path=ENCODER, **settings):
     return process("summarize", path, "--format=json", **settings)
-
-
-def started(*arguments, **settings):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*TRACEQ, *map(str, arguments)], **pipes | settings)
-
-
-def finished(child):
-    out, err = child.communicate(timeout=120)
-    return Done(child.returncode, out, err)
 
 
 def cached():

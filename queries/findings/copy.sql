@@ -9,7 +9,7 @@ WITH copies AS (
         AND (layer IS NOT NULL OR engine NOT IN (SELECT engine FROM costed_steps WHERE library = 'pytorch'))
     GROUP BY engine, operator
     UNION ALL
-    SELECT NULL, 'kernel', sum(count)::BIGINT, sum(total_ns)::BIGINT, 'no node', [], list(DISTINCT regexp_extract(name, '(\w+)(<|\(|$)', 1))
+    SELECT NULL, 'kernel', sum(count)::BIGINT, sum(total_ns)::BIGINT, 'no node', [], list(DISTINCT kernel)
     FROM whole_run_kernels WHERE class = 'copy' HAVING count(*) > 0
 )
 SELECT engine, flatten(list(nodes ORDER BY operator)) AS nodes, sum(c.launches)::BIGINT AS launches, sum(cost_ns)::BIGINT AS cost_ns,

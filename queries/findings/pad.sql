@@ -10,7 +10,7 @@ WITH pad_nodes AS (
     FROM costed_steps s LEFT JOIN pad_nodes n ON n.engine = s.engine AND n.node = s.nodes[1]
     WHERE class = 'pad' AND cost_ns > 0
     UNION ALL BY NAME
-    SELECT total_ns AS cost_ns, [regexp_extract(name, '(\w+)(<|\(|$)', 1)] AS what, []::VARCHAR[] AS nodes, count AS launches
+    SELECT total_ns AS cost_ns, [kernel] AS what, []::VARCHAR[] AS nodes, count AS launches
     FROM whole_run_kernels WHERE class = 'pad'
 )
 SELECT engine, once(flatten(list(nodes ORDER BY step))) AS nodes, sum(launches)::BIGINT AS launches, sum(cost_ns)::BIGINT AS cost_ns,

@@ -3,9 +3,8 @@
 --   opaque  most of its steady inferences are replays traced without their nodes
 WITH members AS (
     SELECT engine, min(thread) AS thread, min(device) AS device, count(DISTINCT thread) AS threads, count(*) AS inferences,
-        count(*) FILTER (steady) AS steady, count(*) FILTER (measured) AS measured,
-        quantile_disc(launches, 0.5) FILTER (measured) AS launches, quantile_disc(kernels, 0.5) FILTER (measured) AS kernels,
-        round(avg(busy_ns) FILTER (measured))::BIGINT AS measured_busy_ns
+        count(*) FILTER (steady) AS steady,
+        quantile_disc(launches, 0.5) FILTER (measured) AS launches, quantile_disc(kernels, 0.5) FILTER (measured) AS kernels
     FROM marked_inferences GROUP BY engine
 ), times AS (
     SELECT engine, quantile_disc(source, 0.5) AS source, 2 * count(busy_ns) < count(*) AS opaque, quantile_disc(transfers, 0.5) AS transfers,

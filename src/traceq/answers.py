@@ -25,6 +25,7 @@ from traceq.results import (
     Step,
     Summary,
     Totals,
+    time_ns,
 )
 
 T = TypeVar("T")
@@ -82,7 +83,7 @@ def evidence_of(step: Step) -> str:
 
 def weights_of(steps: list[Draft]) -> list[int]:
     """Their times or, where there are none, one each."""
-    times = [step.own_ns or step.host_ns or 0 for step in steps]
+    times = [time_ns(step) or 0 for step in steps]
     return times if any(times) else [1] * len(steps)
 
 

@@ -10,7 +10,7 @@ from traceq.files import Scratch, replacing
 from traceq.readers import detect
 from traceq.render import html
 from traceq.render.data import Record
-from traceq.results import Diff
+from traceq.results import Diff, time_ns
 
 PICTURES = (".png", ".svg")
 OF_RUN = (".html", *PICTURES, ".perfetto.json", ".onnx")
@@ -72,7 +72,7 @@ def _data(run: Analysis) -> Record:
 def _picture(run: Analysis, target: Path) -> None:
     from traceq.render import plots
 
-    if not any(step.own_ns or step.host_ns for each in run.engines for step in each.steps):
+    if not any(time_ns(step) for each in run.engines for step in each.steps):
         raise TraceqError("these files have no times by step to draw; give a trace or a profile")
     cold = {each.engine.id for each in run.engines if each.engine.mode == "graph" or each.engine.steady == 0}
     plots.attribution(answers.attribution(run, "group"), _typical(run), cold, target)

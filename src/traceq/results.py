@@ -257,6 +257,11 @@ class Row:
     host_ns: int | None
 
 
+def time_ns(row: Step | Group | Row) -> int | None:
+    """Its time on the GPU or, where the files show only that, on the host."""
+    return row.host_ns if row.own_ns is None else row.own_ns
+
+
 @dataclass(frozen=True)
 class Coverage:
     named: float

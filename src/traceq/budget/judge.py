@@ -97,11 +97,12 @@ def _judged(
                 f"up from the baseline's {amount(before, limit.unit)}, and above the limit of",
                 _caused_by(limit, base, worked, steps),
             )
-    if any(note.code == "lost-events" for note in run.notes):
+    noted = {note.code for note in run.notes}
+    if "lost-events" in noted:
         return replace(result, reason="nsys dropped events, so the figure may be too low")
-    if worked.engine.mode is None and any(note.code == "several-runs" for note in run.notes):
+    if worked.engine.mode is None and "several-runs" in noted:
         return replace(result, reason="the log holds several runs, and only the last was read")
-    if limit.stat != "median" and worked.engine.found_by == "cycle" and "irregular" in {n.code for n in run.notes}:
+    if limit.stat != "median" and worked.engine.found_by == "cycle" and "irregular" in noted:
         return replace(result, reason="some launches between the inferences may be inferences too")
     return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
 
@@ -144,7 +145,7 @@ def _against(
             before, actual = round(old.span_ns or before), round(now.span_ns or actual)
         elif coarse:
             before, actual = (
-                changes.time_of([s for s in side.steps if Selector(limit, each).takes(s)])
+                changes.time_of(list(filter(Selector(limit, each).takes, side.steps)))
                 for side, each in ((old, base), (now, worked))
             )
     return before, actual

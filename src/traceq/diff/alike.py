@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from traceq.diff.changes import plain_name
 from traceq.drafts import Draft, Shape, Worked
 from traceq.results import Note
 
@@ -38,18 +39,19 @@ def engine_pairs(base: list[Worked], new: list[Worked]) -> list[tuple[Worked, Wo
 
 def strangers(base: Worked, new: Worked) -> list[Note]:
     """A warning if the two seem to be of different models."""
-    a, b = ({node.replace(".", "_") for step in each.steps for node in step.nodes} for each in (base, new))
+    a, b = _nodes(base), _nodes(new)
     if min(len(a), len(b)) < 5 or len(a & b) >= 0.1 * min(len(a), len(b)):
         return []
     message = "The two runs share hardly any node: they are of different models, or the nodes were renamed."
     return [Note("other-model", message)]
 
 
+def _nodes(worked: Worked) -> set[str]:
+    return {plain_name(node) for step in worked.steps for node in step.nodes}
+
+
 def _marks(worked: Worked) -> set[str]:
-    marks = {node.replace(".", "_") for step in worked.steps for node in step.nodes} | {
-        step.kernel for step in worked.steps
-    }
-    return marks or {"no steps"}
+    return _nodes(worked) | {step.kernel for step in worked.steps} or {"no steps"}
 
 
 def sides(base: Worked, new: Worked) -> tuple[Side, Side, bool]:

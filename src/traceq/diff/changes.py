@@ -10,7 +10,7 @@ from traceq.attribution import grammar
 from traceq.attribution.operators import VIEWS
 from traceq.drafts import Draft, NodeRow, Worked
 from traceq.folding import family, fold
-from traceq.results import Change
+from traceq.results import Change, time_ns
 
 # What changes from build to build in the names of one kernel or layer.
 UNSTABLE = re.compile(r"_0x[0-9a-f]{16,}|_com|_vec|(?<=__myl_)bb\d+_\d+_|(?<=mha)\d+|(?<=__mye)\d+|(?<=Layer[*_] )\d+")
@@ -32,7 +32,7 @@ class Tangle:
 
 
 def time_of(steps: list[Draft]) -> int:
-    return sum((step.host_ns or 0) if step.own_ns is None else step.own_ns for step in steps)
+    return sum(time_ns(step) or 0 for step in steps)
 
 
 def waiting_of(steps: list[Draft]) -> int:
@@ -55,7 +55,7 @@ def basis(base: Worked, new: Worked) -> str:
 
 
 def between(base: Worked, new: Worked, by: str) -> list[Change]:
-    known = [{_plain(row.node) for row in each.nodes} if by == "nodes" else set() for each in (base, new)]
+    known = [{plain_name(row.node) for row in each.nodes} if by == "nodes" else set() for each in (base, new)]
     rows = {row.node: row for each in (base, new) for row in each.nodes}
     of_total, of_own = NOISE[any(step.kind == "layer" for step in base.steps)]
     floor = max(NOISE_NS, of_total * time_of(base.steps))
@@ -106,7 +106,7 @@ def _joined(tangles: list[Tangle]) -> Tangle:
     return Tangle([step for each in tangles for step in each.base], [step for each in tangles for step in each.new])
 
 
-def _plain(node: str) -> str:
+def plain_name(node: str) -> str:
     return node.replace(".", "_")  # as Myelin writes it
 
 
@@ -120,7 +120,9 @@ def _keys(step: Draft, by: str, rows: dict[str, NodeRow]) -> list[Hashable]:
     nodes = step.nodes or step.region or step.serves if by != "layers" else []
     if nodes:
         group = "compute" if step.role == "compute" else "realises" if step.nodes else kind
-        return [(group, _plain(node)) for node in [node for node in nodes if rows[node].op_type not in VIEWS] or nodes]
+        return [
+            (group, plain_name(node)) for node in [node for node in nodes if rows[node].op_type not in VIEWS] or nodes
+        ]
     if kind == "foreign":
         return [("unnamed", step.role, step.class_)]  # its name moves with every change to the model
     return [(step.role, UNSTABLE.sub("", grammar.bare(step.layer or step.class_)))]
@@ -163,7 +165,7 @@ def _cause(tangle: Tangle, known: list[set[str]], by: str) -> str:
     grew = after > before
     if all(step.role == "overhead" for step in steps):
         return "overhead-added" if grew else "overhead-removed"
-    if not (before and after) and not any(_plain(node) in known[not grew] for step in steps for node in step.nodes):
+    if not (before and after) and not any(plain_name(node) in known[not grew] for step in steps for node in step.nodes):
         return "nodes-added" if grew else "nodes-removed"
     if by == "classes":  # counts alone cannot tell a fusion from a node
         return "other-kernel"

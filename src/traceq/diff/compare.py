@@ -202,7 +202,7 @@ def _headline(diff: EngineDiff, main: Pair, unclear: bool) -> str:
         if diff.verdict != "same" and abs((main.new or 0) - (main.base or 0)) <= COST * (main.base or 0):
             parts.append(_moved("span", diff.span_ns))
     text = ", ".join(parts)
-    return f"{text[0].upper()}{text[1:]}." if unclear else f"{diff.verdict.title()}: {text}."
+    return _sentence(text) if unclear else f"{diff.verdict.title()}: {text}."
 
 
 def _attention(base: Worked, new: Worked) -> str:
@@ -226,4 +226,8 @@ def _gist(found: list[Change]) -> str:
         f"{cause} {'add' if ns > 0 else 'save'} {duration(abs(ns))}"
         for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]
     ]
-    return f"{', '.join(parts)[0].upper()}{', '.join(parts)[1:]}." if parts else ""
+    return _sentence(", ".join(parts)) if parts else ""
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from traceq.folding import family, fold
 from traceq.kernel_names import short
-from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share, shortened
-from traceq.results import Attribution, EngineAttribution, Group, Row, Step
+from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
+from traceq.results import Attribution, EngineAttribution, Group, Row, Step, time_ns
 from traceq.units import counted, duration, number, unit_for
 
 R = TypeVar("R", Group, Row)
@@ -34,10 +34,10 @@ def of_attribution(result: Attribution, top: int) -> Page:
 def entries(engine: EngineAttribution, by: str) -> list[Entry]:
     if by == "step":
         return [
-            Entry(_time(step), None, _step(step), step.class_, step.ncu.bound or "" if step.ncu else "")
+            Entry(time_ns(step), None, _step(step), step.class_, step.ncu.bound or "" if step.ncu else "")
             for step in engine.steps
         ]
-    total = sum(_time(step) or 0 for step in engine.steps)
+    total = sum(time_ns(step) or 0 for step in engine.steps)
     if by == "group":
         found = [_of_groups(alike) for alike in _folded(engine.groups, _family_of_group, total)]
     else:
@@ -49,7 +49,7 @@ def entries(engine: EngineAttribution, by: str) -> list[Entry]:
 
 
 def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
-    total = sum(_time(step) or 0 for step in engine.steps)
+    total = sum(time_ns(step) or 0 for step in engine.steps)
     of_layers, on_host = engine.steps[0].kind == "layer", engine.steps[0].host_ns is not None
     size = (
         counted(len(engine.steps), "layer")
@@ -89,12 +89,7 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
             row.text for row in rows
         ],
     }
-    columns = {title: cells for title, cells in columns.items() if set(cells) - {"", "-"}}
-    page += (
-        [None, Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)], 3 if top else None)]
-        if columns
-        else []
-    )
+    page += of_columns(columns, 3 if top else None)
     if by in ("group", "step") and any(step.inferred for step in engine.steps):
         page.append(Line("includes nodes inferred from the graph", "~"))
     stalls = [step for step in engine.steps if step.stall]
@@ -107,10 +102,6 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
             Line(f"Besides, the GPU waits {waits} on {counted(len(stalls), 'round trip')} to the host{where}."),
         ]
     return page
-
-
-def _time(row: Step | Group | Row) -> int | None:
-    return row.host_ns if row.own_ns is None else row.own_ns
 
 
 def _sum(values: list[int | None]) -> int | None:
@@ -127,14 +118,14 @@ def _folded(rows: list[R], family_of: Callable[[R], Hashable], total: int) -> li
     families: dict[Hashable, list[list[R]]] = defaultdict(list)
     for row in rows:
         found = families[family_of(row)]
-        if not found or (_time(found[-1][0]) or 0) * ALIKE - (_time(row) or 0) > SMALL * total:
+        if not found or (time_ns(found[-1][0]) or 0) * ALIKE - (time_ns(row) or 0) > SMALL * total:
             found.append([])
         found[-1].append(row)
     return [alike for found in families.values() for alike in found]
 
 
 def _entry(rows: Sequence[Group | Row], text: str) -> Entry:
-    return Entry(_sum([_time(row) for row in rows]), _sum([row.launches for row in rows]), text)
+    return Entry(_sum([time_ns(row) for row in rows]), _sum([row.launches for row in rows]), text)
 
 
 def _of_groups(groups: list[Group]) -> Entry:

@@ -14,7 +14,7 @@ from traceq.render.data import Record
 from traceq.render.page import printable
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where
-from traceq.results import Attribution, Diff, EngineAttribution, Summary, plain
+from traceq.results import Attribution, Diff, EngineAttribution, Summary, plain, time_ns
 
 ASSETS = Path(__file__).parent / "assets"
 POINTS = 1500  # of the latency chart
@@ -83,14 +83,13 @@ def _steps(engine: EngineAttribution) -> Record:
         )
         label = printable("~ " * bool(step.inferred) + where_)
         kernel = short(step.name) if step.kind == "kernel" else step.name
-        ns = step.host_ns if step.own_ns is None else step.own_ns
         steps.append(
             {
                 "label": label,
                 "kernel": printable(kernel),
                 "name": printable(step.name),
                 "class": step.class_,
-                "ns": ns,
+                "ns": time_ns(step),
                 "precision": step.precision,
                 "ncu": plain(step.ncu),
             }

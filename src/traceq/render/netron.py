@@ -8,13 +8,13 @@ from pathlib import Path
 import onnx
 
 from traceq.kernel_names import short
-from traceq.results import Step
+from traceq.results import Step, time_ns
 from traceq.units import duration
 
 
 def write(model_file: Path, steps: list[Step], target: Path) -> None:
     model = onnx.load(model_file, format="protobuf", load_external_data=False)
-    total = sum(step.own_ns or step.host_ns or 0 for step in steps)
+    total = sum(time_ns(step) or 0 for step in steps)
     own, served = defaultdict(list), defaultdict(list)
     for step in steps:
         for name in step.nodes:
@@ -35,7 +35,7 @@ def write(model_file: Path, steps: list[Step], target: Path) -> None:
 
 def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[str, str]:
     facts = {}
-    if ns := sum(step.own_ns or step.host_ns or 0 for step in own):
+    if ns := sum(time_ns(step) or 0 for step in own):
         others = len({node for step in own for node in step.nodes}) - 1
         facts["time"] = f"{duration(ns)}, {ns / total:.1%}" + (f", together with {others} more nodes" if others else "")
     if own:

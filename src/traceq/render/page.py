@@ -45,6 +45,13 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def of_columns(columns: dict[str, list[str]], lines: int | None = 2) -> Page:
+    """A table of the columns that hold anything, after a gap; nothing if none does."""
+    filled = {title: cells for title, cells in columns.items() if set(cells) - {"", "-"}}
+    rows = [list(row) for row in zip(*filled.values(), strict=True)]
+    return [None, Table(list(filled), rows, lines)] if filled else []
+
+
 def of_notes(notes: list[Note]) -> Page:
     return [None, *(Line(note.message, WARNING if note.is_warning else "Note:") for note in notes)]
 

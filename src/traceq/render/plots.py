@@ -14,7 +14,7 @@ from traceq.render.data import Record
 from traceq.render.page import printable, shortened
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where
-from traceq.results import Attribution, Diff
+from traceq.results import Attribution, Diff, time_ns
 from traceq.units import UNITS, duration, number, unit_for
 
 ROWS, ENGINES, LABEL, TICKS = 14, 4, 70, 12
@@ -31,7 +31,7 @@ STYLE: dict[Any, Any] = {
 @matplotlib.rc_context(STYLE)
 def attribution(result: Attribution, typical: list[Record], only_cold: set[int], target: Path) -> None:
     """`only_cold` are the engines whose steps come from their warm-up."""
-    engines = [each for each in result.engines if any(step.own_ns or step.host_ns for step in each.steps)][:ENGINES]
+    engines = [each for each in result.engines if any(map(time_ns, each.steps))][:ENGINES]
     figure = Figure((11, 5.5 * len(engines)), layout="constrained")
     for engine, part in zip(engines, figure.subfigures(len(engines), squeeze=False).flat, strict=True):
         rows = entries(engine, "group")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from traceq.render.data import Record
-from traceq.render.page import Line, Page, Table, count
+from traceq.render.page import Line, Page, Table, count, of_columns
 from traceq.units import duration
 
 MAX_CELL = 60
@@ -29,13 +29,12 @@ def of_batch(rows: list[Record]) -> Page:
         },
         ">verdict": ["error" if row.get("error") else row.get("verdict") or "-" for row in rows],
     }
-    columns = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
     problems = [
         Line(f"{file}: {text}", "-")
         for file, row in zip(files, rows, strict=True)
         if (text := row.get("error") or row.get("reason"))
     ]
-    return [Table(list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)]), None, *problems]
+    return [*of_columns(columns), None, *problems]
 
 
 def _cell(value: Any, last: bool) -> str:

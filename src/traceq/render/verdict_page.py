@@ -3,7 +3,7 @@
 from collections import Counter
 
 from traceq.folding import fold
-from traceq.render.page import Heading, Line, Page, Table, of_notes
+from traceq.render.page import Heading, Line, Page, Table, of_columns, of_notes
 from traceq.results import Change, Check, Diff, LimitResult
 from traceq.units import amount, counted, number, unit_for
 
@@ -31,23 +31,15 @@ def of_diff(diff: Diff) -> Page:
         page += [Line(rest)] if rest else []
         if changes := _shortened(engine.changes):
             unit = unit_for(engine.total_ns.base or 0)
-            rows = [
-                [
-                    number(each.new_ns - each.base_ns, unit, "+"),
-                    _launches(each),
-                    "" if each.noise else each.cause.replace("-", " "),
-                    where(each),
-                ]
-                for each in changes
-            ]
-            titles = [
-                f">{unit}",
-                ">launches",
-                "cause",
-                {"layers": "layers", "classes": "class"}.get(engine.matched_by, "ONNX nodes"),
-            ]
-            keep = [index for index in range(4) if any(row[index] for row in rows)]
-            page += [None, Table([titles[index] for index in keep], [[row[index] for index in keep] for row in rows])]
+            place = {"layers": "layers", "classes": "class"}.get(engine.matched_by, "ONNX nodes")
+            page += of_columns(
+                {
+                    f">{unit}": [number(each.new_ns - each.base_ns, unit, "+") for each in changes],
+                    ">launches": [_launches(each) for each in changes],
+                    "cause": ["" if each.noise else each.cause.replace("-", " ") for each in changes],
+                    place: [where(each) for each in changes],
+                }
+            )
             page += [Line("inferred from the graph", "~")] if any(each.inferred for each in changes) else []
     return page + of_notes([note for note in diff.notes if note.code != "unclear"])
 

@@ -1,5 +1,7 @@
 """Small array routines that the timeline is built from."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from traceq.events import Array
@@ -14,6 +16,11 @@ def run_starts(*columns: Array) -> Array:
 
 def run_lengths(starts: Array, total: int) -> Array:
     return np.diff(starts, append=total)
+
+
+def runs_of(column: Array) -> list[tuple[int, int]]:
+    """The first row and the end of each run of equal values."""
+    return list(pairwise([*run_starts(column).tolist(), len(column)]))
 
 
 def positions(starts: Array, total: int) -> Array:

@@ -3,15 +3,14 @@
 import numpy as np
 
 from traceq.events import Array, Columns, Kind
-from traceq.timeline.arrays import run_starts
+from traceq.timeline.arrays import run_lengths, run_starts, runs_of
 
 MIN_WHOLE = 3  # inferences that show what a whole one launches
 
 
 def unmark(events: Columns, keys: Array) -> None:
     """`keys` are the markers'. A cut at the start matters only without a key, where it would make an engine."""
-    heads = run_starts(events["thread"])
-    for head, end in zip(heads, np.append(heads[1:], len(events["thread"])), strict=False):
+    for head, end in runs_of(events["thread"]):
         marker, start, stop = (events[name][head:end] for name in ("marker", "start", "end"))
         rows = np.flatnonzero((marker >= 0) & (events["kind"][head:end] <= Kind.MEMSET))
         if not len(rows):
@@ -29,6 +28,6 @@ def _is_cut(edge: int, marker: Array, names: Array, keys: Array) -> bool:
     own = names[marker == edge]
     others = np.flatnonzero((marker >= 0) & (marker != edge) & (keys[marker] == keys[edge]))
     starts = run_starts(marker[others])
-    if not len(own) or len(starts) < MIN_WHOLE or np.diff(starts, append=len(others)).min() <= len(own):
+    if not len(own) or len(starts) < MIN_WHOLE or run_lengths(starts, len(others)).min() <= len(own):
         return False
     return bool(np.isin(own, names[others]).all())

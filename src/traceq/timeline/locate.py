@@ -4,7 +4,7 @@ import numpy as np
 
 from traceq.events import THREAD_MASK, Array, Columns, Kind, Trace, concat, empty, take
 from traceq.timeline import cuts, cycles, graphs, markers
-from traceq.timeline.arrays import distinct, find, mix, pick, run_starts, spread
+from traceq.timeline.arrays import distinct, find, mix, pick, run_starts, runs_of, spread
 from traceq.timeline.intervals import Axis, Intervals
 from traceq.timeline.markers import MARKERS, Source
 from traceq.timeline.ranges import Ranges
@@ -96,9 +96,8 @@ def _unmarked(events: Columns, count: int) -> list[Columns]:
     """Markers for the processes that have none. Elsewhere, what lies outside is the builder's or the program's."""
     marked = distinct(events["thread"][events["marker"] >= 0] & ~THREAD_MASK)
     with_calls = distinct(events["thread"][events["call_ns"] >= 0]) & ~THREAD_MASK
-    heads = run_starts(events["thread"])
     found = [empty(MARKERS)]
-    for head, end in zip(heads, np.append(heads[1:], len(events["thread"])), strict=False):
+    for head, end in runs_of(events["thread"]):
         process = events["thread"][head] & ~THREAD_MASK
         if process in marked or (events["call_ns"][head] < 0 and process in with_calls):
             continue  # launches whose calls were cut from the trace have no known order
