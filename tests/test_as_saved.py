@@ -17,7 +17,7 @@ import zstandard
 from support import SAMPLES, cli, codes, copy_of, process, real, steps_of
 
 import traceq
-from traceq.readers import text as limits
+from traceq.common import text_input as limits
 
 SMALL = {
     name: getattr(cases, name)
@@ -158,9 +158,9 @@ def test_a_missing_file_and_a_truncated_model(write):
 
 @pytest.mark.parametrize(("limit", "cause"), [("MAX_TEXT", "GiB of text"), ("MAX_LINE", "line 1 is longer")])
 def test_past_a_limit_is_a_refusal(limit, cause, write, monkeypatch):
-    from traceq.readers import text_formats
+    from traceq.readers import text_dispatch
 
-    for module in (limits, text_formats):
+    for module in (limits, text_dispatch):
         monkeypatch.setattr(module, limit, 1000, raising=False)
 
     with pytest.raises(traceq.TraceqError, match=cause):

@@ -9,8 +9,8 @@ import pytest
 from support import FIXTURES, ROOT, SAMPLES, Trace, cli, opened, real
 
 import traceq
-from traceq import config
 from traceq.budget import limits
+from traceq.common import toml_tables
 
 PLUGIN = "stateful_plugin.graph_node.sqlite"
 SCHEMA = json.loads((ROOT / "src" / "traceq" / "budget" / "budget.schema.json").read_text(encoding="utf-8"))
@@ -166,7 +166,7 @@ def test_a_mistake_gets_its_place_and_the_nearest_word_and_the_schema_sees_it_to
     done = cli("check", SAMPLES / "encoder.sqlite", "--budget", file)
 
     assert (done.status, message in done.err) == (2, True)
-    assert not jsonschema.Draft7Validator(SCHEMA).is_valid(config.read(file).values)
+    assert not jsonschema.Draft7Validator(SCHEMA).is_valid(toml_tables.read(file).values)
 
 
 def test_the_schema_has_the_formats_words():
@@ -175,7 +175,7 @@ def test_the_schema_has_the_formats_words():
 
     assert set(keys) == set(limits.KEYS)
     assert {key: keys[key]["enum"] for key in words} == {key: list(each) for key, each in words.items()}
-    jsonschema.validate(config.read(FIXTURES / "budget.v1.toml").values, SCHEMA)
+    jsonschema.validate(toml_tables.read(FIXTURES / "budget.v1.toml").values, SCHEMA)
 
 
 def test_a_budget_may_live_in_pyproject(write):

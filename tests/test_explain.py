@@ -6,7 +6,7 @@ import pytest
 from support import SAMPLES, codes, model, opened
 
 import traceq
-from traceq import sql
+from traceq.db import session as sql
 
 
 def finding(run, code):

@@ -153,15 +153,15 @@ def test_a_corrupt_cache_is_made_again(damage):
 
 
 def test_the_cache_is_used_capped_and_can_be_left_out(monkeypatch):
-    from traceq import cache
-    from traceq.readers import nsys_sqlite
+    from traceq.readers.nsys import export as nsys_export
+    from traceq.timeline import cache
 
     first = cli("summarize", ENCODER, "--no-cache")
     assert cached() == []
     monkeypatch.setattr(cache, "MAX_ENTRIES", 1)
     for path in (SAMPLES / "encoder_plugin.sqlite", ENCODER):
         cli("summarize", path)
-    monkeypatch.setattr(nsys_sqlite, "read", None)
+    monkeypatch.setattr(nsys_export, "read", None)
 
     assert (cli("summarize", ENCODER), len(cached())) == (first, 1)
 

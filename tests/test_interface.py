@@ -12,8 +12,8 @@ import pytest
 from support import SAMPLES, cli, process
 
 import traceq
-from traceq import sql
 from traceq.cli.main import app
+from traceq.db import query_files as sql
 
 TRACE, MODEL = SAMPLES / "encoder_plugin.sqlite", SAMPLES / "encoder_plugin.onnx"
 KEYS = {
@@ -80,7 +80,7 @@ def test_every_breakdown_adds_up_and_fits_80_columns(by, run, monkeypatch):
 
 @pytest.mark.parametrize("table", sql.PUBLIC_TABLES)
 def test_a_tables_description_has_its_real_columns(table, run):
-    assert list(sql.described(table)[1]) == run.table(table).column_names == list(run.frame(table).columns)
+    assert list(sql.read(table).columns) == run.table(table).column_names == list(run.frame(table).columns)
     assert run.table(table).num_rows > 0
     assert traceq.open(SAMPLES / "xattn_failed.build.log").table(table).num_rows == 0
 
@@ -121,7 +121,7 @@ def test_wrong_use_exits_2(arguments):
 
 
 def test_a_fault_in_traceq_exits_4(monkeypatch):
-    monkeypatch.setattr("traceq.answers.summary", None)
+    monkeypatch.setattr("traceq.answers.summary.summary", None)
 
     assert cli("summarize", TRACE).status == 4
 

@@ -8,7 +8,7 @@ import pytest
 from support import codes, model, real, steps_of
 
 import traceq
-from traceq.folding import fold
+from traceq.common.name_folding import fold
 
 GEMM = "sm80_xmma_gemm_f16f16_f16f32_f32_tn_n_tilesize64x64x64_execute_kernel_trt"
 CONV = "sm80_xmma_fprop_implicit_gemm_f16f16_f16f16_f16_nhwckrsc_nhwc_execute_kernel_trt"

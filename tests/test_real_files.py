@@ -126,11 +126,11 @@ def test_ncus_console(name):
 def test_models_are_read_as_the_onnx_package_reads_them(name):
     import onnx
 
-    from traceq.readers import onnx_graph
+    from traceq.graph import onnx_file
 
     theirs = onnx.load(real(name), load_external_data=False).graph.node
 
-    assert [(each.name, each.op_type, each.inputs) for each in onnx_graph.read(real(name), real(name)).nodes] == [
+    assert [(each.name, each.op_type, each.inputs) for each in onnx_file.read(real(name), real(name)).nodes] == [
         (each.name or f"node_of_{each.output[0]}", each.op_type, list(each.input)) for each in theirs
     ]
 

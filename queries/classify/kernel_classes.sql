@@ -1,4 +1,6 @@
 -- What a kernel's name says about it. One row per name. The user's own rules come first.
+-- needs: kernel_names, kernel_rules, myelin_rules, user_rules
+-- materialized
 WITH subjects AS (
     -- Some kernels are only a wrapper, and their template arguments say what they do.
     SELECT name, lower(CASE

@@ -1,5 +1,6 @@
 -- Myelin names a kernel after its operators: __myl_MaxSubExpSum_0x…. Codes have three letters, or four from TensorRT 10.13.
 -- One row per kernel of that kind. The first line that fits gives its class.
+-- needs: kernel_names
 SELECT name, CASE
     WHEN regexp_matches(codes, 'Fc([A-Z]|$)') THEN 'gemm'
     WHEN regexp_matches(codes, 'Corr?([A-Z]|$)') THEN 'conv'

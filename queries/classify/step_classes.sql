@@ -1,5 +1,6 @@
 -- Each step's class, library, role and precision. The kernel's name gives the default, and the layer overrides it.
 -- It is asked twice: before attribution, which needs the defaults, and after it, when the steps have their operators.
+-- needs: clues, operator_rules, kernel_classes
 WITH by_operator AS (
     SELECT position, arg_min(class, rank) AS class
     FROM (SELECT position, unnest(list_append(op_types, layer_type)) AS word FROM clues WHERE kind = 'layer')

@@ -1,4 +1,5 @@
 -- A build that failed. The error line never gives the cause: that lies between "Timing Runner" and "Time: inf".
+-- needs: log
 WITH causes AS (
     SELECT cause.subject, cause.line, cause.text, cause.detail AS precision, cause.amount AS bytes, attempt.amount AS tried_ns
     FROM (FROM log WHERE kind = 'cause') cause

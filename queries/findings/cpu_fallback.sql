@@ -1,13 +1,14 @@
 -- Nodes that ONNX Runtime runs on the CPU. A trace shows each as a transfer to the host, an idle GPU and a transfer back.
 -- Shape arithmetic is kept there on purpose, and is only mentioned.
+-- needs: typical_steps, cpu_nodes, log
 WITH stalls AS (
     SELECT engine, sum(gap_ns)::BIGINT AS cost_ns, count(*) AS n, sum(stall.transfers) AS transfers, list(
         coalesce(nullif(fold(stall.nodes), ''), 'before ' || CASE WHEN nodes = [] THEN 'launch ' || (step + 1) ELSE fold(nodes) END) || ': '
         || duration(stall.to_host_ns) || ' to the host, ' || duration(greatest(0, gap_ns - stall.to_host_ns - stall.to_device_ns))
         || ' of idle GPU, ' || duration(stall.to_device_ns) || ' back' ORDER BY gap_ns DESC, step)[:8] AS lines
-    FROM costed_steps
+    FROM typical_steps
     -- Other runtimes also read results back midway, for shapes that depend on the data.
-    WHERE stall.nodes != [] OR (stall.to_device_ns > 0 AND engine IN (SELECT engine FROM costed_steps WHERE library = 'onnxruntime'))
+    WHERE stall.nodes != [] OR (stall.to_device_ns > 0 AND engine IN (SELECT engine FROM typical_steps WHERE library = 'onnxruntime'))
     GROUP BY engine
 ), on_cpu AS (
     SELECT engine, list(node ORDER BY line, node) FILTER (NOT harmless) AS nodes, count(*) FILTER (harmless) AS harmless,

@@ -1,13 +1,14 @@
 -- A plugin with a ForeignNode on either side. Myelin would have compiled the two as one, and fuses nothing across the cut.
 -- Regions without a GEMM have little to lose, and a cut that makes TensorRT move no data is let be.
+-- needs: typical_steps, engines
 WITH regions AS (
     SELECT engine, foreign_node, bool_or(class IN ('gemm', 'attention', 'conv') OR layer = foreign_node AND kind = 'layer') AS heavy
-    FROM costed_steps WHERE foreign_node IS NOT NULL GROUP BY ALL
+    FROM typical_steps WHERE foreign_node IS NOT NULL GROUP BY ALL
 ), work AS (
     SELECT engine, step, in_plugin, what, cost_ns,
         lag(CASE WHEN NOT in_plugin THEN {step: step, region: foreign_node, heavy: heavy} END IGNORE NULLS) OVER sequence AS before,
         lead(CASE WHEN NOT in_plugin THEN {step: step, region: foreign_node, heavy: heavy} END IGNORE NULLS) OVER sequence AS after
-    FROM costed_steps LEFT JOIN regions USING (engine, foreign_node)
+    FROM typical_steps LEFT JOIN regions USING (engine, foreign_node)
     WHERE role = 'compute'
     WINDOW sequence AS (PARTITION BY engine ORDER BY step)
 ), cuts AS (
@@ -16,7 +17,7 @@ WITH regions AS (
     GROUP BY engine, opens, closes
 ), moves AS (
     SELECT cuts.engine, count(*) AS launches, sum(cost_ns)::BIGINT AS cost_ns
-    FROM cuts JOIN costed_steps s ON s.engine = cuts.engine AND step > opens AND step < closes AND role = 'overhead' AND class != 'other'
+    FROM cuts JOIN typical_steps s ON s.engine = cuts.engine AND step > opens AND step < closes AND role = 'overhead' AND class != 'other'
     GROUP BY cuts.engine
 )
 SELECT engine, once(flatten(list(plugins ORDER BY opens))) AS nodes, moves.launches, cost_ns,

@@ -1,8 +1,9 @@
 -- An eager engine whose GPU waits for the host's launches. The profiler alone lengthens such a span by up to 56%,
 -- so that much is discounted unless trtexec's untraced latency is at hand. A graph replay leaves gaps of about 5%.
+-- needs: typical_steps, engines
 WITH estimates AS (
     SELECT *, coalesce(untraced_ns, span_ns / 1.56) AS real_ns, (real_ns - 1.05 * busy_ns)::BIGINT AS saving_ns
-    FROM (SELECT * REPLACE (span_ns - coalesce((SELECT sum(gap_ns) FROM costed_steps s WHERE s.engine = engines.engine AND stall IS NOT NULL), 0) AS span_ns) FROM engines)
+    FROM (SELECT * REPLACE (span_ns - coalesce((SELECT sum(gap_ns) FROM typical_steps s WHERE s.engine = engines.engine AND stall IS NOT NULL), 0) AS span_ns) FROM engines)
 )
 SELECT engine, []::VARCHAR[] AS nodes, launches, CASE WHEN found_by != 'run' THEN saving_ns END AS cost_ns,
     'The GPU waits for the host to make ' || counted(launches, 'launch', 'launches') || coalesce(': about ' || duration(cost_ns) || ' per inference', '') AS summary,

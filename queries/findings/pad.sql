@@ -1,4 +1,5 @@
 -- Pads that take a real share. A Conv can absorb only padding with zeros.
+-- needs: node_rows, typical_steps, whole_run_kernels, cost_totals
 WITH pad_nodes AS (
     SELECT pad.engine, pad.node, pad.mode, bool_and(later.op_type IN ('Conv', 'MaxPool', 'AveragePool')) AS before_conv
     FROM (SELECT engine, node, mode, unnest(consumers) AS consumer FROM node_rows WHERE op_type = 'Pad') pad
@@ -7,7 +8,7 @@ WITH pad_nodes AS (
 ), pads AS (
     SELECT s.engine, step, cost_ns, what, nodes, n.mode, 1 AS launches,
         before_conv, before_conv AND coalesce(n.mode, 'constant') = 'constant' AS absorbable
-    FROM costed_steps s LEFT JOIN pad_nodes n ON n.engine = s.engine AND n.node = s.nodes[1]
+    FROM typical_steps s LEFT JOIN pad_nodes n ON n.engine = s.engine AND n.node = s.nodes[1]
     WHERE class = 'pad' AND cost_ns > 0
     UNION ALL BY NAME
     SELECT total_ns AS cost_ns, [kernel] AS what, []::VARCHAR[] AS nodes, count AS launches
@@ -27,6 +28,6 @@ SELECT engine, once(flatten(list(nodes ORDER BY step))) AS nodes, sum(launches):
             || 'A trace with --onnx shows which these are.'
         WHEN NOT bool_or(before_conv) THEN 'No Conv follows that could absorb them. Pad once, where the input is prepared.' END
     ) AS advice
-FROM pads JOIN wholes ON engine_id IS NOT DISTINCT FROM engine
+FROM pads JOIN cost_totals ON engine_id IS NOT DISTINCT FROM engine
 GROUP BY engine, total_ns, total_is
 HAVING sum(cost_ns) >= 0.04 * total_ns

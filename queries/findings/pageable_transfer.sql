@@ -1,12 +1,13 @@
 -- Inputs and outputs in pageable host memory, which the driver copies through a staging buffer while the host waits.
+-- needs: transfers, marked_inferences, engines
 WITH by_inference AS (
     SELECT engine, direction, sum(duration_ns) AS cost_ns, sum(bytes) AS bytes
-    FROM transfers WHERE counted AND pageable AND NOT midway
+    FROM transfers WHERE in_statistics AND pageable AND NOT midway
     GROUP BY engine, direction, inference
 ), directions AS (
     SELECT engine, direction, median(cost_ns) AS cost_ns, median(bytes) AS bytes
     FROM by_inference
-    JOIN (SELECT engine, count(*) AS n FROM marked_inferences WHERE counted GROUP BY engine) USING (engine)
+    JOIN (SELECT engine, count(*) AS n FROM marked_inferences WHERE in_statistics GROUP BY engine) USING (engine)
     GROUP BY engine, direction, n
     HAVING 2 * count(*) >= n
 )

@@ -1,7 +1,8 @@
 -- Slice and Concat next to a plugin, which TensorRT turns into copies, whether kernels or memcpys.
+-- needs: typical_steps, log, engines
 WITH copies AS (
     SELECT *, CASE WHEN layer GLOB '* copy' OR list_contains(op_types, 'Concat') THEN 'Concat' ELSE 'Slice' END AS operator
-    FROM costed_steps
+    FROM typical_steps
     WHERE role = 'overhead' AND class = 'copy' AND plugins != []
 ), by_operator AS (
     SELECT engine, operator, count(*) AS launches, sum(cost_ns)::BIGINT AS cost_ns, count(*) FILTER (kind = 'memcpy') AS memcpys,
@@ -42,4 +43,4 @@ SELECT NULL, coalesce(any_value(subjects) FILTER (kind = 'slice_copy'), []), sum
     'TensorRT added ' || counted(sum(n), 'copy', 'copies') || ' around a layer that cannot use strided tensors, such as a plugin', any_value(lines),
     'A plugin cannot read or write a view of a tensor. Pass it the whole tensor and an offset, and make a Concat''s parts separate outputs.'
 FROM logged, quotes
-HAVING bool_or(kind = 'concat_copy') AND NOT EXISTS (FROM costed_steps)
+HAVING bool_or(kind = 'concat_copy') AND NOT EXISTS (FROM typical_steps)

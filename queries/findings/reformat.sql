@@ -1,8 +1,9 @@
 -- Launches that only change a tensor's type or layout, by who forces them.
+-- needs: typical_steps, log, engines
 WITH placed AS (
     SELECT *, min(step) FILTER (role = 'compute' AND class != 'other') OVER (PARTITION BY engine) AS first_work,
         max(step) FILTER (role = 'compute') OVER (PARTITION BY engine) AS last_work
-    FROM costed_steps
+    FROM typical_steps
 ), reformats AS (
     SELECT engine, step, kind, cost_ns, coalesce(conversion, logged.detail) AS conversion, logged.line,
         CASE WHEN role = 'compute' THEN nodes WHEN plugins != [] THEN plugins ELSE serves END AS nodes,
@@ -23,7 +24,7 @@ WITH placed AS (
     WHERE class = 'reformat' AND (library = 'cudnn' OR role = 'overhead') AND library NOT IN ('onnxruntime', 'pytorch')
     UNION ALL BY NAME
     SELECT line AS step, 'layer' AS kind, detail AS conversion, line, [subject] AS nodes, 'logged' AS cause
-    FROM log WHERE kind = 'reformat' AND NOT EXISTS (FROM costed_steps)
+    FROM log WHERE kind = 'reformat' AND NOT EXISTS (FROM typical_steps)
 ), kinds AS (
     SELECT engine, cause, conversion, count(*) AS launches, sum(cost_ns)::BIGINT AS cost_ns, min(line) AS line, min(step) AS first,
         once(flatten(list(nodes ORDER BY step))) AS nodes, once(list(tensor ORDER BY step)) AS tensors,

@@ -1,4 +1,5 @@
 -- Where a build of two minutes or more spent its time. The cost is the slowest layer's, in the build, not per inference.
+-- needs: log
 WITH timed AS (
     SELECT subject, nodes, line, amount, coalesce(skipped, 0) AS skipped
     FROM log LEFT JOIN (SELECT subject, amount AS skipped FROM log WHERE kind = 'skipped_tactics') USING (subject)

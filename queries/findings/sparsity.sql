@@ -1,7 +1,8 @@
 -- Which nodes really run sparse kernels, and which were meant to and do not.
+-- needs: typical_steps, log, engines
 WITH gemms AS (
     SELECT engine, step, what, cost_ns, kernel, class = 'sparse_gemm' OR regexp_matches(coalesce(tactic, name), 'sparse_conv|sptensor') AS sparse
-    FROM costed_steps
+    FROM typical_steps
     WHERE class IN ('sparse_gemm', 'gemm', 'conv') AND (sparse OR regexp_matches(array_to_string(op_types, ' '), '(?i)sparse'))
 ), left_out AS (
     SELECT subject, any_value(nodes) AS nodes, min(line) AS line FROM log

@@ -1,16 +1,17 @@
 -- Attention is fused when one launch covers both MatMuls of a MatMul … Softmax … MatMul.
 -- Without a model, a softmax launch right between two GEMMs stands for such a block.
+-- needs: typical_steps, node_rows, engines
 WITH members AS (
     SELECT s.engine, attention AS block, step, any_value(cost_ns) AS cost_ns, any_value(precision) AS precision, any_value(library) AS library,
         count(*) FILTER (op_type != 'Softmax') AS matmuls, list(node ORDER BY position) AS nodes
-    FROM (SELECT engine, step, cost_ns, precision, library, unnest(nodes) AS node FROM costed_steps WHERE role = 'compute') s
+    FROM (SELECT engine, step, cost_ns, precision, library, unnest(nodes) AS node FROM typical_steps WHERE role = 'compute') s
     JOIN node_rows USING (engine, node)
     WHERE attention IS NOT NULL
     GROUP BY s.engine, attention, step
 ), runs AS (
     SELECT engine, step, class, list({class: class, cost_ns: cost_ns, nodes: nodes, precision: precision, library: library, step: step})
         OVER (PARTITION BY engine ORDER BY step ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) AS around
-    FROM costed_steps SEMI JOIN (FROM engines WHERE model IS NULL) USING (engine)
+    FROM typical_steps SEMI JOIN (FROM engines WHERE model IS NULL) USING (engine)
     WHERE class IN ('gemm', 'softmax', 'attention', 'conv', 'norm') OR in_plugin
 ), by_order AS (
     SELECT engine, block, s.step, s.cost_ns, s.precision, s.library, (s.class = 'gemm')::INT AS matmuls, s.nodes
@@ -26,7 +27,7 @@ WITH members AS (
     HAVING sum(matmuls) >= 2
 ), inside AS (
     SELECT b.engine, once(flatten(list(s.nodes ORDER BY step))) AS plugins
-    FROM blocks b JOIN costed_steps s ON s.engine = b.engine AND in_plugin
+    FROM blocks b JOIN typical_steps s ON s.engine = b.engine AND in_plugin
     JOIN node_rows n ON n.engine = b.engine AND list_contains(b.nodes, n.node) AND list_has_any(n.consumers, s.nodes)
     WHERE NOT fused GROUP BY b.engine
 ), totals AS (

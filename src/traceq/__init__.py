@@ -27,7 +27,7 @@ def open(
     cache: bool = True,
 ) -> "Run":
     """Read the files of one run. The keywords are the command line's flags. Bad input raises TraceqError."""
-    from traceq.analysis.options import Options
+    from traceq.records.options import Options
     from traceq.run import Run
 
     options = Options(

@@ -20,10 +20,19 @@ PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8")
 NEEDED_FOR = {"p90": 20, "p99": 100}  # values, before a percentile means anything
 
 
+def hidden(default: Any) -> Any:
+    """A field for traceq's own use, which is no JSON key."""
+    return field(default=default, metadata={"hidden": True}, repr=False, compare=False)
+
+
+def public_fields(kind: Any) -> list[str]:
+    return [each.name for each in fields(kind) if not each.metadata.get("hidden")]
+
+
 def plain(value: Any) -> Any:
     """A result as JSON's types."""
     if is_dataclass(value):
-        return {each.name.rstrip("_"): plain(getattr(value, each.name)) for each in fields(value)}
+        return {name.rstrip("_"): plain(getattr(value, name)) for name in public_fields(value)}
     return [plain(item) for item in value] if isinstance(value, list) else value
 
 
@@ -328,6 +337,8 @@ class EngineDiff:
     transfer_ns: Pair
     total_ns: Pair
     changes: list[Change]
+    headline: str = hidden("")  # the summary's first sentence
+    detail: str = hidden("")  # and the rest of it
 
 
 @dataclass(frozen=True)
@@ -336,6 +347,7 @@ class Diff(Result):
     summary: str
     engines: list[EngineDiff]
     notes: list[Note]
+    headline: str = hidden("")  # the summary's first sentence
 
 
 @dataclass(frozen=True)

@@ -1,61 +1,129 @@
-"""Run: the public object. It reads its files when first asked, and builds each table when first needed."""
+"""Run: the public object, through which every command goes.
+
+Start-up is most of a cached command, so each method imports what only it needs.
+"""
 
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from traceq import answers
-from traceq.analysis.analyse import analyse
-from traceq.analysis.options import Options
+from traceq.common.files import write_text
+from traceq.db.query_files import PUBLIC_TABLES
+from traceq.db.session import Session
 from traceq.errors import TraceqError
-from traceq.results import Attribution, Check, Diff, Explanation, Summary
-from traceq.sql import PUBLIC_TABLES
+from traceq.records.options import Options
+from traceq.results import Attribution, Check, Diff, Engine, Explanation, Note, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from traceq.budget.limits import Budget
+
+File = str | PathLike[str]
+
 
 class Run:
-    """The files that describe one execution. Make one with `traceq.open`."""
+    """The files that describe one execution, read and worked out. Make one with `traceq.open`."""
 
     def __init__(self, paths: Sequence[Path], options: Options) -> None:
         if not paths:
             raise TraceqError("a run needs at least one file")
+        opening = Session.in_background(options.threads)
+        from traceq.pipeline.build import analyse  # while DuckDB starts
+
         self._paths = list(paths)
-        self._analysis = analyse(paths, options)
+        self._record = analyse(paths, options, opening)
+        self._session = self._record.session
 
     def __repr__(self) -> str:
         return f"<traceq.Run of {', '.join(path.name for path in self._paths)}>"
 
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the SQL session. The run stays usable: the next question opens another."""
+        self._session.close()
+
+    @property
+    def notes(self) -> list[Note]:
+        """What the files lack, and how the figures were come by."""
+        return list(self._record.notes)
+
     def summarize(self) -> Summary:
         """Latency, launches, classes and top kernels."""
-        return answers.summary(self._analysis)
+        from traceq.answers import summary
+
+        return summary.summary(self._record)
 
     def attribute(self, by: str = "group") -> Attribution:
         """Time by ONNX node. `by` may also be step, layer, op_type or module."""
-        return answers.attribution(self._analysis, by)
+        from traceq.answers import summary
+
+        return summary.attribution(self._record, by)
 
     def explain(self) -> Explanation:
         """Findings, by cost."""
-        return answers.explanation(self._analysis)
+        from traceq.answers.explain import findings
 
-    def diff(self, new: "Run") -> Diff:
-        """What changed from this run to the new one."""
+        return Explanation(findings(self._session), self.notes)
+
+    def diff(self, new: "Run", report: File | None = None) -> Diff:
+        """What changed from this run to the new one. `report` is an .html, .png or .svg file to write too."""
         from traceq.diff.compare import compare
 
-        return compare(self._analysis, new._analysis)
+        result = compare(self._record, new._record)
+        if report:
+            from traceq.answers import report_files
 
-    def check(self, budget: str | PathLike[str], baseline: "Run | None" = None) -> Check:
-        """Judge this run by a budget file."""
+            report_files.write_diff(result, self._record, new._record, Path(report))
+        return result
+
+    def check(self, budget: "File | Budget", baseline: "Run | None" = None, junit: File | None = None) -> Check:
+        """Judge this run by a budget file. `junit` is a file to write the result to as JUnit XML."""
         from traceq.budget import judge, limits
 
-        return judge.check(limits.read(Path(budget)), self._analysis, baseline._analysis if baseline else None)
+        if not isinstance(budget, limits.Budget):
+            budget = limits.read(Path(budget))
+        base = baseline._record if baseline else None
+        result = judge.check(budget.limits, self._record, base)
+        if junit:
+            from traceq.render import ci
+
+            write_text(Path(junit), ci.junit(result), [budget.path, *self._record.files, *(base.files if base else ())])
+        return result
+
+    def budget(self) -> str:
+        """A starting budget, in TOML."""
+        from traceq.budget.starter import starting_budget
+
+        return starting_budget(self._record)
+
+    def write_budget(self, target: File) -> None:
+        write_text(Path(target), self.budget(), self._record.files)
+
+    def write_baseline(self, target: File) -> None:
+        """A small JSON file that stands in for this run in diff and check."""
+        from traceq.records import baseline_v1
+
+        if not self._record.engines:
+            raise TraceqError("these files show no inferences or layers to write a baseline from")
+        write_text(Path(target), baseline_v1.dumps(self._record.comparable()), self._record.files)
+
+    def write_report(self, target: File) -> None:
+        """The name says the format: .html, .png, .svg, .perfetto.json, or .onnx for Netron."""
+        from traceq.answers import report_files
+
+        report_files.write(self._record, Path(target))
 
     def sql(self, query: str) -> "pa.Table":
         """Run a query on launches, inferences, steps, step_nodes and nodes."""
-        return self._analysis.session.query(query)
+        return self._session.query(query)
 
     def table(self, name: str) -> "pa.Table":
         """One of those tables, whole."""
@@ -66,3 +134,7 @@ class Run:
     def frame(self, name: str) -> "pd.DataFrame":
         """The same as a pandas frame."""
         return self.table(name).to_pandas()
+
+    def _engines(self) -> list[Engine]:
+        """The engines' figures without the rest of a summary, for batch."""
+        return [record.engine for record in self._record.engines]

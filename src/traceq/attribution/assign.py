@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from traceq.attribution import by_order, evidence, matcher
-from traceq.attribution.graph import Graph
-from traceq.attribution.names import Resolver
-from traceq.attribution.operators import HEAVY, is_plugin, op_type_from_name
 from traceq.attribution.overhead import Overhead
-from traceq.drafts import Draft, NodeRow
-from traceq.schema import Log
+from traceq.attribution.resolver import Resolver
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import HEAVY, is_plugin, op_type_from_name
+from traceq.records.engine import Draft, NodeRow
+from traceq.records.facts import Log
 
 POOR = 0.1  # the share of names missing from the model, or of its GEMMs and convolutions missing from the engine
 HOPELESS = 0.5

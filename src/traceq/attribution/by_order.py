@@ -4,9 +4,9 @@ launch is the k-th such node. That holds only for nodes that data flow puts in o
 
 from collections import defaultdict
 
-from traceq.attribution.graph import Graph
-from traceq.attribution.operators import CONVS, MATMULS, NORMS
-from traceq.drafts import Draft
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import CONVS, MATMULS, NORMS
+from traceq.records.engine import Draft
 
 OPS_OF_CLASS = {
     "pad": {"Pad"},

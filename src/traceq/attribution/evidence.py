@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, field
 
-from traceq.attribution import grammar, spelling
-from traceq.attribution.graph import Graph
 from traceq.attribution.matcher import Claim
-from traceq.attribution.names import COUNTER, WRAPPER, Resolver
-from traceq.attribution.operators import HEAVY, MATMULS, NORMS
-from traceq.drafts import Draft
+from traceq.attribution.resolver import COUNTER, WRAPPER, Resolver
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import HEAVY, MATMULS, NORMS
+from traceq.records.engine import Draft
+from traceq.runtimes import layer_names, op_codes
 
 NORMALISATION = re.compile(r"\(Unnamed Layer[_*] (\d{1,9})\) \[Normalization\]")
 MOVER_CLASSES = ("copy", "reformat")
@@ -17,7 +17,7 @@ IDLE_TYPES = frozenset({"NoOp", "Constant", "TrainStation", "signal", "wait", "s
 
 @dataclass
 class Evidence:
-    kind: str  # as in grammar.Name; "opaque" for a ForeignNode as a whole, "none" for a step with no layer
+    kind: str  # as in layer_names.Name; "opaque" for a ForeignNode as a whole, "none" for a step with no layer
     nodes: list[str] = field(default_factory=list)
     pieces: tuple[str, ...] = ()
     stated: bool = False
@@ -26,10 +26,10 @@ class Evidence:
 def read(step: Draft, resolver: Resolver) -> Evidence:
     if step.layer is None and step.myelin_op is None:
         return Evidence("none")
-    name = grammar.parse(step.layer or "{ForeignNode[]}")
+    name = layer_names.parse(step.layer or "{ForeignNode[]}")
     kind, pieces = name.kind, name.pieces
     if kind == "foreign":
-        kind, pieces = ("opaque" if step.kind == "layer" else "myelin"), grammar.myelin_pieces(step.myelin_op or "")
+        kind, pieces = ("opaque" if step.kind == "layer" else "myelin"), layer_names.myelin_pieces(step.myelin_op or "")
     elif step.ort_op:
         kind, pieces = "ort", pieces if kind == "ort" else (step.layer or "",)
     elif step.layer in resolver.exact:  # a node's own name may look like anything
@@ -38,7 +38,7 @@ def read(step: Draft, resolver: Resolver) -> Evidence:
         nodes = [node if node in resolver.exact else resolver.node(node) or node for node in step.stated]
         resolver.matched.update(resolver.exact.intersection(nodes))
         return Evidence(kind, list(dict.fromkeys(nodes)), pieces, stated=True)
-    if kind == "myelin" and step.class_ not in spelling.OF_CLASS:
+    if kind == "myelin" and step.class_ not in op_codes.OF_CLASS:
         # A MatMul's shuffles bear its name, but may be fused into a kernel that multiplies nothing.
         pieces = tuple(piece for piece in pieces if not (WRAPPER.match(piece) and _names_heavy(piece, resolver)))
     return Evidence(kind, resolver.nodes(pieces, kind == "myelin"), pieces)
@@ -81,27 +81,27 @@ def _claim(step: Draft, evidence: Evidence, graph: Graph, resolver: Resolver) ->
     claim.works = step.class_ not in MOVER_CLASSES and step.layer_type not in IDLE_TYPES
     if evidence.kind == "opaque" and not evidence.stated:
         ends = resolver.nodes(
-            tuple(p for end in grammar.parse(step.layer or "").pieces for p in grammar.fused_pieces(end))
+            tuple(p for end in layer_names.parse(step.layer or "").pieces for p in layer_names.fused_pieces(end))
         )
         claim.ends = [graph.index[node] for node in ends]
     if evidence.stated or evidence.kind not in ("myelin", "ort"):
         return claim
     claim.partial = True
     if evidence.kind == "ort":
-        op_type = step.ort_op or grammar.parse(step.layer or "").target
+        op_type = step.ort_op or layer_names.parse(step.layer or "").target
         claim.works = op_type not in ("Reshape", "MemcpyToHost", "MemcpyFromHost")
         own_name = step.layer in graph.index and graph.ops[graph.index[step.layer]] == op_type
-        claim.codes = () if own_name or step.continues else spelling.of_ort(step.layer or "", op_type)
+        claim.codes = () if own_name or step.continues else op_codes.of_ort(step.layer or "", op_type)
         return claim
 
     label = step.myelin_op or step.layer or ""
-    spelled = spelling.of_generated(grammar.bare(label))
+    spelled = op_codes.of_generated(layer_names.bare(label))
     if spelled is None and (claim.works or claim.named):  # TensorRT 8.6's own moves are layout, and no node
-        spelled = spelling.of_generated(step.name)
+        spelled = op_codes.of_generated(step.name)
     if spelled is None:
         unnamed = not any(graph.ops[node] in HEAVY for node in claim.named)
-        of_class = tuple(spelling.OF_CLASS.get(step.class_, "").split()) if unnamed else ()
-        spelled = of_class + spelling.of_words(evidence.pieces)
+        of_class = tuple(op_codes.OF_CLASS.get(step.class_, "").split()) if unnamed else ()
+        spelled = of_class + op_codes.of_words(evidence.pieces)
         claim.merges = of_class == ("Fc",)
     claim.codes = () if step.continues else spelled
     claim.works &= bool(claim.codes) or step.kind != "layer"

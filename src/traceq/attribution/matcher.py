@@ -6,10 +6,10 @@ import heapq
 from collections import deque
 from dataclasses import dataclass, field
 
-from traceq.attribution import spelling
-from traceq.attribution.graph import Graph
-from traceq.attribution.operators import EPILOGUES, HEAVY, MATMULS, MOVERS, NORMS, QUANTISERS, VIEWS
-from traceq.attribution.search import Progress, Window, search
+from traceq.attribution.beam_search import Progress, Window, search
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import EPILOGUES, HEAVY, MATMULS, MOVERS, NORMS, QUANTISERS, VIEWS
+from traceq.runtimes import op_codes
 
 FRONT = 16  # the most urgent ready nodes that a search starts from
 WINDOW = 32  # further nodes, and three more for each code
@@ -90,7 +90,7 @@ class _Walk:
 
     def _spell(self, position: int, claim: Claim, due: set[int]) -> list[int]:
         graph = self.graph
-        again = [(node, spelling.of_op(graph.ops[node])[-1]) for node in claim.named if self.done[node]]
+        again = [(node, op_codes.of_op(graph.ops[node])[-1]) for node in claim.named if self.done[node]]
         carried = tuple(dict([*again, *self.carried]).items())
         window = self._window(position, claim, due, [node for node, _ in carried])
         best = search(window, claim.codes, carried)
@@ -100,7 +100,7 @@ class _Walk:
         unfinished = [(window.nodes[slot], rest) for slot, rest in best.open if "Div" in rest]
         self.carried = tuple(each for each in unfinished if graph.ops[each[0]] in NORMS | {"Softmax"})[-4:]
         slots = [slot for slot in range(len(window.nodes)) if best.taken >> slot & 1]
-        if any(code not in spelling.SOFT for code in claim.codes):
+        if any(code not in op_codes.SOFT for code in claim.codes):
             slots = _attached(window, slots)
         return [window.nodes[slot] for slot in slots if not window.named >> slot & 1]
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from traceq.drafts import Draft
-from traceq.kernel_names import short
+from traceq.common.kernel_names import short
+from traceq.records.engine import Draft
+from traceq.records.facts import NcuKernel
 from traceq.results import Ncu
-from traceq.schema import NcuKernel
 
 SATURATED = 60  # per cent of peak
 

@@ -3,12 +3,12 @@
 import re
 from collections import Counter, defaultdict
 
-from traceq.attribution import grammar
 from traceq.attribution.evidence import MOVER_CLASSES, Evidence
-from traceq.attribution.graph import Graph
-from traceq.attribution.names import COUNTER, Resolver
-from traceq.attribution.operators import VIEWS
-from traceq.drafts import Draft
+from traceq.attribution.resolver import COUNTER, Resolver
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import VIEWS
+from traceq.records.engine import Draft
+from traceq.runtimes import layer_names
 
 OUTPUT = re.compile(r"_output_\d{1,9}$")
 
@@ -25,7 +25,7 @@ class Overhead:
         self.readers: dict[str, list[Draft]] = defaultdict(list)
         for step in steps:
             if step.nodes:
-                self.of_layer[grammar.bare(step.layer or "")].append(step)
+                self.of_layer[layer_names.bare(step.layer or "")].append(step)
                 self.writers.update(dict.fromkeys(step.outputs, step))
                 for tensor in step.inputs:
                     self.readers[tensor].append(step)
@@ -42,7 +42,7 @@ class Overhead:
 
     def assign(self, found: list[Evidence]) -> None:
         for position, (step, evidence) in enumerate(zip(self.steps, found, strict=True)):
-            name = grammar.parse(step.layer or "")
+            name = layer_names.parse(step.layer or "")
             if evidence.kind == "reformat":
                 step.serves = self._reformatted(position, name)
             elif evidence.kind == "copy":
@@ -56,16 +56,16 @@ class Overhead:
             elif evidence.kind == "myelin" and not step.nodes and step.class_ in MOVER_CLASSES:
                 step.serves = self.following[position] or self.previous[position]
 
-    def _reformatted(self, position: int, name: grammar.Name) -> list[str]:
+    def _reformatted(self, position: int, name: layer_names.Name) -> list[str]:
         towards, away = (
             (self.following, self.previous) if name.side.endswith("Input") else (self.previous, self.following)
         )
         if name.side.startswith("Network"):
             return self._at_tensor(name.target, name.side.endswith("Input")) or towards[position]
-        target = grammar.parse(name.target)
+        target = layer_names.parse(name.target)
         if target.kind == "foreign":
             # Next to a ForeignNode, it is the plugin on the other side that wants another format.
-            ends = tuple(piece for end in target.pieces for piece in grammar.fused_pieces(end))
+            ends = tuple(piece for end in target.pieces for piece in layer_names.fused_pieces(end))
             step, reading = self.steps[position], name.side == "Input"
             tensors = (step.inputs if reading else step.outputs)[:1]
             return (
@@ -74,7 +74,7 @@ class Overhead:
                 or [node for tensor in tensors for node in self._at_tensor(tensor, reading)]
                 or self.resolver.nodes(ends)
             )
-        steps = self.of_layer.get(grammar.bare(name.target))
+        steps = self.of_layer.get(layer_names.bare(name.target))
         return steps[0].nodes if steps else self.resolver.nodes(target.pieces)
 
     def _at_tensor(self, tensor: str, reading: bool) -> list[str]:

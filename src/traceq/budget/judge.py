@@ -3,16 +3,16 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from traceq import units
-from traceq.analysis.analyse import Analysis
-from traceq.budget.figures import figure, steps_for
 from traceq.budget.limits import Limit
+from traceq.budget.metrics import figure, steps_for
 from traceq.budget.selection import NoMatch, Selector, Unknown
-from traceq.diff import alike, changes
-from traceq.drafts import Draft, Worked
-from traceq.folding import family, fold
+from traceq.common import units
+from traceq.common.name_folding import family, fold
+from traceq.common.units import amount
+from traceq.diff import changes, pairing
+from traceq.pipeline.build import Analysis
+from traceq.records.engine import Draft, Worked
 from traceq.results import Change, Check, Engine, LimitResult
-from traceq.units import amount
 
 OF_STEPS = ("launches", "nodes", "busy", "share", "layer_time")
 MIN_INCREASE_NS = 500  # a share of a short time is noise
@@ -22,11 +22,11 @@ VERDICTS = ("fail", "unknown", "pass")
 
 def check(limits: list[Limit], run: Analysis, baseline: Analysis | None) -> Check:
     compared = baseline and any(limit.is_relative for limit in limits)
-    pairs = alike.engine_pairs(baseline.comparable(), run.comparable()) if baseline and compared else []
+    pairs = pairing.engine_pairs(baseline.comparable(), run.comparable()) if baseline and compared else []
     bases = {new.engine.id: base for base, new in pairs}
     results = [result for limit in limits for result in _results(limit, run, baseline, bases)]
     results.sort(key=lambda result: (VERDICTS.index(result.verdict), result.level != "error"))
-    notes = run.notes + [note for pair in pairs for note in alike.strangers(*pair)]
+    notes = run.notes + [note for pair in pairs for note in pairing.strangers(*pair)]
     binding = {result.verdict for result in results if result.level == "error"}
     return Check(next((verdict for verdict in VERDICTS if verdict in binding), "pass"), results, notes)
 
@@ -138,7 +138,7 @@ def _against(
     except Unknown as error:
         raise Unknown(f"in the baseline, {error}") from None
     if limit.metric in ("busy", "span") and max(len(base.shapes), len(worked.shapes)) > 1:
-        old, now, like = alike.sides(base, worked)
+        old, now, like = pairing.sides(base, worked)
         if not like:
             raise Unknown("the baseline ran other input shapes")
         if coarse and limit.metric == "span":

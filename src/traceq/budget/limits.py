@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from traceq import config, units
+from traceq.common import toml_tables, units
 from traceq.errors import InputError
 from traceq.results import CLASSES, LIBRARIES, PRECISIONS, ROLES
 
@@ -51,8 +51,14 @@ class Limit:
         return self.max == 0
 
 
-def read(path: Path) -> list[Limit]:
-    document = config.read(path)
+@dataclass(frozen=True)
+class Budget:
+    path: Path
+    limits: list[Limit]
+
+
+def read(path: Path) -> Budget:
+    document = toml_tables.read(path)
     document.only(("version", "limit", "rule"))
     if (version := document.values.get("version", VERSION)) != VERSION or isinstance(version, bool):
         raise document.error("version", f"this traceq reads budgets of version {VERSION}, not {version!r}")
@@ -60,10 +66,10 @@ def read(path: Path) -> list[Limit]:
         raise InputError(
             path, "the budget has no [[limit]] tables, so it could never fail. `traceq budget` writes a first one"
         )
-    return [_limit(table) for table in tables]
+    return Budget(path, [_limit(table) for table in tables])
 
 
-def _limit(table: config.Table) -> Limit:
+def _limit(table: toml_tables.Table) -> Limit:
     table.only(KEYS)
     if (metric := table.word("metric", UNITS)) is None:
         raise table.error("metric", f"it needs a metric: {', '.join(UNITS)}")
@@ -105,7 +111,7 @@ def _limit(table: config.Table) -> Limit:
     )
 
 
-def _amount(table: config.Table, key: str, unit: str) -> float | None:
+def _amount(table: toml_tables.Table, key: str, unit: str) -> float | None:
     value = table.values.get(key)
     if value is None:
         return None

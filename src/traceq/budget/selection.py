@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from traceq import globs
-from traceq.answers import evidence_of, weights_of
+from traceq.answers.summary import evidence_of, weights_of
 from traceq.budget.limits import GLOBS, Limit
-from traceq.drafts import Draft, Worked
+from traceq.common import globs
+from traceq.records.engine import Draft, Worked
 
 MAX_UNKNOWN = 0.02  # of the time, before a limit on nodes cannot be vouched for
 

@@ -9,7 +9,7 @@ import traceback
 
 import click
 
-from traceq.cli import fleet, gates, output, questions, traces
+from traceq.cli import analyse, batch, capture, ci, output
 from traceq.errors import TraceqError
 from traceq.version import VERSION
 
@@ -17,15 +17,15 @@ WRONG_USE, FAULT, INTERRUPTED = 2, 4, 130
 
 SECTIONS = {
     "Understand a run": (
-        questions.summarize,
-        questions.attribute,
-        questions.explain,
-        questions.diff,
-        questions.report,
-        questions.sql,
+        analyse.summarize,
+        analyse.attribute,
+        analyse.explain,
+        analyse.diff,
+        analyse.report,
+        analyse.sql,
     ),
-    "Guard it in CI": (gates.budget, gates.baseline, gates.check, fleet.batch),
-    "Get a trace": (traces.record, traces.trim, traces.doctor),
+    "Guard it in CI": (ci.budget, ci.baseline, ci.check, batch.batch),
+    "Get a trace": (capture.record, capture.trim, capture.doctor),
 }
 
 

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from traceq.common.units import size
 from traceq.errors import TraceqError
-from traceq.render import data, markdown, terminal
+from traceq.render import json_csv, markdown, terminal
 from traceq.render.page import WARNING, Line, Page, printable
 from traceq.render.records_page import of_records
 from traceq.results import SCHEMA, Note, Result, plain
-from traceq.units import size
 
 FORMATS = ("table", "json", "csv", "markdown")
 PATIENCE = 0.7  # seconds of work before a progress display is worth its flicker
@@ -44,16 +44,16 @@ def wrote(target: Path, notes: list[Note], format_: str, detail: str = "") -> No
     warn(notes)
     say(f"Wrote {target} ({size(target.stat().st_size)}{f', {detail}' if detail else ''})")
     if format_ == "json":
-        emit(data.as_json({"schema": SCHEMA, "file": str(target), "notes": plain(notes)}))
+        emit(json_csv.as_json({"schema": SCHEMA, "file": str(target), "notes": plain(notes)}))
 
 
 def show(result: Result, page: Callable[[], Page], format_: str) -> None:
     if format_ == "json":
-        emit(data.as_json(result.to_dict()))
+        emit(json_csv.as_json(result.to_dict()))
     elif format_ == "csv":
-        from traceq.render import sheets
+        from traceq.render import csv_tables
 
-        emit(sheets.draw(result))
+        emit(csv_tables.draw(result))
     elif format_ == "markdown":  # it is read apart from stderr, so it keeps its warnings
         show_page(page(), format_)
     else:
@@ -70,12 +70,12 @@ def show_page(page: Page, format_: str) -> None:
     )
 
 
-def show_records(columns: list[str], records: list[data.Record], notes: list[Note], format_: str) -> None:
+def show_records(columns: list[str], records: list[json_csv.Record], notes: list[Note], format_: str) -> None:
     if format_ == "json":
         rows = [{name: record.get(name) for name in columns} for record in records]
-        emit(data.as_json({"schema": SCHEMA, "columns": columns, "rows": rows, "notes": plain(notes)}))
+        emit(json_csv.as_json({"schema": SCHEMA, "columns": columns, "rows": rows, "notes": plain(notes)}))
     elif format_ == "csv":
-        emit(data.as_csv(columns, records))
+        emit(json_csv.as_csv(columns, records))
     else:
         show_page(of_records(columns, records), format_)
     warn(notes)

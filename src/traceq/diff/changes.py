@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
-from traceq.answers import coverage
-from traceq.attribution import grammar
-from traceq.attribution.operators import VIEWS
-from traceq.drafts import Draft, NodeRow, Worked
-from traceq.folding import family, fold
+from traceq.answers.summary import coverage
+from traceq.common.name_folding import family, fold
+from traceq.graph.operators import VIEWS
+from traceq.records.engine import Draft, NodeRow, Worked
 from traceq.results import Change, time_ns
+from traceq.runtimes import layer_names
 
 # What changes from build to build in the names of one kernel or layer.
 UNSTABLE = re.compile(r"_0x[0-9a-f]{16,}|_com|_vec|(?<=__myl_)bb\d+_\d+_|(?<=mha)\d+|(?<=__mye)\d+|(?<=Layer[*_] )\d+")
@@ -113,7 +113,7 @@ def plain_name(node: str) -> str:
 def _keys(step: Draft, by: str, rows: dict[str, NodeRow]) -> list[Hashable]:
     if by == "classes":
         return [step.class_.replace("reformat", "copy")]  # only layer names tell the two apart
-    name = grammar.parse(step.layer or "")
+    name = layer_names.parse(step.layer or "")
     kind, placed = name.kind, by == "nodes" and step.kind != "layer"
     if name.target.startswith("{ForeignNode") and not placed and not any(rows[node].is_plugin for node in step.serves):
         return [("boundary", name.side)]
@@ -125,7 +125,7 @@ def _keys(step: Draft, by: str, rows: dict[str, NodeRow]) -> list[Hashable]:
         ]
     if kind == "foreign":
         return [("unnamed", step.role, step.class_)]  # its name moves with every change to the model
-    return [(step.role, UNSTABLE.sub("", grammar.bare(step.layer or step.class_)))]
+    return [(step.role, UNSTABLE.sub("", layer_names.bare(step.layer or step.class_)))]
 
 
 def _tangles(base: list[Draft], new: list[Draft], by: str, rows: dict[str, NodeRow]) -> list[Tangle]:

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from traceq.analysis.analyse import Analysis
-from traceq.diff import alike, changes
-from traceq.drafts import Worked
+from traceq.common.units import counted, duration
+from traceq.diff import changes, pairing
+from traceq.pipeline.build import Analysis
+from traceq.records.engine import Worked
 from traceq.results import Change, Diff, Engine, EngineDiff, Note, Pair, Stats
-from traceq.units import counted, duration
 
 COST, SPAN = 0.02, 0.10
 UNMEASURED_SPREAD = 0.05  # for a profile that gives only averages
@@ -32,7 +32,7 @@ def compare(base: Analysis, new: Analysis) -> Diff:
         for note in run.notes
         if note.is_warning
     ]
-    pairs = alike.engine_pairs(base.comparable(), new.comparable())
+    pairs = pairing.engine_pairs(base.comparable(), new.comparable())
     engines = [of_engines(a, b, notes) for a, b in pairs]
     verdicts = {each.verdict for each in engines}
     for index, (side, run) in enumerate((("base", base), ("new", new))):
@@ -52,7 +52,13 @@ def compare(base: Analysis, new: Analysis) -> Diff:
             if base.engines and new.engines
             else "Unclear: at least one run shows no inferences."
         )
-    return Diff(verdict, summary, engines, list(dict.fromkeys(notes)))
+    return Diff(
+        verdict,
+        summary,
+        engines,
+        list(dict.fromkeys(notes)),
+        headline=engines[0].headline if engines and summary == engines[0].summary else summary,
+    )
 
 
 def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
@@ -60,13 +66,13 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
     measure = next((each for each in _measures(base) if each in _measures(new)), None)
     if measure == "layer_time":
         base, new = (replace(each, steps=each.layers or each.steps, shapes=[]) for each in (base, new))
-    old, now, like = alike.sides(base, new)
+    old, now, like = pairing.sides(base, new)
     base, new = replace(base, steps=old.steps), replace(new, steps=now.steps)
     by = changes.basis(base, new)
     found = changes.between(base, new, by) if measure not in (None, "span") else []
     total = Pair(sum(each.base_ns for each in found), sum(each.new_ns for each in found)) if found else Pair(None, None)
     notes += [Note("matched-by", BASES[by])] if found and by in BASES else []
-    notes += alike.strangers(base, new) + (_caveats(a, b, old, now, like) if measure == "busy" else [])
+    notes += pairing.strangers(base, new) + (_caveats(a, b, old, now, like) if measure == "busy" else [])
     verdict, why = _verdict(a, b, old, now, measure, total), _obstacle(a, b, measure)
     if why is None and not like and verdict != "same":
         why = "the runs have different input shapes, so like cannot be compared with like"
@@ -100,10 +106,11 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
         _attention(base, new),
         _gist(found) if verdict in ("slower", "faster") else "",
     ]
-    return replace(result, summary=" ".join(filter(None, sentences)))
+    first, *rest = filter(None, sentences)
+    return replace(result, summary=" ".join([first, *rest]), headline=first, detail=" ".join(rest))
 
 
-def _caveats(a: Engine, b: Engine, old: alike.Side, now: alike.Side, like: bool) -> list[Note]:
+def _caveats(a: Engine, b: Engine, old: pairing.Side, now: pairing.Side, like: bool) -> list[Note]:
     notes = []
     if a.mode != b.mode:
         message = "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."
@@ -149,7 +156,7 @@ def _obstacle(a: Engine, b: Engine, measure: str | None) -> str | None:
     return None
 
 
-def _verdict(a: Engine, b: Engine, old: alike.Side, now: alike.Side, measure: str | None, total: Pair) -> str:
+def _verdict(a: Engine, b: Engine, old: pairing.Side, now: pairing.Side, measure: str | None, total: Pair) -> str:
     before, after, spread = old.cost_ns, now.cost_ns, max(old.spread_ns, now.spread_ns)
     if measure == "layer_time":
         before, after, spread = total.base, total.new, UNMEASURED_SPREAD * (total.base or 0)

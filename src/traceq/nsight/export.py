@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from traceq.common.files import Scratch
 from traceq.errors import InputError
-from traceq.files import Scratch
 from traceq.nsight import programs
 
 STAMP = re.compile(rb"Report (20\d\d)@(\d+)@(\d+)")

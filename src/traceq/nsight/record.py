@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from traceq.common.files import Scratch
 from traceq.errors import InputError, TraceqError
-from traceq.files import Scratch
 from traceq.nsight import export, programs
 
 SUFFIXES = (".nsys-rep", ".qdrep", ".qdstrm")

@@ -6,11 +6,12 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from traceq.common import text_input
+from traceq.common.files import Scratch
 from traceq.errors import InputError
-from traceq.files import Scratch
-from traceq.readers import onnx_graph, text
+from traceq.graph import onnx_file
+from traceq.records.facts import Fact, ModelFile, Remark, TraceFile
 from traceq.results import Note
-from traceq.schema import Fact, ModelFile, Remark, TraceFile
 
 MAGIC = {
     b"SQLite format 3\0": "sqlite",
@@ -30,13 +31,13 @@ def read(path: Path, scratch: Scratch) -> list[Fact]:
     if path.is_dir():
         return _folder(path, scratch)
     local = _on_disk(path, scratch)
-    with text.unpacked(local, path) as stream:
+    with text_input.unpacked(local, path) as stream:
         head = stream.read(HEAD)
     kind = kind_of(head)
-    with text.unpacked(local, path) as stream:
+    with text_input.unpacked(local, path) as stream:
         if kind is None:
             return _text(path, stream, head)
-        if text.is_compressed(local):
+        if text_input.is_compressed(local):
             local = _spool(stream, scratch)
     if kind == "ncu-rep":
         from traceq.nsight import export
@@ -49,8 +50,8 @@ def read(path: Path, scratch: Scratch) -> list[Fact]:
 def plain_file(path: Path, scratch: Scratch) -> Path:
     """A file on disk with the same content, uncompressed."""
     local = _on_disk(path, scratch)
-    with text.unpacked(local, path) as stream:
-        return _spool(stream, scratch) if text.is_compressed(local) else local
+    with text_input.unpacked(local, path) as stream:
+        return _spool(stream, scratch) if text_input.is_compressed(local) else local
 
 
 def kind_of(head: bytes) -> str | None:
@@ -58,7 +59,7 @@ def kind_of(head: bytes) -> str | None:
     for magic, kind in MAGIC.items():
         if head.startswith(magic):
             return kind
-    return "onnx" if onnx_graph.looks_like_model(head) else None
+    return "onnx" if onnx_file.looks_like_model(head) else None
 
 
 def is_table_folder(path: Path) -> bool:
@@ -83,7 +84,7 @@ def _is_trace(path: Path) -> bool:
     if path.name.startswith(".") or not path.is_file():
         return is_table_folder(path)
     try:
-        with text.unpacked(path, path) as stream:
+        with text_input.unpacked(path, path) as stream:
             return kind_of(stream.read(HEAD)) in ("sqlite", "report", "qdstrm")
     except InputError:
         return False
@@ -97,13 +98,13 @@ def _on_disk(path: Path, scratch: Scratch) -> Path:
         raise InputError(path, "no such file")
     if path.is_file():
         return path
-    with text.unpacked(path, path) as stream:
+    with text_input.unpacked(path, path) as stream:
         return _spool(stream, scratch)
 
 
 def _spool(stream: IO[bytes], scratch: Scratch) -> Path:
     with tempfile.NamedTemporaryFile(dir=scratch.folder, delete=False) as file:
-        shutil.copyfileobj(stream, file, text.BLOCK)
+        shutil.copyfileobj(stream, file, text_input.BLOCK)
     return Path(file.name)
 
 
@@ -127,11 +128,11 @@ def _folder(folder: Path, scratch: Scratch) -> list[Fact]:
 
 
 def _text(path: Path, stream: IO[bytes], head: bytes) -> list[Fact]:
-    from traceq.readers.text_formats import read_text  # a trace alone needs none of these readers
+    from traceq.readers.text_dispatch import read_text
 
     if not head:
         raise Unrecognised(path, "the file is empty")
-    facts = read_text(path, text.blocks(stream, head, path))
+    facts = read_text(path, text_input.blocks(stream, head, path))
     if not facts:
         raise Unrecognised(path, UNKNOWN)
     return facts

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from traceq.readers.lines import LineReader, csv_cells, csv_header, cut_short
-from traceq.readers.numbers import NS_PER, Numbers, is_number, ungroup
-from traceq.schema import Fact, KernelTotal, KernelTotals, NcuKernel, NcuKernels
+from traceq.readers.text.lines import LineReader, csv_cells, csv_header, cut_short
+from traceq.readers.text.numbers import NS_PER, Numbers, is_number, ungroup
+from traceq.records.facts import Fact, KernelTotal, KernelTotals, NcuKernel, NcuKernels
 
 METRICS = {
     "Duration": "duration_ns",

@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from traceq.folding import family, fold
-from traceq.kernel_names import short
+from traceq.common.kernel_names import short
+from traceq.common.name_folding import family, fold
+from traceq.common.units import counted, duration, number, unit_for
 from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
 from traceq.results import Attribution, EngineAttribution, Group, Row, Step, time_ns
-from traceq.units import counted, duration, number, unit_for
 
 R = TypeVar("R", Group, Row)
 ALIKE = 0.7  # of the costliest in a folded row, so that no hot spot hides in one

@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from traceq.folding import fold
-from traceq.kernel_names import short
-from traceq.render.data import Record
+from traceq.common.kernel_names import short
+from traceq.common.name_folding import fold
+from traceq.render.json_csv import Record
 from traceq.render.page import printable
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import onnx
 
-from traceq.kernel_names import short
+from traceq.common.kernel_names import short
+from traceq.common.units import duration
 from traceq.results import Step, time_ns
-from traceq.units import duration
 
 
 def write(model_file: Path, steps: list[Step], target: Path) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, TextIO
 
-from traceq.folding import fold
-from traceq.kernel_names import short
+from traceq.common.kernel_names import short
+from traceq.common.name_folding import fold
 
 
 def write(file: TextIO, inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, Any]]) -> None:

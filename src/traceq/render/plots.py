@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from traceq.common.units import UNITS, duration, number, unit_for
 from traceq.render.attribution_page import entries
-from traceq.render.data import Record
+from traceq.render.json_csv import Record
 from traceq.render.page import printable, shortened
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where
 from traceq.results import Attribution, Diff, time_ns
-from traceq.units import UNITS, duration, number, unit_for
 
 ROWS, ENGINES, LABEL, TICKS = 14, 4, 70, 12
 # Names are never mathematics, and an SVG keeps its text as text.

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from traceq.render.data import Record
+from traceq.common.units import duration
+from traceq.render.json_csv import Record
 from traceq.render.page import Line, Page, Table, count, of_columns
-from traceq.units import duration
 
 MAX_CELL = 60
 

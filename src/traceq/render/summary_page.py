@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
-from traceq.kernel_names import short
+from traceq.common.kernel_names import short
+from traceq.common.units import counted, duration, number, unit_for
 from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share
 from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, Stats, Summary
-from traceq.units import counted, duration, number, unit_for
 
 TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
 MODES = {"eager": "eager", "graph-node": "CUDA graph", "graph": "CUDA graph, traced whole"}

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from traceq.folding import fold
+from traceq.common.name_folding import fold
+from traceq.common.units import amount, counted, number, unit_for
 from traceq.render.page import Heading, Line, Page, Table, of_columns, of_notes
 from traceq.results import Change, Check, Diff, LimitResult
-from traceq.units import amount, counted, number, unit_for
 
 TONES = {
     "slower": "bad",

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from traceq.events import Array
+from traceq.records.events import Array
 
 
 def run_starts(*columns: Array) -> Array:

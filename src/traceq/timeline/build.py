@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.events import COPY_NAMES, Array, Columns, Kind, Trace, take
+from traceq.records.events import COPY_NAMES, Array, Columns, Kind, Trace, take
 from traceq.timeline import inferences, markers, steps
 from traceq.timeline.arrays import pick
 from traceq.timeline.intervals import Axis, Intervals

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from traceq.events import Array, Columns, Kind
+from traceq.records.events import Array, Columns, Kind
 from traceq.timeline.arrays import distinct, mix, run_lengths, run_starts, spread
 
 MIN_REPEATS = 3

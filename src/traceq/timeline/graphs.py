@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from traceq.events import THREAD_MASK, Array, Columns, Kind, take
+from traceq.records.events import THREAD_MASK, Array, Columns, Kind, take
 from traceq.timeline import markers
 from traceq.timeline.arrays import distinct, find, mix, pick, run_lengths, run_starts, total_by
 from traceq.timeline.markers import Source

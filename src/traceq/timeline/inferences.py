@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from traceq.events import THREAD_MASK, Array, Columns, Kind, take
+from traceq.records.events import THREAD_MASK, Array, Columns, Kind, take
 from traceq.timeline.arrays import mix, number_by_first, pick, positions, run_lengths, run_starts, total_by
 from traceq.timeline.intervals import Axis
 

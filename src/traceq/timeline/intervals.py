@@ -3,7 +3,7 @@
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.events import Array, Columns
+from traceq.records.events import Array, Columns
 from traceq.timeline.arrays import distinct, pick
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from traceq.events import THREAD_MASK, Array, Columns, Kind, Trace, concat, empty, take
-from traceq.timeline import cuts, cycles, graphs, markers
+from traceq.records.events import THREAD_MASK, Array, Columns, Kind, Trace, concat, empty, take
+from traceq.timeline import cycles, graphs, markers, truncation
 from traceq.timeline.arrays import distinct, find, mix, pick, run_starts, runs_of, spread
 from traceq.timeline.intervals import Axis, Intervals
 from traceq.timeline.markers import MARKERS, Source
@@ -36,7 +36,7 @@ def locate(trace: Trace) -> tuple[Columns, Columns, Columns]:
 
     _label_by_own_ranges(events, own_ranges, axis, labelled)
     found = concat([found, replays])
-    cuts.unmark(events, found["key"])
+    truncation.unmark(events, found["key"])
     found = concat([found, *_unmarked(events, len(found["key"]))])
     del events["correlation"], events["graph"]
     return events, found, own_ranges

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from traceq.events import Array, Columns
+from traceq.records.events import Array, Columns
 
 # `key` tells engines apart. 0 means that no ranges do, and the launch sequence must.
 MARKERS = {"source": "i1", "thread": "i8", "start": "i8", "end": "i8", "key": "i8"}

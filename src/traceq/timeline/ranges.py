@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from traceq.events import THREAD_MASK, Array, Columns, Trace, concat, take
+from traceq.records.events import THREAD_MASK, Array, Columns, Trace, concat, take
 from traceq.timeline import markers
 from traceq.timeline.arrays import distinct, mix, pick, run_lengths, run_starts
 from traceq.timeline.intervals import Axis, Intervals

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from traceq.events import Array, Columns, Kind
+from traceq.records.events import Array, Columns, Kind
 from traceq.timeline.arrays import distinct, mix, number_by_first, occurrence, pick, spread
 from traceq.timeline.inferences import Grouped
 

@@ -1,0 +1,19 @@
+-- One row per inference in the trace, the warm-up included.
+--   engine       the engine's number
+--   inference    its number in the whole trace
+--   steady       false for the warm-up
+--   pid          the process that ran it
+--   tid          the thread that launched it
+--   start_ns     when its first launch began on the GPU
+--   launches     kernels, device-to-device copies and memsets; NULL for a replay traced without its nodes
+--   kernels      the kernels among them
+--   busy_ns      the union of its launches' time on the GPU
+--   span_ns      from its first launch's start to its last one's end
+--   period_ns    until the engine's next inference on that thread
+--   host_ns      how long the enqueue, replay call or run took on the host
+--   transfers    copies between host and device in its period
+--   transfer_ns  their time on the GPU
+-- needs: marked_inferences, engines
+SELECT engine, inference, steady, (thread >> 24) & 16777215 AS pid, thread & 16777215 AS tid, start_ns,
+    launches, kernels, busy_ns, span_ns, period_ns, host_ns, transfers, transfer_ns
+FROM marked_inferences SEMI JOIN engines USING (engine)

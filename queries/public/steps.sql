@@ -1,0 +1,23 @@
+-- One row per step: the n-th launch of a layer, across an engine's inferences. From a file without launches, one per layer.
+--   engine     the engine's number
+--   step       its place in the order of the API calls
+--   kind       kernel, memcpy, memset or layer
+--   name       the kernel that it usually runs, or the layer
+--   class      what it does: conv, gemm, copy, reformat and so on
+--   library    whose kernel it is
+--   role       compute, or overhead if it only moves data for the runtime's sake
+--   layer      the runtime's layer name, as written
+--   myelin_op  the operation within a ForeignNode
+--   precision  fp32, tf32, fp16, bf16, fp8, fp4 or int8, where a file shows it
+--   nodes      the ONNX nodes that it carries out
+--   inferred   those of them that come from the graph, not from a name or metadata
+--   serves     the nodes that an overhead step works for
+--   seen       the steady inferences that ran it
+--   own_ns     its mean share of an inference's busy time; for a layer, trtexec's time
+--   host_ns    an ONNX Runtime node's time on the host
+--   gap_ns     the mean idle time before it
+--   bound      from Nsight Compute: memory, compute, or small if it cannot fill the GPU
+-- needs: step_records
+SELECT engine, step, kind, name, class, library, role, layer, myelin_op, precision, nodes, inferred, serves,
+    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound
+FROM step_records

@@ -1,5 +1,0 @@
--- The median own time of each step, over the measured inferences that ran it. One row per step.
-SELECT engine, step, quantile_disc(own_ns, 0.5) AS median_ns
-FROM raw_events e ANTI JOIN (FROM marked_inferences WHERE NOT measured) USING (inference) JOIN raw_sites USING (site)
-WHERE e.kind <= 2
-GROUP BY engine, step

@@ -1,6 +1,0 @@
--- Copies between host and device. One row per copy that belongs to an inference.
---   midway  it lies between two of the inference's launches
-SELECT i.engine, i.inference, i.counted, CASE e.kind WHEN 3 THEN 'host-to-device' ELSE 'device-to-host' END AS direction,
-    e.start AS start_ns, e."end" - e.start AS duration_ns, e.size AS bytes, e.pageable::BOOLEAN AS pageable, e.site >= 0 AS midway
-FROM raw_events e JOIN marked_inferences i USING (inference)
-WHERE e.kind IN (3, 4)

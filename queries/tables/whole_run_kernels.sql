@@ -1,4 +1,0 @@
--- Kernel totals with their classes, for findings on a file that shows no engines. Empty otherwise.
---   kernel  its name without namespace or arguments
-SELECT name, regexp_extract(name, '(\w+)(<|\(|$)', 1) AS kernel, class, library, count, total_ns
-FROM bare_totals JOIN kernel_classes USING (name)

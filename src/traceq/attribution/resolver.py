@@ -1,0 +1,116 @@
+"""Finds the ONNX node that a piece of a layer name stands for."""
+
+import re
+from collections import defaultdict
+
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import HEAVY
+
+WRAPPER = re.compile(
+    r"(?:(?:copied_)?(?:reshape|squeeze|unsqueeze|transpose|shuffle)(?:_node)?_(?:after|before|between)_"
+    r"|scale_operand_of_|shuffle_output_|shuffle_input_\d{1,3}_|fused )"
+)
+SUFFIX = re.compile(
+    r"(?:_quantize_scale_node|_(?:matrix_multiply|reshape|slice|decomptile|new_reshape)|_copy_(?:in|out)put"
+    r"|\[size\]\[DevicetoShapeHostCopy\]|/\w{1,40}Fusion/?(?:_token_\d{1,9})?)$"
+)
+# Weights, tensors, and the layers and nodes that a runtime adds of its own.
+NOT_A_NODE = re.compile(
+    r"\(Unnamed Layer|ONNXTRT_|__my[le]|^\[trainStation|^[0-9_]*$|::|_output_\d{1,9}(?:_\d{1,9})?$|\[Constant\]$|:\d$"
+    r"|[._](?:weight|bias|[bw]_0|running_mean|running_var)(?:_clone)?(?:_\d{1,9})?$|^_gem[mv]_mha|^mha(?:_v)?\d|\^bb\^"
+    r"|^Tensorrt\w{0,20}Provider_|^gemm_(?:in|out)put_reshape|^Memcpy(?:_token_\d{1,9})?$|^Reorder(?:In|Out)put"
+    r"|^InsertedPrecisionFreeCast_|_token_\d{1,9}$"
+    r"|^(?:SkipLayerNormalization|(?:Bias|Fast)?Gelu|EmbedLayerNormalization)$"
+    r"|^ExecutionContext|^myelin[A-Z]"
+)
+MYELIN_WORD = re.compile(r"(?:gelu_\w{1,30}|sr_\w{1,9}|[a-z]{2,9})")
+COUNTER = re.compile(r"_\d{1,9}$")
+SECOND_COUNTER = re.compile(r"(/[A-Z][A-Za-z]{1,40}_\d{1,9})_\d{1,9}$")  # PyTorch writes one; the other is TensorRT's
+MAX_NAME = 4000  # the parser's own limit
+MAX_SUFFIX_PARTS = 8
+MAX_LAYERS = 4
+
+
+class Resolver:
+    """With a model, or a log's list of nodes, names are checked against it. Without, they are taken by their looks."""
+
+    def __init__(self, graph: Graph | None, registered: dict[str, str], known: list[str]) -> None:
+        self.graph = graph
+        self.registered = {_plain(layer): node for layer, node in registered.items()}
+        names = graph.names if graph else known
+        self.exact = set(names)
+        self.plain = {_plain(name): name for name in reversed(names)}
+        self.unmatched: set[str] = set()
+        self.matched: set[str] = set()
+        self.counted: dict[str, set[str]] = defaultdict(set)  # by node: the pieces that are its name and a counter
+
+    def nodes(self, pieces: tuple[str, ...], in_myelin: bool = False) -> list[str]:
+        found = dict.fromkeys(node for piece in pieces if (node := self.node(piece, in_myelin)))
+        if self.exact:
+            return list(found)
+        return [node for node in found if not (COUNTER.search(node) and len(pieces) == 2 and _repeats(node, found))]
+
+    def node(self, piece: str, in_myelin: bool = False) -> str | None:
+        if len(piece) > MAX_NAME:
+            return None
+        found = self._known(piece) if self.exact else None
+        if found:
+            self.matched.add(found)
+            if piece != found and COUNTER.sub("", piece) == found and _plain(piece) not in self.registered:
+                self.counted[found].add(piece)
+            return found
+        guess = _by_looks(piece, in_myelin)
+        if guess and self.exact:
+            if not self._is_tensor(guess):
+                self.unmatched.add(guess)
+            return None
+        return guess
+
+    def overcounted(self) -> set[str]:
+        """A GEMM or convolution makes only a few layers. So many counters are the nodes of a larger model."""
+        graph = self.graph
+        heavy = (node for node in self.counted if graph and graph.ops[graph.index[node]] in HEAVY)
+        return {piece for node in heavy if len(self.counted[node]) > MAX_LAYERS for piece in self.counted[node]}
+
+    def _known(self, piece: str) -> str | None:
+        if (node := self.registered.get(_plain(piece))) in self.exact and not NOT_A_NODE.search(piece):
+            return node
+        while piece not in self.exact and (wrapper := WRAPPER.match(piece)):
+            piece = piece[wrapper.end() :]
+        if piece in self.exact:
+            return piece
+        if self.graph and piece.endswith("_nchwc") and piece[:-6] in self.graph.producer:
+            return self.graph.names[self.graph.producer[piece[:-6]]]
+        if self._is_tensor(piece):
+            return None
+        # The longest node name that the piece begins with, up to a suffix: MatMul_1_matrix_multiply is MatMul_1.
+        stem = _plain(piece.partition("[")[0] if piece.endswith("HostCopy]") else piece)
+        stem = stem[: fusion.start()] if (fusion := SUFFIX.search(stem)) and "Fusion" in fusion[0] else stem
+        for _ in range(MAX_SUFFIX_PARTS):
+            if stem in self.plain:
+                return self.plain[stem]
+            stem, _, suffix = stem.rpartition("_")
+            if not stem or "/" in suffix or (suffix == "output" and not stem.endswith("_copy")):
+                break
+        return None
+
+    def _is_tensor(self, piece: str) -> bool:
+        return self.graph is not None and self.graph.is_tensor(piece)
+
+
+def _plain(name: str) -> str:
+    """Myelin writes . and * as _."""
+    return name.replace(".", "_").replace("*", "_")
+
+
+def _by_looks(piece: str, in_myelin: bool) -> str | None:
+    while wrapper := WRAPPER.match(piece):
+        piece = piece[wrapper.end() :]
+    piece = SECOND_COUNTER.sub(r"\1", SUFFIX.sub("", piece))
+    return None if NOT_A_NODE.search(piece) or (in_myelin and MYELIN_WORD.fullmatch(piece)) else piece
+
+
+def _repeats(node: str, others: dict[str, None]) -> bool:
+    """A node that makes two layers gives the second its own name with a counter, as in HardSwish and HardSwish_0."""
+    stem = COUNTER.sub("", node)
+    return stem in others and stem.rpartition("/")[2] in ("HardSwish", "HardSigmoid", "Mish", "Gelu", "Celu", "Clip")

@@ -1,0 +1,84 @@
+"""Reading the user's TOML files, with errors that give the place and the nearest valid word."""
+
+import difflib
+import re
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from traceq.common import text_input
+from traceq.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+
+@dataclass(frozen=True)
+class Table:
+    """A TOML table, and the lines that it stands on."""
+
+    path: Path
+    values: dict[str, Any]
+    title: str
+    lines: list[str]
+    first: int = 0
+
+    def error(self, key: str, problem: str) -> InputError:
+        opening = re.compile(rf"\s*[\"']?{re.escape(key)}[\"']?\s*=")
+        found = (at for at, line in enumerate(self.lines) if opening.match(line))
+        line = self.first + next(found, 0) + 1
+        return InputError(f"{self.path}:{line}", f"{self.title}: {problem}" if self.title else problem)
+
+    def only(self, keys: Collection[str]) -> None:
+        for key in self.values:
+            if key not in keys:
+                raise self.error(key, f"unknown key {key!r}. {nearest(key, keys)}")
+
+    def text(self, key: str) -> str | None:
+        value = self.values.get(key)
+        if value is not None and not isinstance(value, str):
+            raise self.error(key, f"{key} must be text in quotes")
+        return value
+
+    def word(self, key: str, words: Collection[str]) -> str | None:
+        value = self.text(key)
+        if value is not None and value.lower() not in words:
+            raise self.error(key, f"unknown {key} {value!r}. {nearest(value, words)}")
+        return value and value.lower()
+
+    def array(self, key: str) -> list["Table"]:
+        entries = self.values.get(key, [])
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise self.error(key, f"write each {key} as a [[{key}]] table, with double brackets")
+        starts = [
+            at for at, line in enumerate(self.lines) if re.match(rf"\s*\[\[\s*(tool\.traceq\.)?{key}\s*\]\]", line)
+        ]
+        starts = starts if len(starts) == len(entries) else [0] * len(entries)  # inline tables have no header
+        ends = [*starts[1:], None]
+        return [
+            Table(self.path, entry, f"{key} {number}", self.lines[start : end or None], start)
+            for number, (entry, start, end) in enumerate(zip(entries, starts, ends, strict=False), 1)
+        ]
+
+
+def read(path: Path) -> Table:
+    """The whole file or, in a pyproject.toml, its [tool.traceq]."""
+    content = text_input.small_file(path)
+    try:
+        values = tomllib.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"this is not valid TOML: {error}") from None
+    if isinstance(tools := values.get("tool"), dict) or path.name == "pyproject.toml":
+        if not isinstance(tools, dict) or not isinstance(tools.get("traceq"), dict):
+            raise InputError(path, "it has no [tool.traceq] table")
+        values = tools["traceq"]
+    return Table(path, values, "", content.split("\n"))
+
+
+def nearest(word: str, words: Collection[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(words), 1, 0.5)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(words)}."

@@ -1,0 +1,138 @@
+"""The DuckDB session. A relation is made when a query first needs it."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import fields, is_dataclass
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import duckdb
+import pyarrow as pa
+
+from traceq.common import units
+from traceq.common.name_folding import fold
+from traceq.db import query_files
+from traceq.db.query_files import PUBLIC_TABLES
+from traceq.errors import TraceqError
+
+R = TypeVar("R")
+
+SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    # DuckDB takes an Arrow stream for one row, and would hash the events. Write a join's large table first.
+    "disabled_optimizers": "build_side_probe_side",
+    "enable_external_access": False,
+    "python_enable_replacements": False,
+}
+BATCH_ROWS = 1 << 16
+SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
+
+
+class Session:
+    def __init__(self, threads: int | None = None) -> None:
+        self.connection = duckdb.connect(config=SETTINGS | ({"threads": threads} if threads else {}))
+        for name, function, argument in (
+            ("duration", units.duration, "DOUBLE"),
+            ("size", units.size, "DOUBLE"),
+            ("fold", fold, "VARCHAR[]"),
+        ):
+            self.connection.create_function(name, function, [duckdb.sqltype(argument)], duckdb.sqltype("VARCHAR"))
+        self.connection.execute("SET enable_progress_bar = false;" + query_files.macros())
+        self.made: set[str] = set()
+        self.offered: dict[str, Callable[[], object]] = {}
+
+    @classmethod
+    def in_background(cls, threads: int | None) -> "Future[Session]":
+        """DuckDB takes a tenth of a cached run to start, and Python can go on meanwhile."""
+        pool = ThreadPoolExecutor(1)
+        opening = pool.submit(cls, threads)
+        pool.shutdown(wait=False)
+        return opening
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def provide(self, name: str, kind: type, rows: Iterable[Any]) -> None:
+        """Offer a table of dataclass values, which is filled if a query needs it."""
+        self.made.discard(name)
+        self.offered[name] = lambda: self._from_json(name, kind, list(rows))
+
+    def provide_arrow(self, name: str, table: Callable[[], pa.Table]) -> None:
+        self.offered[name] = lambda: self.connection.register(name, _Stream(table()))
+
+    def rows(self, name: str, **parameters: object) -> list[dict[str, Any]]:
+        """The rows of a file in queries/. A column `class` becomes `class_`."""
+        file = query_files.read(name)
+        if file.materialized:
+            self._make(name)
+        else:
+            self._make(*file.needs)
+        cursor = self.connection.execute(f"FROM {name}" if file.materialized else file.sql, parameters or None)
+        columns = ["class_" if column[0] == "class" else column[0] for column in cursor.description]
+        return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
+
+    def values(self, kind: Callable[..., R], name: str, **parameters: object) -> list[R]:
+        """The same rows as instances of a dataclass."""
+        return [kind(**row) for row in self.rows(name, **parameters)]
+
+    def query(self, query: str) -> pa.Table:
+        """The user's own SQL."""
+        self._make(*(name for name in PUBLIC_TABLES if re.search(f"(?i){name}|show|information_schema", query)))
+        try:
+            with ThreadPoolExecutor(1) as pool:  # so that this thread can hear Ctrl-C
+                try:
+                    return pool.submit(self._fetch, query).result()
+                except (KeyboardInterrupt, SystemExit):
+                    self.connection.interrupt()
+                    raise
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            hint = f"The tables are {', '.join(PUBLIC_TABLES)}; `traceq sql --tables` describes them."
+            raise TraceqError(f"the query failed: {error}\n{hint}") from None
+
+    def _fetch(self, query: str) -> pa.Table:
+        if (relation := self.connection.sql(query)) is None:
+            raise TraceqError("the query selects nothing")
+        return pa.RecordBatchReader.from_stream(relation).read_all()
+
+    def _make(self, *names: str) -> None:
+        for name in names:
+            if name in self.made:
+                continue
+            if name in self.offered:
+                self.offered[name]()
+            else:
+                file = query_files.read(name)
+                self._make(*file.needs)
+                self.connection.execute(f"CREATE {'TABLE' if file.materialized else 'VIEW'} {name} AS {file.sql}")
+            self.made.add(name)
+
+    def _from_json(self, name: str, kind: type, rows: list[Any]) -> None:
+        """Values travel as JSON, since DuckDB imports pandas to look at Python objects."""
+        data = json.dumps(rows, default=vars, ensure_ascii=False).encode(errors="replace").decode()
+        columns = ", ".join(f'row."{field.name}" AS "{field.name.rstrip("_")}"' for field in fields(kind))
+        source = f"(SELECT unnest(from_json(?, '{json.dumps([_layout(kind)])}')) AS row)"
+        self.connection.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT {columns} FROM {source}", [data])
+
+
+class _Stream:
+    """Given a pyarrow table itself, DuckDB imports pyarrow.dataset, and that imports pandas."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        batches = self.table.to_batches(BATCH_ROWS)  # DuckDB gives each batch to a thread
+        return pa.RecordBatchReader.from_batches(self.table.schema, batches).__arrow_c_stream__()
+
+
+def _layout(kind: Any) -> Any:
+    """A Python type as from_json describes it."""
+    if is_dataclass(kind):
+        return {field.name: _layout(field.type) for field in fields(kind)}
+    if get_origin(kind) in (list, tuple):
+        return [_layout(get_args(kind)[0])]
+    if get_origin(kind) is Literal:
+        return "VARCHAR"
+    return SQL_TYPES.get(kind) or _layout(get_args(kind)[0])  # X | None

@@ -1,0 +1,1 @@
+"""The ONNX model: its file, operators and data flow."""

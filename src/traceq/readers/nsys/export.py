@@ -1,0 +1,279 @@
+"""Nsight Systems' SQLite export, from 2020 on. Tables and columns come and go between versions, so all are probed.
+
+Reading costs by the cell, so small fields travel packed into one integer and are taken apart in numpy.
+"""
+
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+
+from traceq.errors import InputError
+from traceq.readers.sqlite import Database
+from traceq.records.events import (
+    CALLS,
+    COPY_NAMES,
+    CREATIONS,
+    EVENTS,
+    RANGES,
+    THREAD_MASK,
+    Array,
+    Columns,
+    Kind,
+    Strings,
+    Trace,
+    concat,
+    empty,
+    take,
+    to_numpy,
+)
+
+KERNEL = "CUPTI_ACTIVITY_KIND_KERNEL"
+MEMCPY = "CUPTI_ACTIVITY_KIND_MEMCPY"
+MEMSET = "CUPTI_ACTIVITY_KIND_MEMSET"
+GRAPH_TRACE = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
+NVTX = "NVTX_EVENTS"
+GRAPH_TABLES = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")
+GPU_TABLES = ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_DEVICE")
+RANGE_TABLES = ("StringIds", NVTX)
+CUDA_TABLES = (
+    "StringIds",
+    KERNEL,
+    MEMCPY,
+    MEMSET,
+    GRAPH_TRACE,
+    RUNTIME,
+    *GRAPH_TABLES,
+    *GPU_TABLES,
+    "DIAGNOSTIC_EVENT",
+)
+TABLES = (*CUDA_TABLES, NVTX)
+
+# CUPTI's copy kinds, including those to and from arrays and managed memory. 9 is host to host: no GPU work.
+COPY_KIND = (
+    f"CASE WHEN copyKind IN (1, 3, 11) THEN {Kind.TO_DEVICE:d} WHEN copyKind IN (2, 4, 12) THEN {Kind.TO_HOST:d} "
+    f"ELSE {Kind.MEMCPY:d} END"
+)
+# Myelin's bookkeeping is over half of all ranges, and never names a node.
+WANTED_RANGES = "({text} IS NULL OR {text} NOT GLOB 'myelin[A-Z]*') AND eventType IN (59, 60, 70, 71, 75)"
+PUSH_POP, NAMES_DOMAIN = 1, 2
+DOMAIN_MASK = 0x3FFF
+LOW_32 = 0xFFFFFFFF
+
+
+def read(db: Database, of_ranges: Database) -> Trace:
+    """`of_ranges` is the same database, or an export of the same report's RANGE_TABLES."""
+    if "StringIds" not in db.tables:
+        raise InputError(db.path, "this SQLite file is not an export of Nsight Systems or nvprof")
+    # Start every scan before waiting for any.
+    pending_ranges, pending_events, pending_calls = _scan_ranges(of_ranges), _scan_events(db), _scan_calls(db)
+    strings = Strings()
+    ranges, domains = _gather_ranges(of_ranges, pending_ranges, strings)
+    events = gather(pending_events, EVENTS)
+    calls = gather(pending_calls, CALLS)
+    name_events(events, _renumber(db, events["name"], strings), strings)
+    if (events["end"] < events["start"]).any():
+        raise InputError(db.path, "the export is damaged: a GPU event ends before it starts")
+    last = max(int(times.max(initial=0)) for times in (ranges["end"], events["end"], calls["start"]))
+    ranges["end"][ranges["open"]] = last
+    return Trace(
+        events,
+        strings.values(),
+        calls,
+        ranges,
+        graph_nodes=_creations(db, "graphNodeId", "originalGraphNodeId"),
+        graphs=_creations(db, "graphId", "originalGraphId"),
+        domains=domains,
+        gpus=_gpus(db),
+        lost_events=_lost_events(db),
+    )
+
+
+def name_events(events: Columns, kernel_names: Array, strings: Strings) -> None:
+    names = np.array([0, *(strings.add(COPY_NAMES[kind]) for kind in Kind if kind != Kind.KERNEL)], np.int32)
+    events["name"] = np.where(events["kind"] == Kind.KERNEL, kernel_names, names[events["kind"]])
+
+
+def gather(pending: list[Future[Columns]], layout: dict[str, str]) -> Columns:
+    return concat([empty(layout), *(chunk.result() for chunk in pending)])
+
+
+def _integers(arrays: list[Any]) -> list[Array]:
+    if any(str(array.type) != "int64" or array.null_count for array in arrays):
+        raise OSError("a time or an id is missing, or is not a whole number")
+    return [to_numpy(array) for array in arrays]
+
+
+class Fields:
+    """A table's columns as SQL expressions: 0 where the column is absent or NULL."""
+
+    def __init__(self, db: Database, table: str) -> None:
+        self.present = db.columns(table)
+
+    def __call__(self, *names: str) -> str:
+        found = [f"[{name}]" for name in names if name in self.present]
+        return f"coalesce({', '.join(found)}, 0)" if found else "0"
+
+    def text(self, name: str) -> str:
+        return f"[{name}]" if name in self.present else "NULL"
+
+
+def _scan_events(db: Database) -> list[Future[Columns]]:
+    pending = []
+    for table in (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE):
+        field = Fields(db, table)
+        kind, name, size, where = f"{Kind.KERNEL:d}", "0", field("bytes"), "1"
+        if table == KERNEL:
+            name = field("demangledName", "shortName")
+            size = f"({field('gridX')} << 16 | {field('gridY')}) << 16 | {field('gridZ')}"
+        elif table == MEMCPY:
+            kind, where = COPY_KIND, "copyKind != 9"
+            source, target = field.text("srcKind"), field.text("dstKind")
+            name = f"ifnull(CASE copyKind WHEN 1 THEN {source} = 0 WHEN 2 THEN {target} = 0 END, 0)"
+        else:
+            kind = f"{Kind.MEMSET if table == MEMSET else Kind.GRAPH:d}"
+        select = [
+            "[start]",
+            "[end]",
+            f"{field('globalPid')} | ({field('deviceId')} & 65535)",
+            f"{field('streamId')} << 32 | {field('correlationId')}",
+            f"({name}) << 8 | ({kind})",
+            size,
+            field("graphId") if table == GRAPH_TRACE else field("graphNodeId"),
+        ]
+        pending += db.scan(table, select, where, unpack_events)
+    return pending
+
+
+def unpack_events(arrays: list[Any]) -> Columns:
+    start, end, place, ids, what, size, graph = _integers(arrays)
+    kind, name = what.astype("i1"), (what >> 8).astype("i4")
+    copies = kind != Kind.KERNEL  # they have no name, so its bits say whether the host memory is pageable
+    return {
+        "kind": kind,
+        "start": start,
+        "end": end,
+        "process": place & ~THREAD_MASK,
+        "device": place.astype("i2"),
+        "stream": (ids >> 32).astype("i4"),
+        "correlation": ids.astype("u4"),
+        "name": np.where(copies, 0, name),
+        "size": size,
+        "pageable": (copies & (name == 1)).astype("i1"),
+        "graph": graph,
+    }
+
+
+def _scan_calls(db: Database) -> list[Future[Columns]]:
+    select = ["[start]", "ifnull(min([end] - [start], 2147483647), 0) << 32 | correlationId", "ifnull(globalTid, 0)"]
+    return db.scan(RUNTIME, select, "correlationId > 0", unpack_calls)
+
+
+def unpack_calls(arrays: list[Any]) -> Columns:
+    start, packed, thread = _integers(arrays)
+    duration, correlation = (packed >> 32).astype("i4"), packed.astype("u4")
+    return {"start": start, "duration": duration, "thread": thread, "correlation": correlation}
+
+
+def _scan_ranges(db: Database) -> list[Future[tuple[Columns, list[bytes]]]]:
+    field = Fields(db, NVTX)
+    text, detail = f"ifnull({field.text('text')}, '')", field.text("jsonText")
+    select = [
+        "[start]",
+        f"(ifnull([end] - [start], -1) << 14 | ({field('domainId')} & {DOMAIN_MASK})) << 2 "
+        f"| CASE WHEN eventType IN (59, 70) THEN {PUSH_POP} WHEN eventType = 75 THEN {NAMES_DOMAIN} ELSE 0 END",
+        "ifnull(globalTid, 0)",
+        f"{field('jsonTextId')} << 32 | {field('textId')}",
+        f"cast(CASE WHEN {detail} IS NULL THEN {text} ELSE {text} || char(0) || {detail} END AS blob)",
+    ]
+    # A range closed on another thread encloses no thread's calls.
+    where = WANTED_RANGES.format(text=field.text("text")) + f" AND {field('endGlobalTid')} IN (0, globalTid)"
+    return db.scan(NVTX, select, where, _unpack_ranges)
+
+
+def _unpack_ranges(arrays: list[Any]) -> tuple[Columns, list[bytes]]:
+    start, packed, thread, ids = _integers(arrays[:4])
+    inline = arrays[4].dictionary_encode()
+    duration = packed >> 16
+    columns = {
+        "start": start,
+        "end": start + duration,
+        "thread": thread,
+        "domain": ((packed >> 2) & DOMAIN_MASK).astype("i2"),
+        "text": (ids & LOW_32).astype("i4"),
+        "detail": (ids >> 32).astype("i4"),
+        "stacked": (packed & PUSH_POP).astype(bool),
+        "names_domain": (packed & NAMES_DOMAIN).astype(bool),
+        "open": duration < 0,
+        "inline": to_numpy(inline.indices),
+    }
+    return columns, inline.dictionary.to_pylist()
+
+
+def _gather_ranges(
+    db: Database, pending: list[Future[tuple[Columns, list[bytes]]]], strings: Strings
+) -> tuple[Columns, dict[tuple[int, int], str]]:
+    """A range's text and payload are each either a registered string or written inline."""
+    parts, domains = [empty(RANGES)], {}
+    for chunk in pending:
+        columns, texts = chunk.result()
+        pairs = [raw.decode(errors="replace").partition("\0") for raw in texts]
+        inline = columns.pop("inline")
+        for name, index in (("text", 0), ("detail", 2)):
+            written = np.array([strings.add(pair[index]) for pair in pairs], np.int32)[inline]
+            registered = _renumber(db, columns[name], strings)
+            columns[name] = np.where(registered > 0, registered, written)
+        if (naming := columns.pop("names_domain")).any():
+            for thread, domain, text in zip(
+                *(columns[name][naming].tolist() for name in ("thread", "domain", "text")), strict=True
+            ):
+                domains[thread & ~THREAD_MASK, domain] = text
+            columns = take(columns, ~naming)
+        parts.append(columns)
+    names = strings.values()
+    return concat(parts), {key: names[text] for key, text in domains.items()}
+
+
+def _renumber(db: Database, ids: Array, strings: Strings) -> Array:
+    """From the export's string ids to ours. No name has the id 0, which stands for none."""
+    if not ids.any():
+        return ids
+    dense = ids.min() >= 0 and ids.max() < 1 << 24
+    used = np.flatnonzero(np.bincount(ids)) if dense else np.unique(ids)
+    values = db.strings("StringIds", "id", used[used != 0].tolist())
+    ours = np.array([strings.add(values.get(each, "")) for each in used.tolist()], np.int32)
+    if not dense:
+        return ours[np.searchsorted(used, ids)]
+    lookup = np.zeros(used[-1] + 1, np.int32)
+    lookup[used] = ours
+    return lookup[ids]
+
+
+def _creations(db: Database, column: str, original: str) -> Columns:
+    pending = []
+    for table in GRAPH_TABLES:
+        field = Fields(db, table)
+        if column in field.present:
+            select = ["[start]", field("globalTid"), field(column), field(original)]
+            pending += db.scan(table, select, "1", lambda cells: dict(zip(CREATIONS, _integers(cells), strict=True)))
+    return gather(pending, CREATIONS)
+
+
+def _gpus(db: Database) -> dict[str, str]:
+    if not {"id", "name"} <= db.columns("TARGET_INFO_GPU"):
+        return {}
+    names = {str(device): str(name) for device, name in db.rows("SELECT id, name FROM TARGET_INFO_GPU") if name}
+    if {"gpuId", "cudaId", "pid"} <= db.columns("TARGET_INFO_CUDA_DEVICE"):
+        for gpu, device, pid in db.rows("SELECT gpuId, cudaId, pid FROM TARGET_INFO_CUDA_DEVICE"):
+            if str(gpu) in names:
+                names[f"{pid}:{device}"] = names[str(gpu)]
+    return names
+
+
+def _lost_events(db: Database) -> bool:
+    """Whether nsys says that it dropped events. Its own words are not kept: they hold the machine's paths."""
+    if not {"severity", "text"} <= db.columns("DIAGNOSTIC_EVENT"):
+        return False
+    texts = [str(text).lower() for (text,) in db.rows("SELECT text FROM DIAGNOSTIC_EVENT WHERE severity IN (2, 3)")]
+    return any(("cuda" in text or "cupti" in text) and ("dropped" in text or "overflow" in text) for text in texts)

@@ -1,0 +1,118 @@
+"""The reports of `nsys stats`, as text or CSV. They are told apart by their columns, since their names have changed."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traceq.errors import InputError
+from traceq.readers.text.lines import LineReader, csv_cells, csv_header, cut_short
+from traceq.readers.text.numbers import NS_PER, Numbers, is_number, ungroup
+from traceq.records.facts import Fact, KernelTotal, KernelTotals, Remark
+from traceq.results import Note
+
+TIME_COLUMN = re.compile(r"(Total Time|Duration) ?(?:\((\w{1,7})\))?")
+GAP = re.compile(r"\s{2,}|\t")
+COUNTS = ("Kern Inst", "Instances", "Num Calls", "Count", "Operations", "CorrId")
+NAMES = ("Kernel Name", "Name", "Operation", "Range")
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    delimiter: str | None  # None for text
+    extents: list[int] = field(default_factory=list)  # where each column of text begins, by the rule under the header
+    rows: list[dict[str, str]] = field(default_factory=list)
+
+    def column(self, names: tuple[str, ...]) -> str:
+        return next((name for name in names if name in self.columns), "")
+
+    @property
+    def time(self) -> tuple[str, str]:
+        """The column of times, and its unit."""
+        return next(((name, m[2] or "ns") for name in self.columns if (m := TIME_COLUMN.fullmatch(name))), ("", ""))
+
+    @property
+    def rank(self) -> int:
+        """How well it gives kernel totals: 0 for not at all."""
+        if "Kern Inst" in self.columns:
+            return 1
+        if "CorrId" in self.columns:
+            return 2 if "GrdX" in self.columns else 0
+        return 3 if "Instances" in self.columns and self.column(NAMES) != "Range" else 0
+
+
+class NsysStats(LineReader):
+    TRIGGERS = ("Total Time", "CorrId")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.tables: list[Table] = []
+        self.last_was_row = False
+
+    def feed(self, number: int, line: str) -> None:
+        self.last_was_row = False
+        if ("Total Time" in line or "CorrId" in line) and (table := _header(line)):
+            self.tables.append(table)
+        elif self.tables:
+            table = self.tables[-1]
+            if not line.strip(" -|+:") and "-" in line:
+                table.extents = [rule.start() for rule in re.finditer(r"-+", line)]
+            elif row := _row(table, line):
+                table.rows.append(row)
+                self.last_was_row = True
+
+    def finish(self, ends_in_newline: bool) -> list[Fact]:
+        tables = [table for table in self.tables if table.rows]
+        if not tables:
+            return []
+        table = max(tables, key=lambda each: each.rank)
+        if not table.rank:
+            raise InputError(self.path, "this nsys report lists no kernels; ask for --report cuda_gpu_kern_sum")
+        (time, unit), count, name = table.time, table.column(COUNTS), table.column(NAMES)
+        rows = [row for row in table.rows if not row[name].startswith("[CUDA ")]
+        cells = [cell for row in rows[:200] for cell in row.values()]
+        numbers, whole = Numbers(self.path, cells, [row[count] for row in rows]), NS_PER.get(unit) == 1
+        kernels = [
+            KernelTotal(
+                row[name], 1 if count == "CorrId" else numbers.count(row[count]), numbers.time(row[time], unit, whole)
+            )
+            for row in rows
+        ]
+        remarks: list[Fact] = []
+        if table.rank == 1:
+            kernels = _once_each(kernels, [row.get("NVTX Range", "") for row in rows])
+            message = (
+                "nvtx_kern_sum lists a kernel under every range around it, so only the launches within enqueues or in "
+                "no range are counted. Give traceq the report itself, for exact totals and time by node."
+            )
+            remarks.append(Remark(self.path, Note("nested-ranges", message)))
+        shares = [numbers(row.get("Time (%)") or row.get("Time(%)") or "") for row in table.rows]
+        if None not in shares and sum(share or 0 for share in shares) < 99.9 - 0.05 * len(shares):
+            remarks.append(cut_short(self.path, "in its table of kernels"))
+        return [KernelTotals(self.path, kernels, "nsys stats"), *remarks]
+
+
+def _header(line: str) -> Table | None:
+    found = csv_header(line, next((name for name in COUNTS if name in line), "Instances"))
+    table = Table(found[1], found[0]) if found else Table(GAP.split(line.strip()), None)
+    return table if table.time[0] and table.column(COUNTS) and table.column(NAMES) else None
+
+
+def _row(table: Table, line: str) -> dict[str, str] | None:
+    if table.delimiter:
+        cells = csv_cells(line, table.delimiter)
+    else:
+        cells = GAP.split(ungroup(line).strip(), len(table.columns) - 1)
+        if len(cells) < len(table.columns) == len(table.extents):  # some cells are blank
+            cells = [line[a:b].strip() for a, b in zip(table.extents, [*table.extents[1:], None], strict=True)]
+        elif len(cells) < len(table.columns):  # a paste that closed up the spaces
+            cells = ungroup(line).split(None, len(table.columns) - 1)
+    row = dict(zip(table.columns, cells, strict=False))
+    valid = all(is_number(row.get(name, "")) for name in (table.time[0], table.column(COUNTS)))
+    return row if valid and row.get(table.column(NAMES)) else None
+
+
+def _once_each(kernels: list[KernelTotal], ranges: list[str]) -> list[KernelTotal]:
+    counted = [kernel for kernel, text in zip(kernels, ranges, strict=True) if not text or "ExecutionContext::" in text]
+    unknown = {kernel.name for kernel in kernels} - {kernel.name for kernel in counted}
+    return counted + [KernelTotal(name, None, None) for name in sorted(unknown)]

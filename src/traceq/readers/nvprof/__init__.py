@@ -1,0 +1,1 @@
+"""nvprof's exports and tables."""

@@ -1,0 +1,75 @@
+"""nvprof's summary, as text or CSV.
+
+A table pasted into a chat loses its line breaks, so rows are found by their cells.
+"""
+
+import re
+from pathlib import Path
+
+from traceq.readers.text.lines import LineReader, csv_cells, csv_header
+from traceq.readers.text.numbers import Numbers, is_number, ungroup
+from traceq.records.facts import Fact, KernelTotal, KernelTotals
+
+TIME = r"([0-9][0-9.,]{0,20})(ns|us|ms|s)"
+CELLS = re.compile(
+    rf"(?<![0-9.,])[0-9]{{1,3}}[.,][0-9]{{1,2}}%\s{{1,40}}{TIME}\s{{1,40}}"
+    rf"([0-9][0-9., ]{{0,14}}?)(?:\s{{1,40}}{TIME}){{3}}\s"
+)
+SECTION = re.compile(
+    r"(GPU activities|API calls|OpenACC \(\w{1,9}\)|OpenMP \(\w{1,9}\)|Range):"
+    r"|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)"
+)
+
+
+class NvprofText(LineReader):
+    TRIGGERS = ("GPU activities", "Profiling result", "Time(%)")
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.rows: list[tuple[str, str, str, str]] = []  # name, calls, time, unit
+        self.on_gpu = True
+        self.in_ranges = False  # the NVTX part lists the same kernels again
+        self.columns: list[str] = []
+        self.delimiter = ","
+        self.unit = ""
+
+    def feed(self, number: int, line: str) -> None:
+        if header := csv_header(line, "Time(%)", "Time", "Calls", "Name"):
+            (self.delimiter, self.columns), self.unit = header, ""
+        elif self.columns and not line.startswith("=="):
+            self._csv_row(dict(zip(self.columns, csv_cells(line, self.delimiter), strict=False)))
+        elif "%" in line or "==" in line:
+            self._text(ungroup(line))
+
+    def _text(self, line: str) -> None:
+        position = 0
+        for section in SECTION.finditer(line):
+            self._text_rows(line[position : section.start()])
+            position = section.end()
+            title = section[1] or section[2]
+            self.in_ranges = title == "NVTX result" or (self.in_ranges and title != "Profiling result")
+            if len(title) > 1:
+                self.on_gpu = title in ("GPU activities", "Profiling result")
+        self._text_rows(line[position:])
+
+    def _text_rows(self, text: str) -> None:
+        rows = list(CELLS.finditer(text)) if self.on_gpu and not self.in_ranges else []
+        for row, end in zip(rows, [*(each.start() for each in rows[1:]), len(text)], strict=False):
+            self.rows.append((text[row.end() : end].strip(), row[3], row[1], row[2]))
+
+    def _csv_row(self, row: dict[str, str]) -> None:
+        if row.get("Time(%)") == "%":
+            self.unit = row.get("Time", "")
+            return
+        on_gpu = self.on_gpu and not self.in_ranges and row.get("Type", "GPU activities") == "GPU activities"
+        if on_gpu and is_number(row.get("Calls", "")) and row.get("Name"):
+            self.rows.append((row["Name"], row["Calls"], row.get("Time", ""), self.unit))
+
+    def finish(self, ends_in_newline: bool) -> list[Fact]:
+        numbers = Numbers(self.path, [row[2] for row in self.rows], [row[1] for row in self.rows])
+        kernels = [
+            KernelTotal(name, numbers.count(calls), numbers.time(time, unit))
+            for name, calls, time, unit in self.rows
+            if name and not name.startswith("[CUDA ")
+        ]
+        return [KernelTotals(self.path, kernels, "nvprof")] if kernels else []

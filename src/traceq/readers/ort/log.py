@@ -1,0 +1,80 @@
+"""ONNX Runtime's log: which nodes fell back to the CPU, and the copies that this adds."""
+
+import re
+from pathlib import Path
+
+from traceq.readers.text.lines import LineReader
+from traceq.records.facts import Fact, Log, Remark
+from traceq.results import LogEvent, Note
+
+PREFIX = re.compile(r"\[([VIWEF]):onnxruntime:[^\]]{0,400}\] ?")
+NO_KERNEL = re.compile(
+    r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?"
+)
+FORCED = "Force fallback to CPU execution for node: "
+COPY = re.compile(r"Add (Memcpy(?:From|To)Host) (?:after|before) ")
+COPY_COUNT = re.compile(r"\b(\d{1,9}) Memcpy nodes are added")
+PLACED = re.compile(r"(All nodes|Node\(s\)) placed on \[(\w{1,100})\]")
+NODE_COUNT = re.compile(r"Number of nodes: (\d{1,9})")
+PLACEMENT = re.compile(r" {1,8}(\w{1,200}) \((.*)\)")
+
+
+class OrtLog(LineReader):
+    TRIGGERS = (":onnxruntime:", "for Op type: ", "Memcpy nodes are added", FORCED)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.log = Log(path, [])
+        self.nodes: dict[str, LogEvent] = {}
+        self.provider = ""
+        self.seen = False
+
+    def feed(self, number: int, line: str) -> None:
+        prefix = PREFIX.search(line, 0, 600)
+        message = line[prefix.end() :].rstrip() if prefix else line.rstrip()
+        self.seen |= bool(prefix)
+        if match := NO_KERNEL.search(message):
+            self._node("cpu_node", number, message[match.end() :], match[1], message)
+        elif FORCED in message:
+            node, _, op_type = message.partition(FORCED)[2].partition(" because ")[0].partition(" of type ")
+            self._node("shape_node", number, node, op_type, message)
+        elif match := COPY.search(message):
+            tensor = message[match.end() :].rpartition(" for ")[0]
+            self.log.events.append(LogEvent("memcpy_node", number, tensor, match[1], text=message))
+        elif match := COPY_COUNT.search(message):
+            self.log.events.append(LogEvent("memcpy_count", number, amount=int(match[1]), text=message))
+        elif "Maximum number of events reached" in message:
+            self.log.events.append(LogEvent("profile_full", number, text=message))
+        elif match := PLACED.search(message):
+            self.provider = match[2] if match[1] == "Node(s)" else ""
+            self.log.knows_placement = True
+            if match.groups() == ("All nodes", "CPUExecutionProvider"):
+                count = NODE_COUNT.search(message)
+                self.log.events.append(
+                    LogEvent("all_on_cpu", number, amount=int(count[1]) if count else 1, text=message)
+                )
+        elif self.provider == "CPUExecutionProvider" and (match := PLACEMENT.fullmatch(message)):
+            self._node("cpu_placed", number, match[2], match[1], message.strip())
+        elif prefix and not message.startswith(" "):
+            self.provider = ""
+
+    def _node(self, kind: str, number: int, name: str, op_type: str, message: str) -> None:
+        """A node is reported once for each pass over the graph; the first report gives the reason."""
+        name = name or f"{op_type} on line {number}"
+        self.nodes.setdefault(name, LogEvent(kind, number, name, op_type, text=message))
+        if op_type:
+            self.log.op_types[name] = op_type
+
+    def finish(self, ends_in_newline: bool) -> list[Fact]:
+        self.log.events += self.nodes.values()
+        self.log.events.sort(key=lambda event: event.line)
+        if not self.log.events and not self.seen:
+            return []
+        facts: list[Fact] = [self.log]
+        if not self.nodes and not self.log.knows_placement:
+            message = (
+                f"{self.path.name} names no node that fell back to the CPU, which proves nothing at the default "
+                "log level. Set log_severity_level = 0 to list them."
+            )
+            facts.append(Remark(self.path, Note("quiet-log", message)))
+        return facts

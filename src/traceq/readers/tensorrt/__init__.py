@@ -1,0 +1,1 @@
+"""TensorRT's and trtexec's logs and JSON."""

@@ -1,0 +1,61 @@
+"""TensorRT's description of a layer, as layer-info files, verbose logs and NVTX payloads carry it."""
+
+import json
+from typing import Any
+
+from traceq.records.facts import Layer
+
+OPENING = "[ONNX Layer: "
+
+
+def onnx_nodes(metadata: str) -> list[str]:
+    """Entries are joined by control characters, which a terminal may drop or spell out: go by the brackets."""
+    names = []
+    for entry in metadata.split(OPENING)[1:]:
+        name, bracket, _ = entry.rpartition("]")
+        if bracket:
+            names.append(name.partition(" | ")[0])
+    return list(dict.fromkeys(names))
+
+
+def layer_from_json(entry: Any) -> Layer | None:
+    if isinstance(entry, str):
+        return Layer(entry)
+    if not isinstance(entry, dict) or not isinstance(entry.get("Name"), str):
+        return None
+    stated = entry.get("Metadata") or entry.get("Layers") or ""
+    return Layer(
+        entry["Name"],
+        _text(entry.get("LayerType")),
+        _text(entry.get("TacticName")),
+        onnx_nodes("".join(map(str, stated)) if isinstance(stated, list) else str(stated)),
+        _format(entry.get("Inputs")),
+        _format(entry.get("Outputs")),
+        _names(entry.get("Inputs")),
+        _names(entry.get("Outputs")),
+    )
+
+
+def layer_from_payload(payload: str) -> Layer | None:
+    """A range's payload is the layer's JSON or, in TensorRT 8.6, only its name again."""
+    if not payload.lstrip().startswith("{"):
+        return None
+    try:
+        return layer_from_json(json.loads(payload, strict=False))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def _names(tensors: Any) -> list[str]:
+    return [str(each.get("Name")) for each in tensors if isinstance(each, dict)] if isinstance(tensors, list) else []
+
+
+def _format(tensors: Any) -> str | None:
+    if not isinstance(tensors, list) or not tensors or not isinstance(tensors[0], dict):
+        return None
+    parts = (_text(tensors[0].get(key)) for key in ("Format/Datatype", "Datatype", "Format"))
+    return " ".join(part for part in parts if part) or None

@@ -1,0 +1,82 @@
+"""trtexec's --exportLayerInfo, --exportProfile and --exportTimes."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from traceq.errors import InputError
+from traceq.readers.tensorrt.layer_json import layer_from_json
+from traceq.readers.text import json_text
+from traceq.readers.text.lines import cut_short
+from traceq.readers.text.numbers import Numbers, nanoseconds
+from traceq.records.facts import Fact, Layer, LayerInfo, LayerTimes, Timing
+from traceq.results import Stats, Untraced
+
+AVERAGE = re.compile(r'"averageMs" : (.{1,40}?)(?:, "| \})')
+COUNT = re.compile(r'"count" : (.{1,30}?) \}')
+
+
+def layer_info(path: Path, text: str, start: int) -> list[Fact]:
+    entries = json_text.value(path, text, start).get("Layers")
+    layers = [layer for entry in entries if (layer := layer_from_json(entry))] if isinstance(entries, list) else []
+    if not layers:
+        raise InputError(path, "the layer list is empty; build the engine with --profilingVerbosity=detailed")
+    return [LayerInfo(path, layers)]
+
+
+def profile(path: Path, text: str, start: int) -> list[Fact]:
+    rows, count, complete = _as_written(path, text[start:])
+    if not rows:
+        records, complete = json_text.records(path, text, start)
+        count = next((json_text.number(record, "count") for record in records if "count" in record), None)
+        rows = [(str(record["name"]), json_text.number(record, "averageMs")) for record in records if "name" in record]
+    if not rows:
+        raise InputError(path, "the profile lists no layers")
+    layers = [Layer(name, time_ns=None if ms is None else nanoseconds(path, ms * 1e6)) for name, ms in rows]
+    timed = all(layer.time_ns is not None for layer in layers)
+    times = LayerTimes(path, layers, nanoseconds(path, count) if count else None, complete and timed)
+    return [times] if complete else [times, cut_short(path, f"after {len(layers)} layers")]
+
+
+def _as_written(path: Path, text: str) -> tuple[list[tuple[str, float | None]], float | None, bool]:
+    """trtexec escapes nothing and formats numbers by the locale, so what it writes is not always JSON."""
+    cells = []
+    for line in text.split("\n"):
+        name, found, rest = line.partition('{ "name" : "')[2].rpartition('", "timeMs" : ')
+        if found and (average := AVERAGE.search(rest)):
+            cells.append((name, average[1]))
+    complete = bool(re.search(r"^\s{0,9}\]", text, re.MULTILINE))
+    if len(cells) < text.count('"timeMs"') - (not complete):
+        return [], None, False
+    count = COUNT.search(text)
+    numbers = Numbers(path, [cell for _, cell in cells])
+    return [(name, numbers(cell)) for name, cell in cells], numbers.count(count[1]) if count else None, complete
+
+
+def times(path: Path, text: str, start: int) -> list[Fact]:
+    records, complete = json_text.records(path, text, start)
+    records = [record for record in records if json_text.number(record, "computeMs") is not None]
+    if not records:
+        raise InputError(path, "it lists no timed queries")
+    # TensorRT 7.2 has other keys, and writes the enqueue's times under those of the input copy.
+    began, ended = ("startInMs", "endInMs") if "startInMs" in records[0] else ("startEnqMs", "endEnqMs")
+    enqueue = [end - begin for begin, end in _pairs(records, [began], [ended])]
+    copies = _pairs(records, ["h2dMs", "inMs"], ["d2hMs", "outMs"])
+    period = [later - earlier for earlier, later in pairwise(sorted(_column(records, "startComputeMs")))]
+
+    def stats(values: list[float]) -> Stats | None:
+        return Stats.of([nanoseconds(path, max(value, 0) * 1e6) for value in values])
+
+    untraced = Untraced(stats(_column(records, "computeMs")), stats(_column(records, "latencyMs")), stats(enqueue))
+    timing = Timing(path, untraced, stats([sum(pair) for pair in copies]), stats(period))
+    return [timing] if complete else [timing, cut_short(path, f"after {len(records)} queries")]
+
+
+def _pairs(records: list[dict[str, Any]], first: list[str], second: list[str]) -> list[tuple[float, float]]:
+    pairs = ((json_text.number(record, *first), json_text.number(record, *second)) for record in records)
+    return [(a, b) for a, b in pairs if a is not None and b is not None]
+
+
+def _column(records: list[dict[str, Any]], *keys: str) -> list[float]:
+    return [found for record in records if (found := json_text.number(record, *keys)) is not None]

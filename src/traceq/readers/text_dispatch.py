@@ -1,0 +1,79 @@
+"""Tells the text formats apart: JSON by its first keys, and logs by showing their lines to each reader."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from traceq.common.text_input import MAX_JSON, MAX_LINE
+from traceq.errors import InputError
+from traceq.readers.ncu import Ncu
+from traceq.readers.nsys.stats import NsysStats
+from traceq.readers.nvprof.summary import NvprofText
+from traceq.readers.ort import profile as ort_profile
+from traceq.readers.ort.log import OrtLog
+from traceq.readers.tensorrt import trtexec_json
+from traceq.readers.tensorrt.log import TrtLog
+from traceq.readers.text import json_text
+from traceq.readers.text.lines import LineReader
+from traceq.records.facts import BaselineFile, Fact
+
+LINE_READERS: tuple[type[LineReader], ...] = (TrtLog, OrtLog, Ncu, NsysStats, NvprofText)
+
+
+def _baseline(path: Path, text: str, start: int) -> list[Fact]:
+    return [BaselineFile(path, json_text.value(path, text, start))]
+
+
+# The bracket that each format opens with, and a key that only it has. Keys may have been sorted since.
+JSON_READERS: tuple[tuple[str, re.Pattern[str], Callable[[Path, str, int], list[Fact]]], ...] = (
+    ("{", re.compile(r'"traceq_baseline"\s{0,9}:'), _baseline),
+    ("{", re.compile(r'"Layers"\s{0,9}:\s{0,99}\['), trtexec_json.layer_info),
+    ("[", re.compile(r'"(?:timeMs|averageMs)"\s{0,9}:'), trtexec_json.profile),
+    ("[", re.compile(r'"computeMs"\s{0,9}:'), trtexec_json.times),
+    ("[", re.compile(r'"cat"\s{0,9}:\s{0,9}"(?:Session|Node|Kernel)"'), ort_profile.read),
+)
+OPENINGS = {"{": re.compile(r'\{\s{0,999}"'), "[": re.compile(r'\[\s{0,999}\{\s{0,999}"')}
+
+
+def read_text(path: Path, blocks: Iterator[str]) -> list[Fact]:
+    first = next(blocks, "")
+    blocks = chain([first], blocks)
+    for bracket, key, reader in JSON_READERS:
+        if (found := key.search(first)) and (start := _start(first, OPENINGS[bracket], found.end())) is not None:
+            text = _whole(path, blocks)
+            return reader(path, text, start) + (_lines(path, iter([text[:start]])) if start else [])
+    return _lines(path, blocks)
+
+
+def _start(text: str, opening: re.Pattern[str], before: int) -> int | None:
+    """Where the JSON begins: other output may precede it, so prefer the last opening at the start of a line."""
+    starts = [match.start() for match in opening.finditer(text, 0, before)]
+    return max((at for at in starts if text[at - 1 : at] in ("", "\n")), default=starts[0] if starts else None)
+
+
+def _whole(path: Path, blocks: Iterator[str]) -> str:
+    parts, size = [], 0
+    for block in blocks:
+        parts.append(block)
+        size += len(block)
+        if size > MAX_JSON:
+            raise InputError(path, f"more than {MAX_JSON >> 30} GiB of JSON, which is traceq's limit")
+    return "".join(parts)
+
+
+def _lines(path: Path, blocks: Iterator[str]) -> list[Fact]:
+    active: dict[type[LineReader], LineReader] = {}
+    count, block = 0, ""
+    for block in blocks:
+        lines = block.removesuffix("\n").split("\n")  # splitlines would also break at Metadata's separator
+        if len(lines[-1]) >= MAX_LINE:
+            raise InputError(path, f"line {count + len(lines)} is longer than traceq's limit of {MAX_LINE >> 20} MiB")
+        for kind in LINE_READERS:
+            if kind not in active and any(trigger in block for trigger in kind.TRIGGERS):
+                active[kind] = kind(path)
+        for reader in active.values():
+            for number, line in enumerate(lines, count + 1):
+                reader.feed(number, line)
+        count += len(lines)
+    return [fact for reader in active.values() for fact in reader.finish(block.endswith("\n"))]

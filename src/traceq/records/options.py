@@ -1,0 +1,48 @@
+"""What the user says about how to read a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traceq.common import units
+from traceq.errors import TraceqError
+
+
+@dataclass(frozen=True)
+class Warmup:
+    count: int
+    ns: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Warmup":
+        if text.isdecimal() and len(text) < 12:
+            return cls(int(text), 0)
+        if (ns := units.parse_time(text)) is None:
+            raise TraceqError(f"--warmup takes a number of inferences, or a time such as 200ms, not {text!r}")
+        return cls(0, ns)
+
+
+def _silent(doing: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Options:
+    onnx: tuple[str, ...] = ()  # FILE, or ENGINE=FILE
+    range: str | None = None
+    warmup: str = "1"
+    engine: str | None = None
+    rules: Path | None = None
+    labels_from: Path | None = None
+    cache: bool = True
+    threads: int | None = None
+    progress: Callable[[str], None] = field(default=_silent, compare=False)
+
+    def models(self) -> list[tuple[int | None, Path]]:
+        """Each model's file, after the engine that it is given to, if any."""
+        found: list[tuple[int | None, Path]] = []
+        for given in self.onnx:
+            number, equals, name = given.partition("=")
+            pinned = equals and number.isdecimal() and not Path(given).exists()
+            found.append((int(number), Path(name)) if pinned else (None, Path(given)))
+        return found

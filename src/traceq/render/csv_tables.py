@@ -1,0 +1,63 @@
+"""The one table of each result that --format csv gives."""
+
+from typing import Any
+
+from traceq.render.json_csv import Record, as_csv, flat
+from traceq.results import (
+    Attribution,
+    Change,
+    Check,
+    Diff,
+    Explanation,
+    Finding,
+    Group,
+    KernelTime,
+    LimitResult,
+    Result,
+    Row,
+    Step,
+    Summary,
+    plain,
+    public_fields,
+)
+
+TIMES = ("busy", "span", "period", "transfer", "host")
+ENGINE_COLUMNS = [
+    "id", "pid", "device", "gpu", "model", "mode", "inferences", "steady", "launches", "kernels", "transfers",
+    "layer_time_ns",
+    *(f"{name}_ns.{stat}" for name in TIMES for stat in ("mean", "median", "p90", "p99", "min", "max")),
+]  # fmt: skip
+
+
+def draw(result: Result) -> str:
+    if isinstance(result, Summary):
+        return (
+            as_csv(ENGINE_COLUMNS, map(flat, plain(result.engines)))
+            if result.engines
+            else _sheet(KernelTime, plain(result.by_kernel))
+        )
+    if isinstance(result, Attribution):
+        name, kind = {"group": ("groups", Group), "step": ("steps", Step)}.get(result.by, ("rows", Row))
+        return _sheet(
+            kind,
+            [{"engine": each.id, **row} for each in result.engines for row in plain(getattr(each, name))],
+            "engine",
+        )
+    if isinstance(result, Diff):
+        rows = [
+            {"engine": each.id, "verdict": each.verdict, **row}
+            for each in result.engines
+            for row in plain(each.changes) or [{}]
+        ]
+        return _sheet(Change, rows, "engine", "verdict")
+    assert isinstance(result, Explanation | Check)
+    return (
+        _sheet(Finding, plain(result.findings))
+        if isinstance(result, Explanation)
+        else _sheet(LimitResult, plain(result.limits))
+    )
+
+
+def _sheet(kind: Any, records: list[Record], *first: str) -> str:
+    nested = {"ncu": "ncu.bound", "stall": "stall.nodes"}
+    return as_csv([*first, *(nested.get(name, name.rstrip("_")) for name in public_fields(kind))], map(flat, records))

@@ -1,0 +1,1 @@
+"""What traceq knows about each inference runtime: its ranges, layer names and codes."""

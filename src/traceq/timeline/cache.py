@@ -1,0 +1,100 @@
+"""Keeps each trace's timeline, so that the next command need not read the trace. Any of it may be lost at any time.
+
+A file is an Arrow stream of one row, whose cells are the timeline's columns, and then a checksum.
+"""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from traceq.common.files import replacing
+from traceq.errors import TraceqError
+from traceq.records.events import to_arrow, to_numpy
+from traceq.timeline.build import Timeline
+from traceq.version import VERSION
+
+MAX_BYTES = 2 << 30
+MAX_ENTRIES = 300
+SUFFIX = ".timeline"
+MAKERS = ("readers/**/*.py", "runtimes/*.py", "timeline/*.py", "records/events.py")  # the code that makes a timeline
+TABLES = ("events", "inferences", "sites", "own_ranges")
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("TRACEQ_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("traceq", appauthor=False)
+
+
+def entries() -> list[Path]:
+    return sorted(folder().glob(f"*{SUFFIX}"))
+
+
+def entry_for(trace: Path) -> Path:
+    """Named after the file's identity and traceq's own, which a checkout changes without a new version number."""
+    package = Path(__file__).parent.parent
+    code = sorted(path for part in MAKERS for path in package.glob(part))
+    digest = hashlib.sha256(f"{VERSION} {trace.resolve()}".encode(errors="replace"))
+    for path in (*code, *(sorted(trace.iterdir()) if trace.is_dir() else [trace])):
+        status = path.stat()
+        digest.update(str((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)).encode())
+    return folder() / f"{digest.hexdigest()[:32]}{SUFFIX}"
+
+
+def load(entry: Path) -> Timeline | None:
+    try:
+        data = pa.memory_map(str(entry)).read_buffer()
+        if len(data) < 16 or _checksum(data[:-8]) != data[-8:].to_pybytes():
+            return None
+        batch = pa.ipc.open_stream(data[:-8]).read_next_batch()
+    except (OSError, ValueError, pa.ArrowException, StopIteration):
+        return None
+    with suppress(OSError):
+        os.utime(entry)
+    columns = {tuple(name.split(".")): to_numpy(batch[name].values) for name in batch.schema.names}
+    tables = [{column: values for (owner, column), values in columns.items() if owner == table} for table in TABLES]
+    return Timeline(**json.loads(batch.schema.metadata[b"rest"]) | dict(zip(TABLES, tables, strict=True)))
+
+
+def store(entry: Path, timeline: Timeline) -> None:
+    cells = {}
+    for table in TABLES:
+        for name, values in getattr(timeline, table).items():
+            offsets, column = (
+                to_arrow({"": each})[0].chunk(0) for each in (np.array([0, len(values)], np.int64), values)
+            )
+            cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, column)
+    rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events")})
+    batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
+    with suppress(OSError, TraceqError):  # a cache that is full or read-only only makes the next run slower
+        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(entry) as partial:
+            with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
+                writer.write_batch(batch)
+            with partial.open("r+b") as file:
+                total = sum(
+                    int.from_bytes(_checksum(block), "little") for block in iter(lambda: file.read(1 << 22), b"")
+                )
+                file.write((total % (1 << 64)).to_bytes(8, "little"))
+        _evict()
+
+
+def _checksum(data: bytes) -> bytes:
+    """A sum of words: it finds damage, and costs a tenth of a CRC."""
+    return int(np.frombuffer(data, np.uint64).sum()).to_bytes(8, "little")
+
+
+def _evict() -> None:
+    total = 0
+    newest_first = sorted(((path.stat(), path) for path in entries()), key=lambda each: -each[0].st_mtime)
+    for count, (status, path) in enumerate(newest_first):
+        total += status.st_size
+        if total > MAX_BYTES or count >= MAX_ENTRIES:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Commands that work on files: batches, trimmed traces and reports."""

@@ -1,0 +1,76 @@
+"""A small export to share: the first inferences of each engine, and nothing about the machine or its programs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from traceq.common.files import Scratch, replacing
+from traceq.errors import InputError
+from traceq.pipeline import load_timeline
+from traceq.pipeline.inputs import gather
+from traceq.records.events import THREAD_MASK, Array, take
+from traceq.records.facts import TraceFile
+from traceq.records.options import Options
+from traceq.timeline.arrays import occurrence, pick
+from traceq.timeline.build import Timeline
+from traceq.timeline.cycles import MIN_SHORT_REPEATS
+from traceq.timeline.markers import Source
+from traceq.tools import trim_export
+
+WITHOUT_INFERENCES = 100  # launches kept for each inference asked for
+
+
+def trim(path: Path, target: Path, count: int, options: Options) -> int:
+    """Gives the number of inferences kept."""
+    with Scratch() as scratch:
+        inputs = gather([path], options, scratch)
+        if (trace := inputs.one(TraceFile, "trace")) is None:
+            raise InputError(path, "only a trace can be trimmed")
+        with (
+            replacing(target, [fact.path for fact in inputs.facts]) as partial,
+            load_timeline.databases(trace, options, scratch, halves=False) as (db,),
+        ):
+            if "StringIds" not in db.tables:
+                raise InputError(path, "only a trace of Nsight Systems can be trimmed")
+            timeline = load_timeline.timeline_of(TraceFile(trace.path, "sqlite", db.path), None, options, scratch)
+            assert timeline is not None
+            options.progress(f"Writing {target.name}")
+            kept = _first(timeline, count, options.engine, path)
+            trim_export.write(db, partial, _excerpt(timeline, kept, count), target)
+    return int(kept.sum())
+
+
+def _first(timeline: Timeline, count: int, engine: str | None, path: Path) -> Array:
+    table = timeline.inferences
+    order = np.argsort(table["start_ns"], kind="stable")
+    rank = np.empty(len(order), np.int64)
+    rank[order] = occurrence(table["engine"][order])
+    # Without markers, it takes a few repeats to find the inferences again.
+    kept: Array = rank < np.where(table["source"] == Source.CYCLE, max(count, MIN_SHORT_REPEATS), count)
+    if engine is not None:
+        kept &= table["engine"] == (int(engine) if engine.isdecimal() else -1)
+        if not kept.any():
+            raise InputError(path, f"it has no engine numbered {engine}")
+    return kept
+
+
+def _excerpt(timeline: Timeline, kept: Array, count: int) -> trim_export.Excerpt:
+    events, table = timeline.events, timeline.inferences
+    chosen = take(
+        events,
+        pick(kept, events["inference"]) if len(kept) else np.argsort(events["start"])[: count * WITHOUT_INFERENCES],
+    )
+    first = take(table, kept)
+    return trim_export.Excerpt(
+        _rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
+        _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"])
+        if len(kept)
+        else _rows(chosen["thread"], chosen["call"], chosen["call"]),
+        _rows(table["thread"], table["call_ns"]),
+    )
+
+
+def _rows(*columns: Array) -> Sequence[Sequence[int]]:
+    rows: list[list[int]] = np.column_stack(columns).tolist()
+    return rows

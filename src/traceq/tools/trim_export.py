@@ -1,0 +1,120 @@
+"""Copies part of an nsys export. Only listed tables are copied, and only the strings that their rows name."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from traceq.errors import InputError
+from traceq.readers.nsys.export import GRAPH_TABLES, GRAPH_TRACE, KERNEL, MEMCPY, MEMSET, NVTX, RUNTIME, Fields
+from traceq.readers.sqlite import Database, uri
+from traceq.records.events import THREAD_MASK
+
+GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
+STRING_IDS = ("demangledName", "shortName", "mangledName", "nameId", "textId", "jsonTextId")
+TEXTS = ("text", "jsonText")  # of ranges; every other cell that is not a number is left out
+ONLY = {
+    "TARGET_INFO_GPU": ("id", "name"),
+    "TARGET_INFO_CUDA_DEVICE": ("gpuId", "cudaId", "pid"),
+    "META_DATA_EXPORT": ("name", "value"),
+}
+PROCESS = f"(globalTid & ~{THREAD_MASK})"
+OURS = "IN (SELECT process FROM kept)"
+
+
+@dataclass
+class Excerpt:
+    events: Sequence[Sequence[int]]  # process, start and end of the GPU work to keep
+    windows: Sequence[Sequence[int]]  # thread, start and end of the stretches whose ranges to keep
+    inferences: Sequence[Sequence[int]]  # thread and start of every inference, kept or not
+
+
+def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
+    """`name` is what the user calls the target."""
+    try:
+        with closing(sqlite3.connect(target.resolve().as_uri(), uri=True)) as db, db:
+            db.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = MEMORY")
+            db.execute("ATTACH ? AS source", [uri(source.path)])
+            for table, columns, rows in (
+                ("kept", "process, began, ended", excerpt.events),
+                ("windows", "thread, began, ended", excerpt.windows),
+                ("inferences", "thread, began", excerpt.inferences),
+            ):
+                db.execute(f"CREATE TEMP TABLE {table} ({columns}, UNIQUE ({columns}) ON CONFLICT IGNORE)")
+                db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns.split()))})", rows)
+            _fill(db, source)
+    except sqlite3.OperationalError as error:
+        raise InputError(name, f"cannot be written: {error}") from error
+
+
+def _fill(db: sqlite3.Connection, source: Database) -> None:
+    def copy(table: str, where: str) -> None:
+        present = [
+            row for row in source.rows("SELECT name, type FROM pragma_table_info(?)", table) if row[0].isidentifier()
+        ]
+        columns = [(name, kind) for name, kind in present if name in ONLY.get(table, (name,))]
+        if columns:
+            cells = (
+                f"[{name}]"
+                if name in TEXTS or table in ONLY
+                else f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END"
+                for name, _ in columns
+            )
+            declared = (f"[{name}] {kind if kind.isalpha() else ''}" for name, kind in columns)
+            db.execute(f"CREATE TABLE main.{table} ({', '.join(declared)})")
+            db.execute(f"INSERT INTO main.{table} SELECT {', '.join(cells)} FROM source.{table} e WHERE {where}")
+
+    work = [table for table in GPU_WORK if table in source.tables]
+    for table in work:
+        copy(table, f"({Fields(source, table)('globalPid')} & ~{THREAD_MASK}, [start], [end]) IN (SELECT * FROM kept)")
+    launched = " UNION ".join(
+        f"SELECT {Fields(source, table)('globalPid')}, correlationId FROM main.{table}" for table in work
+    )
+    copy(RUNTIME, f"({PROCESS}, correlationId) IN ({launched})" if work else "0")
+
+    last = "(SELECT max(ended) FROM windows)"
+    graphs = [table for table in GRAPH_TABLES if table in source.tables]
+    for table in graphs:
+        copy(table, f"{PROCESS} {OURS} AND [start] <= {last}")
+    if NVTX in source.tables:
+        field = Fields(source, NVTX)
+        if graphs or GRAPH_TRACE in work:  # an enqueue that is no inference captured a graph
+            label = (
+                f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.text('textId')}), "
+                f"{field.text('text')})"
+            )
+            db.execute(
+                "INSERT INTO windows SELECT globalTid, [start], "
+                f"[end] FROM source.{NVTX} WHERE {PROCESS} {OURS} AND [end] <= {last} "
+                f"AND ({label} GLOB '*ExecutionContext::*' OR {label} GLOB 'Batch-* Forward') AND (globalTid, "
+                "[start]) NOT IN (SELECT * FROM inferences)"
+            )
+        for table in graphs:
+            db.execute(f"INSERT INTO windows SELECT globalTid, [start], [start] FROM main.{table}")
+        overlaps = (
+            "EXISTS (SELECT 1 FROM windows WHERE thread = globalTid AND began <= ifnull(e.[end], "
+            "began) AND ended >= e.[start])"
+        )
+        copy(
+            NVTX,
+            f"{PROCESS} {OURS} AND (eventType = 75 OR (eventType IN (59, 60, 70, "
+            f"71) AND [start] <= {last} AND {overlaps}))",
+        )
+
+    copy("TARGET_INFO_GPU", "1")
+    copy(
+        "TARGET_INFO_CUDA_DEVICE",
+        f"{Fields(source, 'TARGET_INFO_CUDA_DEVICE')('pid')} IN (SELECT (process >> 24) & {THREAD_MASK} FROM kept)",
+    )
+    copy("META_DATA_EXPORT", "name GLOB 'EXPORT_SCHEMA_VERSION*' OR name = 'EXPORT_PRODUCT_VERSION'")
+    used = [
+        f"SELECT [{name}] FROM main.{table}"
+        for table in (*work, RUNTIME, NVTX, *graphs)
+        for name in STRING_IDS
+        if name in source.columns(table)
+    ]
+    db.execute("CREATE TABLE main.StringIds (id INTEGER PRIMARY KEY, value TEXT)")
+    db.execute(
+        f"INSERT INTO main.StringIds SELECT id, value FROM source.StringIds WHERE id IN ({' UNION '.join(used)})"
+    )
