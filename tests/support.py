@@ -7,9 +7,11 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 import pytest
 
@@ -19,28 +21,89 @@ from traceq.cli.main import run
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_traces"
 FIXTURES = ROOT / "tests" / "fixtures"
-# Real captures that are too large to keep here, or are other people's.
+DATA = ROOT / "tests" / "data"
+# Files that cannot be kept here: other people's, and reports that describe the machine they were made on.
 CORPUS = Path(os.environ.get("TRACEQ_CORPUS", ROOT.parent / "shared"))
 TRACEQ = [sys.executable, "-m", "traceq"]
+# Where `real` looks for a name, in this order.
+FOLDERS = [
+    *(f"traces/{folder}" for folder in ("tensorrt", "models", "onnxruntime", "ncu", "reports")),
+    *(f"captures/{folder}" for folder in ("tensorrt", "models", "onnxruntime", "counters", "source")),
+    *("traces", "captures", "."),
+]
 
 
 def require(present, what):
-    """Skip on a machine that lacks something, but never in CI."""
+    """Skip on a machine that lacks a program, but never in CI."""
     if not present:
         (pytest.fail if os.environ.get("TRACEQ_TEST_ALL") else pytest.skip)(f"needs {what}")
     return present
 
 
+def folder_of_sample(path):
+    """The folder of tests/data that would hold this sample, if it were kept twice."""
+    if path.parent.name == "trt10":
+        return "traces/modern"
+    if ".onnx" in path.suffixes:
+        return "traces/models"
+    if path.name.startswith("ort_"):
+        return "traces/onnxruntime"
+    return "traces/tensorrt"
+
+
+def stored_files():
+    places = {f"{folder_of_sample(path)}/{path.name}": path for path in SAMPLES.rglob("*")}
+    places |= {path.relative_to(DATA).as_posix(): path for path in DATA.rglob("*")}
+    return {
+        place.removesuffix(".xz"): path
+        for place, path in sorted(places.items())
+        if path.is_file() and path.name != "README.md"
+    }
+
+
+# Each of the project's files by its full name, such as traces/tensorrt/bert.sqlite, and where it is stored.
+STORED = stored_files()
+# Each process has its own, so that xdist's workers never meet. It goes when the process ends.
+UNPACKED = tempfile.TemporaryDirectory(prefix="traceq-tests-")
+
+
+@cache
+def unpacked(place):
+    target = Path(UNPACKED.name) / place
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return copy_of(STORED[place], target)
+
+
 def real(name):
-    """The corpus's file of this name or, failing that, the sample."""
-    folders = [CORPUS / "traces" / each for each in ("tensorrt", "models", "onnxruntime", "ncu", "reports")]
-    places = [folder / name for folder in (*folders, CORPUS / "traces", CORPUS / "public", CORPUS / "names", SAMPLES)]
-    found = next((path for path in (*places, SAMPLES / f"{name}.xz") if path.exists()), None)
-    return require(found, f"{name}, from the corpus of real captures (TRACEQ_CORPUS)")
+    """One of the project's own files or folders, unpacked. A name that ends in .xz gets the file as it is stored."""
+    for folder in FOLDERS:
+        place = PurePosixPath(folder, name).as_posix()
+        if place in STORED:
+            return unpacked(place)
+        stored = STORED.get(place.removesuffix(".xz"))
+        if stored and stored.suffix == ".xz":
+            return stored
+        if inside := [other for other in STORED if other.startswith(f"{place}/")]:
+            for other in inside:
+                unpacked(other)
+            return Path(UNPACKED.name) / place
+    raise FileNotFoundError(f"{name} is in neither tests/data nor sample_traces")
+
+
+def outside(name):
+    """A file or folder of the outside corpus, such as public/qdrep_era.sqlite. No clone has it, so even CI skips."""
+    if not (CORPUS / name).exists():
+        pytest.skip(f"needs {name} from the outside corpus (TRACEQ_CORPUS)")
+    return CORPUS / name
+
+
+def located(name):
+    """For lists of cases that mix the project's own files with public/ ones."""
+    return outside(name) if name.startswith("public/") else real(name)
 
 
 def opened(*names, onnx=None, **options):
-    return traceq.open(*map(real, names), onnx=real(f"{onnx}.onnx") if onnx else (), **options)
+    return traceq.open(*map(located, names), onnx=real(f"{onnx}.onnx") if onnx else (), **options)
 
 
 def copy_of(path, target):

@@ -91,7 +91,8 @@ def test_standard_input_and_a_folder(tmp_path):
 
     summary = traceq.open(folder).summarize()
 
-    assert (summary.engines[0].model, summary.engines[0].launches) == ("encoder.onnx", 32)
+    assert summary.engines[0].model == "encoder.onnx"
+    assert summary.engines[0].launches == 32
     assert "skipped-files" in codes(summary.notes)
     assert process("summarize", "-", "--format=json", input=cases.NVPROF_LINE).json["totals"]["kernels"] == 120
 
@@ -146,7 +147,8 @@ def test_a_bad_file_is_named_with_its_cause(content, cause, write, tmp_path):
 
     done = cli("summarize", path)
 
-    assert (done.status, done.out) == (2, "")
+    assert done.status == 2, done.out + done.err
+    assert done.out == ""
     assert re.fullmatch(rf"error: {re.escape(str(path))}: .*{cause}.*\n", done.err)
 
 

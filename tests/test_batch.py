@@ -48,7 +48,8 @@ def test_a_query_and_a_budget_on_each(nightly, write):
 
     assert checked.status == 1
     assert [line.split()[-1] for line in checked.out.split("\n")[1:4]] == ["pass", "fail", "pass"]
-    assert (queried.status, [row["n"] for row in queried.json["rows"]]) == (0, [32, 48, 32])
+    assert queried.status == 0, queried.out + queried.err
+    assert [row["n"] for row in queried.json["rows"]] == [32, 48, 32]
 
 
 def launches(child):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
-from support import FIXTURES, ROOT, SAMPLES, Trace, cli, opened, real
+from support import FIXTURES, ROOT, SAMPLES, Trace, cli, located, opened, real
 
 import traceq
 from traceq.budget import limits
@@ -42,7 +42,8 @@ def budget(write):
 def test_each_figure(budget, limit, actual):
     (result,) = opened(PLUGIN, onnx="stateful_plugin").check(budget(f"{limit}; min = 0")).limits
 
-    assert (result.verdict, result.actual) == ("pass", actual)
+    assert result.verdict == "pass"
+    assert result.actual == actual
 
 
 def test_a_broken_limit_comes_first_names_its_culprits_and_outranks_an_unknown_one(budget):
@@ -62,13 +63,14 @@ def test_a_broken_limit_comes_first_names_its_culprits_and_outranks_an_unknown_o
 def test_a_warning_changes_no_exit_status(budget):
     done = cli("check", real(PLUGIN), "--budget", budget('metric = "launches"; max = 1; level = "warn"'))
 
-    assert (done.status, "WARN" in done.out) == (0, True)
+    assert done.status == 0, done.out + done.err
+    assert "WARN" in done.out
 
 
 @pytest.mark.parametrize(
     ("arguments", "limit", "reason"),
     [
-        ("one_kernel_2023.sqlite", 'metric = "launches"; max = 9', "no inferences"),
+        ("public/one_kernel_2023.sqlite", 'metric = "launches"; max = 9', "no inferences"),
         ("encoder.profile.json", 'metric = "launches"; max = 99', "only a trace"),
         ("encoder.sqlite", 'metric = "layer_time"; max = "1 s"', "--exportProfile"),
         ("ort_styler.sqlite", 'metric = "cpu_nodes"; max = 0', "where nodes ran"),
@@ -98,11 +100,12 @@ def test_a_warning_changes_no_exit_status(budget):
 def test_a_gate_never_passes_on_nothing(budget, arguments, limit, reason, request):
     if "-rep" in arguments:
         request.getfixturevalue("nsys")
-    files = [each if each.startswith("--") else real(each) for each in arguments.split()]
+    files = [each if each.startswith("--") else located(each) for each in arguments.split()]
 
     done = cli("check", *files, "--budget", budget(limit), "--format=json")
 
-    assert (done.status, done.json["verdict"]) == (3, "unknown")
+    assert done.status == 3, done.out + done.err
+    assert done.json["verdict"] == "unknown"
     assert any(reason in limit["reason"] for limit in done.json["limits"])
 
 
@@ -165,8 +168,18 @@ def test_a_mistake_gets_its_place_and_the_nearest_word_and_the_schema_sees_it_to
 
     done = cli("check", SAMPLES / "encoder.sqlite", "--budget", file)
 
-    assert (done.status, message in done.err) == (2, True)
+    assert done.status == 2, done.out + done.err
+    assert message in done.err
     assert not jsonschema.Draft7Validator(SCHEMA).is_valid(toml_tables.read(file).values)
+
+
+def test_a_budget_saved_in_a_windows_code_page_is_an_error_that_names_the_cause(write):
+    file = write('[[limit]]\nmetric = "busy"\nmax = "200 µs"'.encode("cp1252"), "b.toml")
+
+    done = cli("check", SAMPLES / "encoder.sqlite", "--budget", file)
+
+    assert done.status == 2, done.out + done.err
+    assert "UTF-8" in done.err
 
 
 def test_the_schema_has_the_formats_words():
@@ -222,7 +235,8 @@ def test_the_sparse_gate_passes_sparse_kernels_and_fails_dense_ones(budget, trac
     dense = trace.open(onnx=real("sparse_mlp.onnx")).check(file)
 
     assert opened("sparse_mlp.sqlite", onnx="sparse_mlp").check(file).verdict == "pass"
-    assert (dense.verdict, dense.limits[0].actual) == ("fail", 0)
+    assert dense.verdict == "fail"
+    assert dense.limits[0].actual == 0
     assert "instead 4 × gemm" in dense.limits[0].culprits[0]
 
 
@@ -256,8 +270,12 @@ def test_the_files_of_format_1_still_open_whole():
     )
     (engine,) = base.summarize().engines
 
-    assert (engine.launches, engine.busy_ns.median, engine.mode, "H100" in engine.gpu) == (32, 167_042, "eager", True)
-    assert (base.diff(same).verdict, base.diff(slower).verdict) == ("same", "slower")
+    assert engine.launches == 32
+    assert engine.busy_ns.median == 167_042
+    assert engine.mode == "eager"
+    assert "H100" in engine.gpu
+    assert base.diff(same).verdict == "same"
+    assert base.diff(slower).verdict == "slower"
     assert len(base.diff(slower).engines[0].changes) == 7
     assert [each.verdict for each in same.check(file, base).limits] == ["pass"] * 8
     assert slower.check(file, base).verdict == "fail"
@@ -298,4 +316,6 @@ def test_no_output_goes_over_an_input(trace, tmp_path, command):
 
     done = cli(command, path, "-o", tmp_path / "link.html")
 
-    assert (done.status, "one of the input files" in done.err, path.read_bytes()) == (2, True, content)
+    assert done.status == 2, done.out + done.err
+    assert "one of the input files" in done.err
+    assert path.read_bytes() == content

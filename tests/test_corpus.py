@@ -7,36 +7,61 @@ from contextlib import closing
 from functools import cache
 
 import pytest
-from support import CORPUS, codes, opened, real, require, steps_of
+from support import STORED, codes, opened, outside, real, steps_of
 
 import traceq
 
-REFERENCE = CORPUS / "traces" / "expected.json"
-EXPECTED = json.loads(REFERENCE.read_text()) if REFERENCE.exists() else {}
+EXPECTED = json.loads(real("traces/expected.json").read_text()) | {
+    f"captures/{name.removesuffix('.xz')}": figures
+    for name, figures in json.loads(real("captures/expected.json").read_text()).items()
+}
+PUBLIC = [
+    *("jetson_graph_level", "one_kernel_2023", "pytorch_two_gpus_2026"),
+    *("qdrep_era", "trt10_upscaler", "trt82_build_and_run"),
+]
 
 
 def test_every_trace_has_reference_figures():
-    require(EXPECTED, "the corpus of real captures (TRACEQ_CORPUS)")
-    assert {str(path.relative_to(CORPUS)) for path in CORPUS.rglob("*.sqlite")} <= EXPECTED.keys()
+    traces = {name for name in STORED if name.endswith(".sqlite") and not name.startswith("faults/")}
+
+    assert traces == {name for name in EXPECTED if name.endswith(".sqlite")}
 
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_counts_are_exact_and_times_within_one_per_cent(name, request):
     if not name.endswith(".sqlite"):
         request.getfixturevalue("nsys")
-    run = traceq.open(CORPUS / name)
-    summary, expected = run.summarize().to_dict(), EXPECTED[name]
+
+    assert_figures(traceq.open(real(name)), EXPECTED[name])
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_so_are_those_of_other_peoples_traces(name):
+    place = f"public/{name}.sqlite"
+
+    assert_figures(traceq.open(outside(place)), json.loads(outside("traces/expected.json").read_text())[place])
+
+
+def assert_figures(run, expected):
+    summary = run.summarize().to_dict()
 
     assert summary["totals"] == expected["totals"]
-    assert sum(each["count"] for each in summary["by_kernel"]) == expected["totals"]["kernels"]
+    assert sum(kernel["count"] for kernel in summary["by_kernel"]) == expected["totals"]["kernels"]
     for engine, wanted in zip(summary["engines"], expected.get("engines", []), strict="engines" in expected):
         for key, value in wanted.items():
-            assert engine[key]["median"] == pytest.approx(value, rel=0.01) if "_ns" in key else engine[key] == value
+            if "_ns" in key:
+                assert engine[key]["median"] == pytest.approx(value, rel=0.01), key
+            else:
+                assert engine[key] == value, key
     for engine, attributed in zip(summary["engines"], run.attribute().engines, strict=True):
         if engine["busy_ns"]:
+            busy_ns = engine["busy_ns"]["mean"]
             for parts in (attributed.steps, attributed.groups):
-                assert sum(each.own_ns for each in parts) == pytest.approx(engine["busy_ns"]["mean"], abs=1)
-            assert sum(vars(attributed.coverage).values()) == pytest.approx(1)
+                assert sum(part.own_ns for part in parts) == pytest.approx(busy_ns, abs=1)
+            overhead_ns = sum(step.own_ns for step in attributed.steps if step.role == "overhead")
+            unknown_ns = sum(step.own_ns for step in attributed.steps if step.role != "overhead" and not step.nodes)
+            assert attributed.coverage.overhead == pytest.approx(overhead_ns / busy_ns, abs=0.001)
+            assert attributed.coverage.unknown == pytest.approx(unknown_ns / busy_ns, abs=0.001)
 
 
 @pytest.mark.parametrize("trace", ["stateful_plugin.sqlite", "stateful_plugin.graph_node.sqlite"])
@@ -54,7 +79,9 @@ def test_replays_traced_whole_give_the_span_and_the_warm_up_gives_the_steps():
     run = opened("stateful_plugin.graph.sqlite", onnx="stateful_plugin")
     (engine,) = run.summarize().engines
 
-    assert (engine.busy_ns, engine.launches, len(steps_of(run))) == (None, 84, 84)
+    assert engine.busy_ns is None
+    assert engine.launches == 84
+    assert len(steps_of(run)) == 84
     assert engine.span_ns.median == pytest.approx(118_600, rel=0.01)
     assert "graph-level" in codes(run.summarize().notes)
 
@@ -116,11 +143,13 @@ def test_merged_siblings_and_fused_attention_get_their_nodes_and_guesses_are_mar
 
 
 def test_tensorrt_10_ranges_state_their_nodes():
-    with closing(sqlite3.connect(f"{real('trt10_upscaler.sqlite').resolve().as_uri()}?mode=ro", uri=True)) as db:
+    with closing(
+        sqlite3.connect(f"{outside('public/trt10_upscaler.sqlite').resolve().as_uri()}?mode=ro", uri=True)
+    ) as db:
         payloads = [text for (text,) in db.execute("SELECT value FROM StringIds WHERE value GLOB '{*ONNX Layer*'")]
     stated = {entry.partition("]")[0] for payload in payloads for entry in payload.split("[ONNX Layer: ")[1:]}
 
-    found = {node for step in steps_of(opened("trt10_upscaler.sqlite")) for node in (*step.nodes, *step.serves)}
+    found = {node for step in steps_of(opened("public/trt10_upscaler.sqlite")) for node in (*step.nodes, *step.serves)}
 
     assert stated
     assert stated <= found
@@ -173,7 +202,8 @@ def test_a_request_range_makes_one_inference_of_two_engines_and_the_programs_ker
     run = traceq.open(real("service.sqlite"), onnx=[real("encoder.onnx"), real("resnet18.onnx")], range="request *")
     (engine,) = run.summarize().engines
 
-    assert (engine.inferences, engine.kernels) == (40, 41 + 32 + 1)
+    assert engine.inferences == 40
+    assert engine.kernels == 41 + 32 + 1
     assert run.attribute().engines[0].coverage.unknown < 0.05
 
 
@@ -229,5 +259,6 @@ def test_sparse_kernels_are_told_from_the_first_inferences_pruning():
     sparse = [step for step in steps_of(run) if step.class_ == "sparse_gemm"]
     classes = Counter(run.table("launches")["class"].to_pylist())
 
-    assert (len(sparse), classes["sparse_gemm"]) == (4, 200)
+    assert len(sparse) == 4
+    assert classes["sparse_gemm"] == 200
     assert sum(step.own_ns for step in sparse) == pytest.approx(42_700, rel=0.01)

@@ -5,9 +5,10 @@ from support import Trace, codes, opened
 def diff(base, new, onnx=None, new_onnx=None):
     result = opened(*base.split(), onnx=onnx).diff(opened(*new.split(), onnx=new_onnx or onnx))
     for engine in result.engines:
-        if engine.changes:
-            assert sum(each.base_ns for each in engine.changes) == engine.total_ns.base
-            assert sum(each.new_ns for each in engine.changes) == engine.total_ns.new
+        if engine.measure == "busy":
+            # The changes are made of each step's median, so their sum is near the median inference, not equal to it.
+            assert sum(change.base_ns for change in engine.changes) == pytest.approx(engine.busy_ns.base, rel=0.02)
+            assert sum(change.new_ns for change in engine.changes) == pytest.approx(engine.busy_ns.new, rel=0.02)
     return result
 
 
@@ -28,11 +29,14 @@ def test_the_cost_of_a_plugin_that_does_nothing_is_split_by_cause():
         ("same-kernel", None, 26, 26, 1.2),
     ]
 
-    assert (result.verdict, engine.matched_by, len(engine.changes)) == ("slower", "nodes", len(expected))
+    assert result.verdict == "slower"
+    assert engine.matched_by == "nodes"
+    assert len(engine.changes) == len(expected)
     assert sum(map(moved, engine.changes)) == pytest.approx(60_100, abs=600)
     for cause, node, before, after, us in expected:
         (change,) = (each for each in engine.changes if each.cause == cause and node in (each.nodes or [None]))
-        assert (change.base_launches, change.new_launches) == (before, after)
+        assert change.base_launches == before
+        assert change.new_launches == after
         assert moved(change) == pytest.approx(us * 1000, abs=1500)
 
 
@@ -59,7 +63,9 @@ def test_copies_that_went_and_a_slower_kernel_are_shown_apart():
     changes = result.engines[0].changes
 
     assert result.verdict == "faster"
-    assert (changes[0].cause, changes[0].base_launches, changes[0].new_launches) == ("overhead-removed", 21, 0)
+    assert changes[0].cause == "overhead-removed"
+    assert changes[0].base_launches == 21
+    assert changes[0].new_launches == 0
     conv = next(each for each in changes if each.cause == "other-kernel")
     assert any("Conv" in node for node in conv.nodes)
     assert moved(conv) == pytest.approx(5800, abs=1000)
@@ -68,7 +74,8 @@ def test_copies_that_went_and_a_slower_kernel_are_shown_apart():
 def test_attention_fused_by_fp16():
     result = diff("xattn_fp32.sqlite", "xattn_fp16.sqlite", "xattn")
 
-    assert (result.verdict, "fused in 3 blocks" in result.summary) == ("faster", True)
+    assert result.verdict == "faster"
+    assert "fused in 3 blocks" in result.summary
 
 
 def test_a_fallback_is_slower_though_kernel_time_is_flat():
@@ -84,7 +91,9 @@ def test_a_fallback_is_slower_though_kernel_time_is_flat():
 def test_another_gpu_is_unclear(nsys):
     result = diff("encoder.sqlite", "encoder.nsys-rep", "encoder")
 
-    assert (result.verdict, "H100" in result.summary, "H200" in result.summary) == ("unclear", True, True)
+    assert result.verdict == "unclear"
+    assert "H100" in result.summary
+    assert "H200" in result.summary
 
 
 @pytest.mark.parametrize(
@@ -97,7 +106,8 @@ def test_another_gpu_is_unclear(nsys):
 def test_two_profiles(base, new, measure):
     result = diff(base, new)
 
-    assert (result.verdict, result.engines[0].measure) == ("slower", measure)
+    assert result.verdict == "slower"
+    assert result.engines[0].measure == measure
 
 
 @pytest.mark.parametrize(
@@ -107,7 +117,8 @@ def test_two_profiles(base, new, measure):
 def test_without_a_model_it_says_what_it_matches_by(base, new, by):
     result = diff(base, new)
 
-    assert (result.engines[0].matched_by, "matched-by" in codes(result.notes)) == (by, True)
+    assert result.engines[0].matched_by == by
+    assert "matched-by" in codes(result.notes)
 
 
 def test_another_mix_of_input_shapes_is_no_slowdown(tmp_path):

@@ -71,7 +71,9 @@ def test_a_signal_during_an_export(nsys, sent, status):
     parent.send_signal(sent)
     done = finished(parent)
 
-    assert (done.status, done.out, done.err.strip()) == (status, "", "")
+    assert done.status == status, done.out + done.err
+    assert done.out == ""
+    assert done.err.strip() == ""
     assert is_gone(export)
     assert sent == signal.SIGKILL or strays() == []
     assert kernels(summarize(report)) == 1600
@@ -79,13 +81,14 @@ def test_a_signal_during_an_export(nsys, sent, status):
 
 
 def test_a_kill_during_a_cache_write():
-    dying = "import os, traceq.cache as c, traceq.cli.main as m; c._checksum = lambda _: os._exit(9); m.main()"
+    dying = "import os, traceq.timeline.cache as c, traceq.cli.main as m; c._checksum = lambda _: os._exit(9); m.main()"
 
     assert subprocess.run([sys.executable, "-c", dying, "summarize", ENCODER]).returncode == 9
 
     assert len(strays()) == 1
     assert kernels(summarize()) == 1600
-    assert (strays(), len(cached())) == ([], 1)
+    assert strays() == []
+    assert len(cached()) == 1
 
 
 def no_room():
@@ -107,7 +110,8 @@ def test_a_full_disk_keeps_the_old_output(tmp_path, command, name):
 
     done = process(command, ENCODER, "-o", tmp_path / name, preexec_fn=no_room)
 
-    assert (done.status, f"{name}: cannot be written" in done.err) == (2, True)
+    assert done.status == 2, done.out + done.err
+    assert f"{name}: cannot be written" in done.err
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]
 
 
@@ -115,7 +119,10 @@ def test_a_full_disk_keeps_the_old_output(tmp_path, command, name):
 def test_a_full_disk_during_an_export_or_unpacking(nsys, name):
     done = summarize(real(name), preexec_fn=no_room)
 
-    assert (done.status, name in done.err, strays(), cached()) == (2, True, [], [])
+    assert done.status == 2, done.out + done.err
+    assert name in done.err
+    assert strays() == []
+    assert cached() == []
     assert kernels(summarize(real(name))) > 0
 
 
@@ -123,7 +130,8 @@ def test_a_full_disk_behind_standard_output():
     with Path("/dev/full").open("w") as full:
         done = finished(started("summarize", ENCODER, stdout=full))
 
-    assert (done.status, done.err) == (2, "error: the output cannot be written: No space left on device\n")
+    assert done.status == 2, done.out + done.err
+    assert done.err == "error: the output cannot be written: No space left on device\n"
 
 
 def test_a_cache_that_cannot_be_written(monkeypatch, write):
@@ -163,14 +171,16 @@ def test_the_cache_is_used_capped_and_can_be_left_out(monkeypatch):
         cli("summarize", path)
     monkeypatch.setattr(nsys_export, "read", None)
 
-    assert (cli("summarize", ENCODER), len(cached())) == (first, 1)
+    assert cli("summarize", ENCODER) == first
+    assert len(cached()) == 1
 
 
 def test_eight_at_once():
     children = [started("summarize", ENCODER, "--format=json") for _ in range(8)]
 
     assert [kernels(finished(child)) for child in children] == [1600] * 8
-    assert (strays(), len(cached())) == ([], 1)
+    assert strays() == []
+    assert len(cached()) == 1
 
 
 def test_a_trace_replaced_under_its_name_with_its_size_and_date(trace):
@@ -189,7 +199,8 @@ def test_a_closed_pipe_is_quiet_and_keeps_the_verdict(write):
     child = started("check", ENCODER, "--budget", write('[[limit]]\nmetric = "launches"\nmax = 1'))
     child.stdout.close()
 
-    assert (child.stderr.read(), child.wait()) == ("", 1)
+    assert child.stderr.read() == ""
+    assert child.wait() == 1
 
 
 def test_ctrl_c_during_a_long_query():
@@ -204,4 +215,6 @@ def test_ctrl_c_during_a_long_query():
     finally:
         child.kill()
 
-    assert (done.status, done.err.strip(), strays()) == (130, "", [])
+    assert done.status == 130, done.out + done.err
+    assert done.err.strip() == ""
+    assert strays() == []

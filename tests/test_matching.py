@@ -5,7 +5,7 @@ import json
 
 import accuracy
 import pytest
-from support import codes, model, real, steps_of
+from support import codes, model, outside, steps_of
 
 import traceq
 from traceq.common.name_folding import fold
@@ -15,7 +15,7 @@ CONV = "sm80_xmma_fprop_implicit_gemm_f16f16_f16f16_f16_nhwckrsc_nhwc_execute_ke
 
 
 def table(name):
-    with real(name).open(encoding="utf-8", newline="") as file:
+    with outside(f"names/{name}").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
@@ -95,7 +95,9 @@ def test_the_layer_overrides_the_kernels_class(trace):
 
     reformat, conv = steps_of(trace.open())
 
-    assert (reformat.class_, reformat.role, reformat.nodes) == ("reformat", "overhead", [])
+    assert reformat.class_ == "reformat"
+    assert reformat.role == "overhead"
+    assert reformat.nodes == []
     assert reformat.serves == conv.nodes == ["c1", "r1"]
 
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, copy_of, opened, process, real, steps_of
+from support import ROOT, cli, copy_of, outside, process, real, steps_of
 
 import traceq
 from traceq.nsight import programs
@@ -71,7 +71,9 @@ def test_a_report_is_known_by_its_content_and_left_as_it_is(report, tmp_path):
 def test_a_truncated_report_is_an_error(report, write):
     done = cli("summarize", write(report.read_bytes()[:20_000], "cut.nsys-rep"))
 
-    assert (done.status, "cut.nsys-rep: nsys" in done.err, "damaged" in done.err) == (2, True, True)
+    assert done.status == 2, done.out + done.err
+    assert "cut.nsys-rep: nsys" in done.err
+    assert "damaged" in done.err
 
 
 def test_without_nsys_the_error_says_which_version_and_where(write, monkeypatch):
@@ -101,9 +103,10 @@ def test_the_newest_nsys_is_taken(tmp_path, monkeypatch):
 
 
 def test_an_ncu_report_alone_and_beside_its_trace(nsys, ncu):
-    assert opened("encoder_plugin.ncu-rep").summarize().totals.kernels == 46
+    metrics = outside("traces/reports/encoder_plugin.ncu-rep")
+    assert traceq.open(metrics).summarize().totals.kernels == 46
 
-    steps = steps_of(opened("encoder_plugin.nsys-rep", "encoder_plugin.ncu-rep", onnx="encoder_plugin"))
+    steps = steps_of(traceq.open(real("encoder_plugin.nsys-rep"), metrics, onnx=real("encoder_plugin.onnx")))
 
     assert sum(bool(step.ncu and step.ncu.bound) for step in steps) == 46
 
@@ -114,16 +117,20 @@ def test_record_shows_the_output_and_the_summary_and_never_overwrites_unasked(ns
     content = made.read_bytes()
     again = process("record", "-o", "100%p", "--", "echo", "hello", cwd=tmp_path)
 
-    assert (first.status, made.name) == (0, "100%p.nsys-rep")
+    assert first.status == 0, first.out + first.err
+    assert made.name == "100%p.nsys-rep"
     assert "hello" in first.out
     assert "no GPU work" in first.out
-    assert (again.status, "--force" in again.err, made.read_bytes()) == (2, True, content)
+    assert again.status == 2, again.out + again.err
+    assert "--force" in again.err
+    assert made.read_bytes() == content
 
 
 def test_record_reports_the_programs_failure(nsys, tmp_path):
     done = process("record", "--", "sh", "-c", "exit 7", cwd=tmp_path)
 
-    assert (done.status, "exit status 7" in done.err) == (2, True)
+    assert done.status == 2, done.out + done.err
+    assert "exit status 7" in done.err
     assert "no such program" in cli("record", "--", "./absent").err
 
 
@@ -133,7 +140,8 @@ def test_a_raw_stream_is_imported_where_there_is_an_importer(nsys, tmp_path):
 
     done = process("record", "--", "true", cwd=tmp_path, env={**os.environ, "TRACEQ_NSYS": str(alone / "nsys")})
 
-    assert (done.status, "QdstrmImporter -i run.qdstrm" in done.err) == (0, True)
+    assert done.status == 0, done.out + done.err
+    assert "QdstrmImporter -i run.qdstrm" in done.err
     assert traceq.open(tmp_path / "run.qdstrm").summarize().totals.kernels == 0
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 
 import pytest
 from support import ROOT, SAMPLES, require
@@ -25,6 +26,8 @@ def test_an_installed_copy_works(source, tmp_path):
     else:
         python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
         package = next(tmp_path.glob("*.whl"))
+        with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist:
+            assert [name for name in sdist.getnames() if "/tests/data" in name] == []
     site = tmp_path / "site"
     python("-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "--target", site, package)
     outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
@@ -32,7 +35,8 @@ def test_an_installed_copy_works(source, tmp_path):
     python(site / "bin" / "traceq", "report", SAMPLES / "encoder.sqlite", "-o", "r.html", **outside)
 
     assert "gemm" in (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert str(site) in python("-c", "import traceq.sql; print(traceq.sql.QUERIES)", **outside)
+    assert str(site) in python("-c", "from traceq.db import query_files; print(query_files.FOLDER)", **outside)
     assert json.loads((site / "traceq" / "recipes" / "traceq_nodes" / "metadata.json").read_text())
+    assert list(site.rglob("*.xz")) == []
     assert (site / "traceq" / "py.typed").exists()
     assert (site / f"traceq-{traceq.__version__}.dist-info").exists()

@@ -6,11 +6,17 @@ import re
 from collections import Counter
 
 import pytest
-from support import CORPUS, codes, opened, real, steps_of
+from support import STORED, codes, located, opened, outside, real, steps_of
 
 import traceq
 
-ALL = sorted(path.name for folder in ("traces/*", "public") for path in CORPUS.glob(f"{folder}/*"))
+PUBLIC = [
+    *("alexnet_fp16.earlier.profile.json", "alexnet_fp16.graph.json", "alexnet_fp16.profile.json"),
+    *("mobilenet.qat.onnx.engine.graph.json", "mobilenet.qat.onnx.engine.profile.json", "ncu_details.csv"),
+    *("trt10.16_cudagraph_run.log", "trt10.16_dumpLayerInfo.log", "trt10.16_dumpProfile.log"),
+    *("trt10.16_exportLayerInfo.log", "trt10.16_plugin.log", "trt8_failed_pad_parse.txt"),
+]
+ALL = [name for name in STORED if name.startswith("traces/")] + [f"public/{name}" for name in PUBLIC]
 
 
 def named(pattern):
@@ -18,7 +24,7 @@ def named(pattern):
 
 
 def parsed(name):
-    return json.loads(real(name).read_text(), strict=False)
+    return json.loads(located(name).read_text(), strict=False)
 
 
 PROFILES, TIMES, ORT = named(r"\.profile\.json"), named(r"\.times\.json"), named(r"\.profiled\.json")
@@ -35,30 +41,37 @@ BUILD_LOGS = {
     "modern/encoder.build.log": (80, 0, 0, 0),
     "modern/xattn.build.log": (60, 0, 0, 0),
     "modern/detector.build.log": (45, 0, 0, 0),
-    "trt10.16_dumpLayerInfo.log": (9, 0, 0, 0),
+    "public/trt10.16_dumpLayerInfo.log": (9, 0, 0, 0),
 }
 # Inferences, layers, their time, the median GPU compute time.
 RUN_LOGS = {
     "encoder.trtexec.log": (200, 3, 196_550, 191_056),
     "encoder_plugin.trtexec.log": (200, 11, 293_250, 277_231),
     "stateful_plugin.trtexec.log": (200, 84, 527_150, 412_912),
-    "trt10.16_dumpProfile.log": (18_362, 15, 83_278, None),
-    "trt10.16_cudagraph_run.log": (74_692, 0, None, 38_818),
-    "trt10.16_plugin.log": (81_948, 0, None, 5127),
+    "public/trt10.16_dumpProfile.log": (18_362, 15, 83_278, None),
+    "public/trt10.16_cudagraph_run.log": (74_692, 0, None, 38_818),
+    "public/trt10.16_plugin.log": (81_948, 0, None, 5127),
 }
 NCU_TEXT = {"stateful_plugin.ncu.log": (51, None), "unnamed_plugin.ncu.txt": (3, 12_510)}
 FAILURES = {
     "xattn_failed.build.log": "build-failure",
-    "trt8_failed_pad_parse.txt": "build-failure",
+    "public/trt8_failed_pad_parse.txt": "build-failure",
     "ort_styler_fallback.log": "cpu-fallback",
 }
 
 
 def test_no_file_is_left_out():
-    real("expected.json")
     listed = [*PROFILES, *TIMES, *ORT, *LAYER_INFO, *NCU_CSV, *MODELS, *BUILD_LOGS, *RUN_LOGS, *NCU_TEXT, *FAILURES]
 
-    assert set(ALL) - {name.rpartition("/")[2] for name in listed} == set(named(r"\.sqlite|-rep$|README"))
+    names = {name.rpartition("/")[2] for name in listed}
+
+    assert [name for name in ALL if name.rpartition("/")[2] not in names] == named(r"\.sqlite|-rep$|expected")
+
+
+def test_nor_is_a_public_one():
+    names = {path.name for path in outside("public").iterdir() if path.suffix not in (".sqlite", ".md")}
+
+    assert names == set(PUBLIC)
 
 
 @pytest.mark.parametrize("name", PROFILES)
@@ -78,7 +91,9 @@ def test_trtexecs_times(name):
 
     span = opened(name).summarize().engines[0].span_ns
 
-    assert (span.n, span.min, span.max) == (len(times), round(times[0]), round(times[-1]))
+    assert span.n == len(times)
+    assert span.min == round(times[0])
+    assert span.max == round(times[-1])
 
 
 @pytest.mark.parametrize("name", LAYER_INFO)
@@ -104,7 +119,7 @@ def test_onnx_runtimes_profile(name):
 
 @pytest.mark.parametrize("name", NCU_CSV)
 def test_ncus_csv(name):
-    rows = list(csv.DictReader(line for line in real(name).read_text().split("\n") if line.startswith('"')))
+    rows = list(csv.DictReader(line for line in located(name).read_text().split("\n") if line.startswith('"')))
     if "Metric Name" in rows[0]:
         timed = [row for row in rows if row["Metric Name"] in ("Duration", "gpu__time_duration.sum")]
         cells = [(row["Metric Value"], row["Metric Unit"]) for row in timed]
@@ -114,7 +129,8 @@ def test_ncus_csv(name):
 
     totals = opened(name).summarize().totals
 
-    assert (totals.kernels, totals.kernel_ns) == (len(cells), round(total))
+    assert totals.kernels == len(cells)
+    assert totals.kernel_ns == round(total)
 
 
 @pytest.mark.parametrize("name", NCU_TEXT)
@@ -137,20 +153,28 @@ def test_models_are_read_as_the_onnx_package_reads_them(name):
 
 @pytest.mark.parametrize("name", BUILD_LOGS)
 def test_build_logs(name):
+    layers, slices, concats, reformats = BUILD_LOGS[name]
     run = opened(name)
     kinds = Counter(event.kind for event in run.summarize().log)
 
-    assert (len(steps_of(run)), kinds["slice_copy"], kinds["concat_copy"], kinds["reformat"]) == BUILD_LOGS[name]
+    assert len(steps_of(run)) == layers
+    assert kinds["slice_copy"] == slices
+    assert kinds["concat_copy"] == concats
+    assert kinds["reformat"] == reformats
     assert kinds["build_time"] == 1
 
 
 @pytest.mark.parametrize("name", RUN_LOGS)
 def test_trtexecs_console(name):
+    inferences, layers, layer_time_ns, span_ns = RUN_LOGS[name]
     run = opened(name)
     (engine,) = run.summarize().engines
     span = engine.span_ns and engine.span_ns.median
 
-    assert (engine.inferences, len(steps_of(run)), engine.layer_time_ns, span) == RUN_LOGS[name]
+    assert engine.inferences == inferences
+    assert len(steps_of(run)) == layers
+    assert engine.layer_time_ns == layer_time_ns
+    assert span == span_ns
 
 
 @pytest.mark.parametrize("name", FAILURES)
@@ -188,7 +212,8 @@ def test_ncus_metrics_join_the_steps_and_replace_no_time(name, metrics):
 def test_another_engines_file_is_a_warning(other):
     (note,) = (note for note in opened("encoder.sqlite", other).summarize().notes if note.is_warning)
 
-    assert (note.code, other in note.message) == ("mismatch", True)
+    assert note.code == "mismatch"
+    assert other in note.message
 
 
 def test_a_log_cut_short_gives_what_it_has(write):

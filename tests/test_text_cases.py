@@ -141,7 +141,9 @@ def test_a_profiles_time_is_its_average_and_not_its_sum(read, write):
     (limit,) = run.check(write('[[limit]]\nmetric = "layer_time"\nmax = "1 ms"', "b.toml")).limits
 
     assert [step.own_ns for step in steps_of(run)] == [300_000, 0, 100_000]
-    assert (limit.verdict, limit.actual, run.summarize().engines[0].launches) == ("pass", 400_000, None)
+    assert limit.verdict == "pass"
+    assert limit.actual == 400_000
+    assert run.summarize().engines[0].launches is None
 
 
 def test_only_one_reformat_does_work(read):
@@ -179,15 +181,22 @@ def test_onnx_runtimes_node_time_is_the_hosts_after_the_cold_run(read):
     run = read(ort_profile())
     (engine,), (step,) = run.summarize().engines, steps_of(run)
 
-    assert (engine.inferences, engine.steady, engine.launches, engine.busy_ns) == (3, 2, None, None)
-    assert (step.nodes, step.host_ns, step.own_ns) == (["/stem/Conv"], 42_000, None)
+    assert engine.inferences == 3
+    assert engine.steady == 2
+    assert engine.launches is None
+    assert engine.busy_ns is None
+    assert step.nodes == ["/stem/Conv"]
+    assert step.host_ns == 42_000
+    assert step.own_ns is None
 
 
 def test_onnx_runtimes_own_kernel_events_give_gpu_time(read):
     run = read(ort_profile(kernels=True))
     (engine,) = run.summarize().engines
 
-    assert (engine.inferences, engine.launches, engine.transfers) == (3, 1, 1)
+    assert engine.inferences == 3
+    assert engine.launches == 1
+    assert engine.transfers == 1
     assert [(step.nodes, step.own_ns) for step in steps_of(run)] == [(["/stem/Conv"], 60_000)]
 
 
@@ -220,7 +229,9 @@ def test_pads_without_a_cuda_kernel_are_one_finding_of_unknown_cost(read):
 
     (finding,) = read(f"{line}Pad_7\n{line}Pad_21\n").explain().findings
 
-    assert (finding.code, finding.nodes, finding.cost_ns) == ("cpu-fallback", ["Pad_7", "Pad_21"], None)
+    assert finding.code == "cpu-fallback"
+    assert finding.nodes == ["Pad_7", "Pad_21"]
+    assert finding.cost_ns is None
 
 
 @pytest.mark.parametrize("text", [NVPROF_LINE, NVPROF_TABLE, NVPROF_CSV], ids=["one line", "table", "csv"])
@@ -228,8 +239,13 @@ def test_nvprofs_summary(read, text):
     summary = read(text).summarize()
     pad = summary.by_kernel[0]
 
-    assert (summary.totals.kernels, summary.totals.kernel_ns, summary.engines) == (120, 1_999_000_000, [])
-    assert (pad.class_, pad.library, pad.count, pad.total_ns) == ("pad", "onnxruntime", 30, 1_200_000_000)
+    assert summary.totals.kernels == 120
+    assert summary.totals.kernel_ns == 1_999_000_000
+    assert summary.engines == []
+    assert pad.class_ == "pad"
+    assert pad.library == "onnxruntime"
+    assert pad.count == 30
+    assert pad.total_ns == 1_200_000_000
     assert codes(summary.findings) == ["pad"]
 
 
@@ -246,7 +262,8 @@ def test_nsys_stats_in_any_locale(read, marks):
 def test_ncus_progress_lines_count_launches(read):
     summary = read(NCU_PROGRESS).summarize()
 
-    assert (summary.totals.kernels, summary.totals.kernel_ns) == (3, None)
+    assert summary.totals.kernels == 3
+    assert summary.totals.kernel_ns is None
     assert [(each.class_, each.count) for each in summary.by_kernel] == [("copy", 2), ("other", 1)]
     assert any("memcpys" in note.message for note in summary.notes)
 
@@ -259,7 +276,9 @@ def test_an_ambiguous_number_is_refused(read):
 def test_a_compile_failure_is_not_a_workspace_problem(read):
     failure, slow = read(FAILED_BUILD).explain().findings
 
-    assert (failure.code, slow.code, slow.cost_ns) == ("build-failure", "slow-build", 500_200_000_000)
+    assert failure.code == "build-failure"
+    assert slow.code == "slow-build"
+    assert slow.cost_ns == 500_200_000_000
     assert "NVRTC Compilation failure" in " ".join(failure.evidence)
     assert "workspace" not in (failure.summary + failure.advice).lower()
 
@@ -279,4 +298,6 @@ def test_trtexec_7s_summary_blocks(read):
 
     (engine,) = read("".join(f"[01/05/2021-10:00:00] [I] {line}\n" for line in lines)).summarize().engines
 
-    assert (engine.span_ns.median, engine.span_ns.p99, engine.untraced.latency_ns.median) == (2e6, 2.4e6, 3e6)
+    assert engine.span_ns.median == 2e6
+    assert engine.span_ns.p99 == 2.4e6
+    assert engine.untraced.latency_ns.median == 3e6

@@ -21,7 +21,9 @@ def test_a_copy_call_that_waits_is_not_gpu_time(trace):
 
     (engine,) = trace.open().summarize().engines
 
-    assert (engine.busy_ns.median, engine.transfer_ns.median, engine.transfers) == (50_000_000, 5000, 1)
+    assert engine.busy_ns.median == 50_000_000
+    assert engine.transfer_ns.median == 5000
+    assert engine.transfers == 1
 
 
 def test_start_end_ranges_own_the_launches_whose_calls_they_hold(trace):
@@ -58,7 +60,10 @@ def test_replayed_kernels_take_the_ranges_of_their_capture(trace):
     (engine,) = run.summarize().engines
 
     assert own_time_by_layer(run) == {"c1 + r1": 700, "t7 copy": 100}
-    assert (engine.inferences, engine.kernels, engine.host_ns.mean, engine.mode) == (1, 2, 100, "graph-node")
+    assert engine.inferences == 1
+    assert engine.kernels == 2
+    assert engine.host_ns.mean == 100
+    assert engine.mode == "graph-node"
 
 
 def test_a_replay_traced_whole_has_unknown_kernels_and_passes_no_ban(trace, write):
@@ -67,7 +72,9 @@ def test_a_replay_traced_whole_has_unknown_kernels_and_passes_no_ban(trace, writ
     run = trace.open()
     (engine,) = run.summarize().engines
 
-    assert (engine.span_ns.median, engine.kernels, engine.busy_ns) == (810, None, None)
+    assert engine.span_ns.median == 810
+    assert engine.kernels is None
+    assert engine.busy_ns is None
     assert (
         "--cuda-graph-trace=node" in next(note for note in run.summarize().notes if note.code == "graph-level").message
     )
@@ -107,7 +114,9 @@ def test_the_builders_kernels_lie_outside(trace):
 
     summary = trace.infer([("a", "k")]).open().summarize()
 
-    assert (summary.outside.launches, summary.outside.gpu_ns, summary.totals.kernels) == (30, 30_000, 33)
+    assert summary.outside.launches == 30
+    assert summary.outside.gpu_ns == 30_000
+    assert summary.totals.kernels == 33
     assert [(each.inferences, each.launches) for each in summary.engines] == [(3, 1)]
 
 
@@ -117,7 +126,8 @@ def test_warm_up_is_left_out(trace, warmup, steady, mean):
 
     (engine,) = trace.open(warmup=warmup).summarize().engines
 
-    assert (engine.steady, engine.busy_ns.mean) == (steady, mean)
+    assert engine.steady == steady
+    assert engine.busy_ns.mean == mean
 
 
 def test_with_only_a_warm_up_the_figures_say_so(trace):
@@ -187,7 +197,8 @@ def test_other_work_between_unmarked_inferences_is_noted_and_passes_no_limit_on_
 
     check = trace.open().check(write('[[limit]]\nmetric = "busy"\nstat = "max"\nmax = "1 s"'))
 
-    assert (check.verdict, "irregular" in codes(check.notes)) == ("unknown", True)
+    assert check.verdict == "unknown"
+    assert "irregular" in codes(check.notes)
 
 
 @pytest.mark.parametrize("cut", [0, -1], ids=["start", "end"])
@@ -201,7 +212,8 @@ def test_a_replay_that_the_capture_cuts_through_is_no_inference(trace, cut):
 
     summary = trace.open().summarize()
 
-    assert ([(each.inferences, each.launches) for each in summary.engines], summary.outside.launches) == ([(4, 6)], 3)
+    assert [(each.inferences, each.launches) for each in summary.engines] == [(4, 6)]
+    assert summary.outside.launches == 3
 
 
 def test_launches_that_do_not_repeat_give_no_inferences(trace):
@@ -211,14 +223,16 @@ def test_launches_that_do_not_repeat_give_no_inferences(trace):
 
     summary = trace.open().summarize()
 
-    assert (summary.engines, summary.outside.launches) == ([], 40)
+    assert summary.engines == []
+    assert summary.outside.launches == 40
     assert "no-inferences" in codes(summary.notes)
 
 
 def test_a_trace_without_gpu_work_says_how_to_record(trace):
     summary = trace.open().summarize()
 
-    assert (summary.totals.kernels, codes(summary.notes)) == (0, ["no-kernels"])
+    assert summary.totals.kernels == 0
+    assert codes(summary.notes) == ["no-kernels"]
 
 
 LAUNCH = st.tuples(st.sampled_from("kmc"), st.integers(0, 3000), st.integers(1, 2000))  # kernel, delay, duration

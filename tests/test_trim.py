@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import SAMPLES, cli, process, real
+from support import SAMPLES, cli, located, process
 
 import traceq
 
@@ -26,18 +26,18 @@ def shape(run):
     "name",
     [
         *("encoder", "encoder.detailed", "stateful_plugin.graph_node", "stateful_plugin.graph", "two_processes"),
-        *("detector.cuda_only", "detector.late_graph", "detector.threads", "ort_styler", "trt10_upscaler"),
+        *("detector.cuda_only", "detector.late_graph", "detector.threads", "ort_styler", "public/trt10_upscaler"),
     ],
 )
 def test_the_steps_and_nodes_stay_the_same(name, tmp_path):
-    source, target = real(f"{name}.sqlite"), tmp_path / "small.sqlite"
+    source, target = located(f"{name}.sqlite"), tmp_path / "small.sqlite"
 
     assert cli("trim", source, "-n", "6", "-o", target).status == 0
 
     trimmed = traceq.open(target)
     assert shape(trimmed) == shape(traceq.open(source))
     assert {each.inferences for each in trimmed.summarize().engines} == {6}
-    assert source.suffix == ".xz" or target.stat().st_size < source.stat().st_size
+    assert target.stat().st_size < source.stat().st_size
 
 
 def leaks(*places):
