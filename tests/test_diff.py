@@ -6,9 +6,11 @@ def diff(base, new, onnx=None, new_onnx=None):
     result = opened(*base.split(), onnx=onnx).diff(opened(*new.split(), onnx=new_onnx or onnx))
     for engine in result.engines:
         if engine.measure == "busy":
+            # A round trip to the host has no launches, and is no part of busy time.
+            launched = [change for change in engine.changes if change.base_launches or change.new_launches]
             # The changes are made of each step's median, so their sum is near the median inference, not equal to it.
-            assert sum(change.base_ns for change in engine.changes) == pytest.approx(engine.busy_ns.base, rel=0.02)
-            assert sum(change.new_ns for change in engine.changes) == pytest.approx(engine.busy_ns.new, rel=0.02)
+            assert sum(change.base_ns for change in launched) == pytest.approx(engine.busy_ns.base, rel=0.02)
+            assert sum(change.new_ns for change in launched) == pytest.approx(engine.busy_ns.new, rel=0.02)
     return result
 
 
