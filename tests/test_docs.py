@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+import typer
 from support import ROOT, SAMPLES, cli
 
 from traceq.cli.main import app
@@ -44,8 +45,9 @@ def test_a_page_is_up_to_date(page, tmp_path, monkeypatch):
 
 def test_every_command_flag_and_finding_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    flags = [each.opts for command in app.commands.values() for each in command.params if each.opts[0][0] == "-"]
+    commands = typer.main.get_command(app).commands
+    flags = [flag.opts for command in commands.values() for flag in command.params if flag.opts[0][0] == "-"]
     findings = [path.stem.replace("_", "-") for path in (ROOT / "queries" / "findings").iterdir()]
 
-    assert [name for name in (*(f"traceq {each}" for each in app.commands), *findings) if name not in text] == []
+    assert [name for name in (*(f"traceq {command}" for command in commands), *findings) if name not in text] == []
     assert [names for names in flags if not any(re.search(rf"{name}\b", text) for name in names)] == []

@@ -6,9 +6,11 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import duckdb
 import pytest
+import typer
 from support import SAMPLES, cli, process
 
 import traceq
@@ -126,12 +128,58 @@ def test_a_fault_in_traceq_exits_4(monkeypatch):
     assert cli("summarize", TRACE).status == 4
 
 
-@pytest.mark.parametrize("command", app.commands)
+@pytest.mark.parametrize("command", typer.main.get_command(app).commands)
 def test_help_has_an_example(command):
     done = cli(command, "--help")
 
     assert done.status == 0
-    assert command == "doctor" or done.out.count(f"traceq {command} ") > 1
+    assert done.out.count(f"traceq {command} ") > 1
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("b", ["budget", "baseline", "batch"]),
+        ("check --ju", ["--junit"]),
+        ("explain --lab", ["--labels-from"]),
+        ("attribute run.sqlite --by ''", ["group", "step", "layer", "op_type", "module"]),
+        ("diff a b --format j", ["json"]),
+        ("summarize ru", []),  # so bash offers files
+    ],
+)
+def test_bash_completes_commands_flags_and_choices(typed, offered):
+    script = f"""
+        eval "$(traceq --show-completion)"
+        COMP_WORDS=(traceq {typed})
+        COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        _traceq_completion traceq
+        echo "${{COMPREPLY[@]}}"
+    """
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, env={**os.environ, "PATH": path})
+
+    assert done.stderr == ""
+    assert done.stdout.split() == offered
+
+
+@pytest.mark.parametrize("line", ['max = "130 µs"', 'max = "1 ms"\nnode = "/décodeur/*"'])
+def test_a_figure_that_depends_on_an_undecodable_byte_is_an_error(line, tmp_path):
+    budget = tmp_path / "budget.toml"
+    budget.write_text(f'[[limit]]\nmetric = "busy"\n{line}', encoding="cp1252")
+
+    done = cli("check", TRACE, "--budget", budget)
+
+    assert done.status == 2
+    assert "Save the file as UTF-8" in done.err
+
+
+def test_an_undecodable_byte_in_a_comment_or_a_name_does_no_harm(tmp_path):
+    budget = tmp_path / "budget.toml"
+    budget.write_text('# 130 µs\n[[limit]]\nname = "durée"\nmetric = "busy"\nmax = "1 s"', encoding="cp1252")
+
+    assert cli("check", TRACE, "--budget", budget).status == 0
 
 
 def imported(*arguments):
@@ -143,7 +191,7 @@ def imported(*arguments):
 def test_help_imports_no_numeric_library_and_an_answer_no_slow_one():
     slow = {"pandas", "matplotlib", "onnx", "distributed"}
 
-    assert "click" in imported("--help")
+    assert "typer" in imported("--help")
     assert not imported("--help") & {"numpy", "pyarrow", "duckdb", *slow}
     unavoidable = {"pandas"} if duckdb.__version__.startswith("1.") else set()
     assert imported("summarize", TRACE, "--onnx", MODEL) & slow <= unavoidable

@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 File = str | PathLike[str]
 
 
+def check_report_name(target: Path, of_diff: bool = False) -> None:
+    """Refuse a report of no known format, before any time goes into reading a run."""
+    from traceq.answers import report_files
+
+    report_files.format_of(target, report_files.OF_DIFF if of_diff else report_files.OF_RUN)
+
+
 class Run:
     """The files that describe one execution, read and worked out. Make one with `traceq.open`."""
 

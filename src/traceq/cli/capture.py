@@ -3,11 +3,13 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-import click
+from typer import Context, Option
+from typer.core import TyperCommand
 
 from traceq.cli import output
-from traceq.cli.flags import PATH, file_flag, read_run, reads_a_run, with_format
+from traceq.cli.flags import FormatFlag, file_argument, file_flag, read_run, reads_a_run
 from traceq.common import units
 from traceq.errors import TraceqError
 from traceq.records.options import Options
@@ -16,25 +18,29 @@ from traceq.render.page import Table
 from traceq.version import VERSION
 
 
-class WithProgram(click.Command):
-    """Keeps what follows -- apart from the flags before it, which the parser would run together."""
+class WithProgram(TyperCommand):
+    """Keeps what follows -- apart from the unknown flags before it, which the parser would run together."""
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+    allow_extra_args = True
+    ignore_unknown_options = True
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["program"] = args[split + 1 :]
         return super().parse_args(ctx, args[:split])
 
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS] [NSYS FLAGS] -- COMMAND..."]
 
 
-@click.command(cls=WithProgram, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-@click.option(
-    "--output", "-o", "name", type=PATH, default="run", metavar="NAME", help="Write NAME.nsys-rep (run.nsys-rep)."
-)
-@click.option("--force", is_flag=True, help="Overwrite a trace of that name.")
 @reads_a_run
-def record(options: Options, name: Path, force: bool, format_: str) -> None:
+def record(
+    options: Options,
+    context: Context,
+    name: Annotated[Path, file_flag("--output", "-o", metavar="NAME", help="Write NAME.nsys-rep.")] = Path("run"),
+    force: Annotated[bool, Option("--force", help="Overwrite a trace of that name.")] = False,
+    format_: FormatFlag = "table",
+) -> None:
     """Run a program under nsys with the flags that traceq needs, and summarize it.
 
     Flags that traceq does not know go to nsys profile.
@@ -42,32 +48,33 @@ def record(options: Options, name: Path, force: bool, format_: str) -> None:
     \b
     traceq record -o run --duration=10 -- trtexec --loadEngine=model.plan
     """
-    from traceq.answers import summary as answers
     from traceq.nsight import record as recorder
 
-    context = click.get_current_context()
-    if not (program := context.meta["program"]):
+    program = context.meta["program"]
+    if not program:
         raise TraceqError("put the program after --, as in `traceq record -- ./app`")
-    done = recorder.record(program, context.args, name, force, format_ != "table")
+    done = recorder.record(program, context.args, name, overwrite=force, output_to_stderr=format_ != "table")
     output.say(f"Wrote {done.trace}")
     if done.advice:
         output.say(f"{done.advice}.")
     else:
-        result = answers.summary(read_run([done.trace], options))
+        result = read_run([done.trace], options).summarize()
         output.show(result, lambda: summary_page.of_summary(result), format_)
     if done.status:
         output.say(f"error: {program[0]} failed, with exit status {done.status}. The trace holds what ran until then.")
-        sys.exit(2)
+        sys.exit(output.WRONG_USE)
 
 
-@click.command()
-@click.argument("file", type=PATH)
-@file_flag("--output", "-o", "target", required=True, text="The SQLite file to write.")
-@click.option(
-    "--inferences", "-n", type=click.IntRange(1), default=10, metavar="N", help="How many of each engine to keep (10)."
-)
 @reads_a_run
-def trim(options: Options, file: Path, target: Path, inferences: int, format_: str) -> None:
+def trim(
+    options: Options,
+    file: Annotated[Path, file_argument("FILE", "A trace of Nsight Systems.")],
+    target: Annotated[Path, file_flag("--output", "-o", help="The SQLite file to write.")],
+    inferences: Annotated[
+        int, Option("--inferences", "-n", min=1, metavar="N", help="How many of each engine to keep.")
+    ] = 10,
+    format_: FormatFlag = "table",
+) -> None:
     """Write a small export to share, without environment, command line or host.
 
     \b
@@ -77,46 +84,49 @@ def trim(options: Options, file: Path, target: Path, inferences: int, format_: s
 
     with output.progress() as doing:
         kept = trimming.trim(file, target, inferences, replace(options, progress=doing))
-    output.wrote(
-        target, [], format_, f"{units.counted(kept, 'inference')}; kernel, layer and NVTX range names are kept"
-    )
+    detail = f"{units.counted(kept, 'inference')}; kernel, layer and NVTX range names are kept"
+    output.wrote(target, [], format_, detail)
 
 
-@click.command()
-@with_format
-def doctor(format_: str) -> None:
-    """Show the Nsight programs found, their versions, and the cache."""
-    from traceq.nsight import programs
+def doctor(format_: FormatFlag = "table") -> None:
+    """Show the Nsight programs found, their versions, and the cache.
+
+    \b
+    traceq doctor --format json
+    """
     from traceq.timeline import cache
 
     package = Path(__file__).parent.parent
-    rows = [{"item": "traceq", "version": VERSION, "detail": str(package)}]
-    for name, use in (("nsys", ".nsys-rep files and traceq record"), ("ncu", ".ncu-rep files")):
-        try:
-            found, problem = programs.installed(name), f"not found; only {use} need it. {programs.HOW_TO_GET[name]}"
-        except TraceqError as error:
-            found, problem = [], str(error)
-        rows += [
-            {"item": name, "version": each.release, "detail": f"{each.path}{' (not used)' * (place > 0)}"}
-            for place, each in enumerate(found)
-        ]
-        rows += [] if found else [{"item": name, "version": "", "detail": problem}]
-        if name == "nsys" and found:
-            importer = programs.importer(found[0])
-            rows.append(
-                {
-                    "item": "QdstrmImporter",
-                    "version": "",
-                    "detail": str(importer or "not found; only .qdstrm files need it"),
-                }
-            )
     sizes = [path.stat().st_size for path in cache.entries()]
     used = f"{units.counted(len(sizes), 'trace')}, {units.size(sum(sizes))} of {units.size(cache.MAX_BYTES)}"
-    rows.append({"item": "cache", "version": "", "detail": f"{cache.folder()} ({used}; safe to delete)"})
-    rows.append({"item": "NSYS_RECIPE_PATH", "version": "", "detail": str(package / "recipes")})
-    rows.append({"item": "budget schema", "version": "", "detail": str(package / "budget" / "budget.schema.json")})
     columns = ["item", "version", "detail"]
-    if format_ == "table":  # a wrapped path cannot be copied
-        output.show_page([Table(columns, [list(row.values()) for row in rows], 0)], format_)
+    rows = [
+        ["traceq", VERSION, str(package)],
+        *_program_rows("nsys", needed_by=".nsys-rep files and traceq record"),
+        *_program_rows("ncu", needed_by=".ncu-rep files"),
+        ["cache", "", f"{cache.folder()} ({used}; safe to delete)"],
+        ["NSYS_RECIPE_PATH", "", str(package / "recipes")],
+        ["budget schema", "", str(package / "budget" / "budget.schema.json")],
+    ]
+    if format_ == "table":
+        output.show_page([Table(columns, rows, lines=0)], format_)  # a wrapped path cannot be copied
     else:
-        output.show_records(columns, rows, [], format_)
+        output.show_records(columns, [dict(zip(columns, row, strict=True)) for row in rows], [], format_)
+
+
+def _program_rows(name: Literal["nsys", "ncu"], needed_by: str) -> list[list[str]]:
+    from traceq.nsight import programs
+
+    try:
+        found = programs.installed(name)
+    except TraceqError as error:
+        return [[name, "", str(error)]]
+    if not found:
+        return [[name, "", f"not found; only {needed_by} need it. {programs.HOW_TO_GET[name]}"]]
+    newest, *older = found
+    rows = [[name, newest.release, str(newest.path)]]
+    rows += [[name, program.release, f"{program.path} (not used)"] for program in older]
+    if name == "nsys":
+        importer = programs.importer(newest)
+        rows.append(["QdstrmImporter", "", str(importer or "not found; only .qdstrm files need it")])
+    return rows

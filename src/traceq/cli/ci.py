@@ -3,28 +3,24 @@
 import os
 import sys
 from pathlib import Path
-
-import click
+from typing import Annotated
 
 from traceq.cli import output
-from traceq.cli.flags import FILES_HELP, file_flag, read_run, reads_a_run, some_files
-from traceq.common.files import write_text
-from traceq.errors import TraceqError
+from traceq.cli.flags import Files, FormatFlag, file_flag, read_run, reads_a_run
 from traceq.records.options import Options
 from traceq.render import markdown, verdict_page
+from traceq.render.json_csv import as_json
 from traceq.results import SCHEMA, Check, plain
 
-EXIT_STATUS = {"pass": 0, "fail": 1, "unknown": 3}
 
-
-@click.command(epilog=FILES_HELP)
-@some_files
-@file_flag("--budget", required=True, text="The budget: a TOML file, or pyproject.toml.")
-@file_flag("--baseline", text="A baseline or a trace, for max_increase.")
-@file_flag("--junit", text="Also write JUnit XML.")
 @reads_a_run
 def check(
-    options: Options, files: tuple[Path, ...], budget: Path, baseline: Path | None, junit: Path | None, format_: str
+    options: Options,
+    files: Files,
+    budget: Annotated[Path, file_flag(help="The budget: a TOML file, or pyproject.toml.")],
+    baseline: Annotated[Path | None, file_flag(help="A baseline or a trace, for max_increase.")] = None,
+    junit: Annotated[Path | None, file_flag(help="Also write JUnit XML.")] = None,
+    format_: FormatFlag = "table",
 ) -> None:
     """Judge a run by a budget. Exits 1 if it is broken, 3 if the files cannot tell.
 
@@ -33,26 +29,24 @@ def check(
     """
     from traceq.budget import limits
 
-    wanted = limits.read(budget).limits
-    run, base = read_run(files, options), read_run([baseline], options) if baseline else None
-    from traceq.budget import judge
-
-    result = judge.check(wanted, run, base)
-    if junit:
-        from traceq.render import ci
-
-        write_text(junit, ci.junit(result), [budget, *run.files, *(base.files if base else ())])
+    wanted = limits.read(budget)  # first, since a trace may take minutes to read
+    run = read_run(files, options)
+    base = read_run([baseline], options) if baseline else None
+    result = run.check(wanted, base, junit=junit)
     output.show(result, lambda: verdict_page.of_check(result), format_)
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _tell_github(result, format_)
-    sys.exit(EXIT_STATUS[result.verdict])
+    sys.exit(output.STATUS_OF_VERDICT[result.verdict])
 
 
-def _tell_github(result: Check, format_: str) -> None:
+def _tell_github(result: Check, format_: output.Format) -> None:
     from traceq.render import ci
 
     # The runner reads both streams, and another format's stdout is for a program.
-    (output.emit if format_ == "table" else sys.stderr.write)(ci.annotations(result))
+    if format_ == "table":
+        output.emit(ci.annotations(result))
+    else:
+        sys.stderr.write(ci.annotations(result))
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(summary).open("a", encoding="utf-8") as file:
@@ -61,42 +55,36 @@ def _tell_github(result: Check, format_: str) -> None:
             output.say(f"warning: {summary}: the step summary cannot be written: {error.strerror}")
 
 
-@click.command(epilog=FILES_HELP)
-@some_files
 @reads_a_run
-def budget(options: Options, files: tuple[Path, ...], format_: str) -> None:
+def budget(options: Options, files: Files, format_: FormatFlag = "table") -> None:
     """Print a starting budget, in TOML, from a good run.
 
     \b
     traceq budget run.nsys-rep > traceq.toml
     """
-    from traceq.budget.starter import starting_budget
-    from traceq.render.json_csv import as_json
-
     run = read_run(files, options)
-    text = starting_budget(run)
-    forms = {
-        "json": as_json({"schema": SCHEMA, "budget": text, "notes": plain(run.notes)}),
-        "markdown": f"```toml\n{text}```\n",
-    }
-    output.emit(forms.get(format_, text))
+    text = run.budget()
+    if format_ == "json":
+        output.emit(as_json({"schema": SCHEMA, "budget": text, "notes": plain(run.notes)}))
+    elif format_ == "markdown":
+        output.emit(f"```toml\n{text}```\n")
+    else:
+        output.emit(text)
     output.warn(run.notes)
 
 
-@click.command(epilog=FILES_HELP)
-@some_files
-@file_flag("--output", "-o", "target", required=True, text="The JSON file to write.")
 @reads_a_run
-def baseline(options: Options, files: tuple[Path, ...], target: Path, format_: str) -> None:
+def baseline(
+    options: Options,
+    files: Files,
+    target: Annotated[Path, file_flag("--output", "-o", help="The JSON file to write.")],
+    format_: FormatFlag = "table",
+) -> None:
     """Write a small JSON file that diff and check take in place of a trace.
 
     \b
     traceq baseline run.nsys-rep --onnx model.onnx -o baseline.json
     """
-    from traceq.records.baseline_v1 import dumps
-
     run = read_run(files, options)
-    if not run.engines:
-        raise TraceqError("these files show no inferences or layers to write a baseline from")
-    write_text(target, dumps(run.comparable()), run.files)
+    run.write_baseline(target)
     output.wrote(target, run.notes, format_)

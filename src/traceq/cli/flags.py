@@ -1,93 +1,105 @@
-"""The arguments and flags that every command which reads a run has."""
+"""The arguments and flags that commands share.
+
+A flag of every command that reads a run is a parameter of `run_options`. A flag of one command is a parameter of that
+command. A flag whose type is a Literal is checked, and completed by the shell.
+"""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import click
+from typer import Argument, Option
 
 from traceq.cli import output
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 
 if TYPE_CHECKING:
-    from traceq.pipeline.build import Analysis
+    from traceq.run import Run
 
-Command = Callable[..., Any]
-PATH = click.Path(path_type=Path, readable=False)  # the readers' own errors say more
-FILES_HELP = (
-    "FILES are a trace and any logs, profiles or layer info of the same run; a folder of them; or - for standard input."
-)
-ANY_FILES_HELP = f"{FILES_HELP} Without them, the newest trace in this folder is used."
-
-some_files = click.argument("files", nargs=-1, required=True, type=PATH)
-any_files = click.argument("files", nargs=-1, type=PATH)
-with_format = click.option(
-    "--format",
-    "format_",
-    type=click.Choice(output.FORMATS),
-    default="table",
-    metavar="FORMAT",
-    help="table, json, csv or markdown.",
-)
-RUN_FLAGS = (
-    click.option(
-        "--onnx",
-        multiple=True,
-        metavar="MODEL",
-        help="The ONNX model. Repeat it for several engines; 1=FILE gives engine 1 its own.",
-    ),
-    click.option("--range", metavar="GLOB", help="Make each matching NVTX range an inference, as in 'request *'."),
-    click.option(
-        "--warmup",
-        default="1",
-        metavar="N|TIME",
-        help="Inferences to leave out on each thread (1), or a time such as 200ms.",
-    ),
-    click.option("--engine", metavar="ID|MODEL", help="Only this engine, by its number or its model's name."),
-    click.option("--rules", type=PATH, metavar="FILE", help="A TOML file of your own kernel classes."),
-    click.option(
-        "--labels-from", type=PATH, metavar="TRACE", help="Take layer names from another trace of the engine."
-    ),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
-    with_format,
-)
+Command = Callable[..., None]
 
 
-def file_flag(*names: str, text: str, **settings: Any) -> Callable[[Command], Command]:
-    return click.option(*names, type=PATH, metavar="FILE", help=text, **settings)
+def file_flag(*names: str, help: str, metavar: str = "FILE") -> Any:
+    return Option(*names, metavar=metavar, help=help, readable=False)  # the readers' own errors say more
+
+
+def file_argument(metavar: str, help: str) -> Any:
+    return Argument(metavar=metavar, help=help, readable=False)
+
+
+FILES_HELP = "A trace and any logs, profiles or layer info of the same run; a folder of them; or - for standard input."
+Files = Annotated[list[Path], file_argument("FILES", FILES_HELP)]
+FilesOrNewest = Annotated[
+    list[Path] | None,
+    file_argument("FILES", f"{FILES_HELP} Without them, the newest trace in this folder is used."),
+]
+FormatFlag = Annotated[output.Format, Option("--format", metavar="FORMAT", help="table, json, csv or markdown.")]
+
+
+def run_options(
+    onnx: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL", help="The ONNX model. Repeat it for several engines; 1=FILE gives engine 1 its own."),
+    ] = None,
+    range: Annotated[
+        str | None, Option(metavar="GLOB", help="Make each matching NVTX range an inference, as in 'request *'.")
+    ] = None,
+    warmup: Annotated[
+        str, Option(metavar="N|TIME", help="Inferences to leave out on each thread, or a time such as 200ms.")
+    ] = "1",
+    engine: Annotated[
+        str | None, Option(metavar="ID|MODEL", help="Only this engine, by its number or its model's name.")
+    ] = None,
+    rules: Annotated[Path | None, file_flag(help="A TOML file of your own kernel classes.")] = None,
+    labels_from: Annotated[
+        Path | None, file_flag(metavar="TRACE", help="Take layer names from another trace of the engine.")
+    ] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
+) -> Options:
+    return Options(
+        onnx=tuple(onnx or ()),
+        range=range,
+        warmup=warmup,
+        engine=engine,
+        rules=rules,
+        labels_from=labels_from,
+        cache=not no_cache,
+    )
 
 
 def reads_a_run(command: Command) -> Command:
-    """Gives the command the flags above, and passes them to it as Options."""
+    """Shows Typer the flags of `run_options` in place of the command's parameter `options`, which gets their value."""
+    shared = inspect.signature(run_options).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
 
     @functools.wraps(command)
-    def with_options(no_cache: bool, **given: Any) -> None:
-        flags = {name: given.pop(name) for name in ("onnx", "range", "warmup", "engine", "rules", "labels_from")}
-        command(Options(**flags, cache=not no_cache), **given)
+    def with_options(**given: Any) -> None:
+        options = run_options(**{name: given.pop(name) for name in shared})
+        command(options=options, **given)
 
-    decorated: Command = with_options
-    for flag in reversed(RUN_FLAGS):
-        decorated = flag(decorated)
-    return decorated
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options
 
 
-def read_run(files: Sequence[Path], options: Options) -> "Analysis":
-    """Call it before importing the rest of traceq, which then loads while DuckDB starts."""
-    from traceq.db.session import Session
+def read_run(files: Sequence[Path] | None, options: Options) -> "Run":
+    from traceq.run import Run
 
-    opening = Session.in_background(options.threads)
-    from traceq.pipeline.build import analyse
+    files = files or [_newest_trace()]
+    with output.progress() as doing:
+        return Run(files, replace(options, progress=doing))
+
+
+def _newest_trace() -> Path:
     from traceq.readers.detect import newest_trace
 
-    if not files:
-        if (newest := newest_trace(Path())) is None:
-            raise TraceqError(
-                "there is no trace in this folder. Name a file, or make one with `traceq record -- ./app`"
-            )
-        output.say(f"Using {newest}, the newest trace here.")
-        files = [newest]
-    with output.progress() as doing:
-        return analyse(files, replace(options, progress=doing), opening)
+    newest = newest_trace(Path())
+    if newest is None:
+        raise TraceqError("there is no trace in this folder. Name a file, or make one with `traceq record -- ./app`")
+    output.say(f"Using {newest}, the newest trace here.")
+    return newest

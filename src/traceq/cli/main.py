@@ -6,39 +6,68 @@ import os
 import signal
 import sys
 import traceback
+from typing import Annotated, Any
 
-import click
+import typer
+from typer.core import TyperGroup
 
 from traceq.cli import analyse, batch, capture, ci, output
+from traceq.cli.flags import Command
+from traceq.cli.output import FAULT, INTERRUPTED, WRONG_USE
 from traceq.errors import TraceqError
 from traceq.version import VERSION
 
-WRONG_USE, FAULT, INTERRUPTED = 2, 4, 130
-
-SECTIONS = {
-    "Understand a run": (
+# A command is a function listed here. Its parameters are its flags, and its docstring is its help.
+SECTIONS: dict[str, list[Command]] = {
+    "Understand a run": [
         analyse.summarize,
         analyse.attribute,
         analyse.explain,
         analyse.diff,
         analyse.report,
         analyse.sql,
-    ),
-    "Guard it in CI": (ci.budget, ci.baseline, ci.check, batch.batch),
-    "Get a trace": (capture.record, capture.trim, capture.doctor),
+    ],
+    "Guard it in CI": [ci.budget, ci.baseline, ci.check, batch.batch],
+    "Get a trace": [capture.record, capture.trim, capture.doctor],
 }
+PARSERS = {capture.record: capture.WithProgram}
 
 
-class InSections(click.Group):
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+class InSections(TyperGroup):
+    """Typer groups commands only in its boxed help, which is slower to show and worse to copy from."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
         for title, commands in SECTIONS.items():
+            rows = [(command.__name__.ljust(width), (command.__doc__ or "").partition("\n")[0]) for command in commands]
             with formatter.section(title):
-                formatter.write_dl([(f"{each.name:9}", (each.help or "").partition("\n")[0]) for each in commands])
+                formatter.write_dl(rows)
 
 
-@click.group(cls=InSections, commands=[each for commands in SECTIONS.values() for each in commands])
-@click.version_option(VERSION, message="traceq %(version)s")
-def app() -> None:
+app = typer.Typer(
+    cls=InSections,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for section in SECTIONS.values():
+    for function in section:
+        app.command(cls=PARSERS.get(function))(function)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        output.emit(f"traceq {VERSION}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _traceq(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Where a TensorRT or ONNX Runtime model spends its GPU time, by ONNX node, from the profiler files you have.
 
     \b
@@ -60,14 +89,11 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
-        app(arguments, prog_name="traceq", standalone_mode=False, help_option_names=["-h", "--help"])
+        typer.main.get_command(app).main(arguments, prog_name="traceq")
     except SystemExit as done:
+        if isinstance(done.__context__, typer.Abort):  # Typer exits 1, which here means a broken budget
+            return INTERRUPTED
         return int(done.code or 0)
-    except click.ClickException as error:
-        error.show()
-        return WRONG_USE
-    except click.Abort:
-        return INTERRUPTED
     except TraceqError as error:
         output.say(f"error: {error}")
         return WRONG_USE

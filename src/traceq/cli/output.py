@@ -1,4 +1,4 @@
-"""Results go to stdout; progress, warnings and errors to stderr."""
+"""Results go to stdout; progress, warnings and errors to stderr; the verdict to the exit status."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from traceq.common.units import size
 from traceq.errors import TraceqError
@@ -16,7 +16,9 @@ from traceq.render.page import WARNING, Line, Page, printable
 from traceq.render.records_page import of_records
 from traceq.results import SCHEMA, Note, Result, plain
 
-FORMATS = ("table", "json", "csv", "markdown")
+Format = Literal["table", "json", "csv", "markdown"]
+STATUS_OF_VERDICT = {"pass": 0, "fail": 1, "unknown": 3}
+WRONG_USE, FAULT, INTERRUPTED = 2, 4, 130
 PATIENCE = 0.7  # seconds of work before a progress display is worth its flicker
 
 
@@ -40,14 +42,17 @@ def warn(notes: list[Note]) -> None:
             say(f"warning: {note.message}")
 
 
-def wrote(target: Path, notes: list[Note], format_: str, detail: str = "") -> None:
+def wrote(target: Path, notes: list[Note], format_: Format, detail: str = "") -> None:
     warn(notes)
-    say(f"Wrote {target} ({size(target.stat().st_size)}{f', {detail}' if detail else ''})")
+    about = size(target.stat().st_size)
+    if detail:
+        about += f", {detail}"
+    say(f"Wrote {target} ({about})")
     if format_ == "json":
         emit(json_csv.as_json({"schema": SCHEMA, "file": str(target), "notes": plain(notes)}))
 
 
-def show(result: Result, page: Callable[[], Page], format_: str) -> None:
+def show(result: Result, page: Callable[[], Page], format_: Format) -> None:
     if format_ == "json":
         emit(json_csv.as_json(result.to_dict()))
     elif format_ == "csv":
@@ -61,16 +66,15 @@ def show(result: Result, page: Callable[[], Page], format_: str) -> None:
     warn(result.notes)
 
 
-def show_page(page: Page, format_: str) -> None:
+def show_page(page: Page, format_: Format) -> None:
+    if format_ == "markdown":
+        emit(markdown.draw(page))
+        return
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    emit(
-        markdown.draw(page)
-        if format_ == "markdown"
-        else terminal.draw(page, shutil.get_terminal_size((100, 24)).columns, colour)
-    )
+    emit(terminal.draw(page, shutil.get_terminal_size((100, 24)).columns, colour))
 
 
-def show_records(columns: list[str], records: list[json_csv.Record], notes: list[Note], format_: str) -> None:
+def show_records(columns: list[str], records: list[json_csv.Record], notes: list[Note], format_: Format) -> None:
     if format_ == "json":
         rows = [{name: record.get(name) for name in columns} for record in records]
         emit(json_csv.as_json({"schema": SCHEMA, "columns": columns, "rows": rows, "notes": plain(notes)}))
@@ -84,8 +88,12 @@ def show_records(columns: list[str], records: list[json_csv.Record], notes: list
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal, once the work has taken a while. Gives the function that says what is being done."""
-    doing = ["Working"]
+    doing = "Working"
     displays: list[Any] = []
+
+    def set_doing(text: str) -> None:
+        nonlocal doing
+        doing = text
 
     def start() -> None:
         from rich.console import Console
@@ -96,7 +104,7 @@ def progress() -> Iterator[Callable[[str], None]]:
         spinner = Spinner("dots")
 
         def current() -> Spinner:
-            spinner.update(text=Text(printable(doing[0])))
+            spinner.update(text=Text(printable(doing)))
             return spinner
 
         displays.append(
@@ -114,7 +122,7 @@ def progress() -> Iterator[Callable[[str], None]]:
     if sys.stderr.isatty():
         timer.start()
     try:
-        yield lambda text: doing.__setitem__(0, text)
+        yield set_doing
     finally:
         timer.cancel()
         if timer.is_alive():

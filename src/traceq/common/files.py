@@ -55,7 +55,10 @@ def sweep(folder: Path) -> None:
             try:
                 os.kill(int(pid) if pid.isdecimal() else os.getpid(), 0)
             except ProcessLookupError:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
 
 class Scratch:

@@ -22,7 +22,7 @@ def _demangled(name: str) -> str:
     """Mangling writes each part of a qualified name after its length."""
     nested = name.startswith("_ZN")
     parts: list[str] = []
-    position = 2 + nested
+    position = len("_ZN" if nested else "_Z")
     while (length := LENGTH.match(name, position)) and (nested or not parts):
         position = length.end() + int(length[1])
         parts.append(name[length.end() : position])

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 NUMBER = re.compile(r"((?<![0-9])(?:0|[1-9][0-9]{0,8})(?![0-9]))")
 MAX_DEPTH = 40  # the rest of a deeper name is one part
@@ -11,10 +10,14 @@ MAX_DEPTH = 40  # the rest of a deeper name is one part
 
 def family(names: Iterable[str]) -> tuple[str, ...]:
     """What repeated blocks have in common. The last part keeps its number: MatMul and MatMul_1 do different work."""
-    parts = (name.rpartition("/") for name in names)
-    return tuple(
-        sorted({f"{NUMBER.sub('#', path)}/{last}" if slash else NUMBER.sub("#", last) for path, slash, last in parts})
-    )
+    patterns = set()
+    for name in names:
+        path, slash, last = name.rpartition("/")
+        if slash:
+            patterns.add(f"{NUMBER.sub('#', path)}/{last}")
+        else:
+            patterns.add(NUMBER.sub("#", last))
+    return tuple(sorted(patterns))
 
 
 def fold(names: Sequence[str]) -> str:
@@ -34,29 +37,40 @@ def _branches(paths: list[list[str]], top: bool = False) -> list[str]:
     found = []
     for tail, heads in siblings.items():
         numbered = _numbered(heads)
-        found += [head + tail for head in numbered] if top or not tail else [_either(numbered) + tail]
+        if top or not tail:
+            found += [head + tail for head in numbered]
+        else:
+            found.append(_either(numbered) + tail)
     return found
 
 
 def _either(choices: list[str]) -> str:
     if len(choices) == 1:
         return choices[0]
-    return "{" + (", " if any("/" in each or "," in each for each in choices) else ",").join(choices) + "}"
+    nested = any("/" in choice or "," in choice for choice in choices)
+    separator = ", " if nested else ","
+    return "{" + separator.join(choices) + "}"
 
 
 def _numbered(words: list[str]) -> list[str]:
     """Words that differ in their last number become one."""
-    alike = defaultdict(list)
+    alike: dict[tuple[str, str | None], list[int]] = {}  # by the text before and after the number
     for word in words:
-        *before, number, after = parts if len(parts := NUMBER.split(word)) > 1 else (word, None, "")
-        alike["".join(map(str, before)), after, number is None].append(number)
-    return [
-        before + ("" if plain else _numbers(sorted(int(each or 0) for each in numbers))) + str(after)
-        for (before, after, plain), numbers in alike.items()
-    ]
+        parts = NUMBER.split(word)
+        if len(parts) == 1:
+            alike[word, None] = []
+        else:
+            alike.setdefault(("".join(parts[:-2]), parts[-1]), []).append(int(parts[-2]))
+    return [before + _numbers(sorted(numbers)) + (after or "") for (before, after), numbers in alike.items()]
 
 
 def _numbers(numbers: list[int]) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    """0, 1, 2, 5 and 6 are {0..2,5,6}."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][-1] + 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
     text = ",".join(f"{run[0]}..{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs)
     return f"{{{text}}}" if len(numbers) > 1 else text

@@ -18,6 +18,7 @@ MAX_JSON = 2 << 30
 MAX_LINE = 64 << 20
 MAX_SMALL = 16 << 20
 BLOCK = 1 << 20
+UNDECODED = "\ufffd"  # stands for bytes that could not be decoded
 
 GZIP, XZ, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
 COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[@-~]")
@@ -46,8 +47,11 @@ def unpacked(local: Path, path: Path) -> Iterator[IO[bytes]]:
 
                 errors += (zstandard.ZstdError,)
                 yield io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))
-            elif magic.startswith((GZIP, XZ)):
-                yield cast(IO[bytes], gzip.open(file) if magic.startswith(GZIP) else lzma.open(file))  # noqa: SIM115
+            elif magic.startswith(GZIP):
+                yield cast(IO[bytes], gzip.GzipFile(fileobj=file))
+            elif magic.startswith(XZ):
+                with lzma.LZMAFile(file) as stream:
+                    yield stream
             else:
                 yield file
     except errors as error:
@@ -76,13 +80,10 @@ def blocks(stream: IO[bytes], head: bytes, path: Path) -> Iterator[str]:
 
 
 def small_file(path: Path) -> str:
-    """A budget or a query, whole. One that is not Unicode was saved by Windows, where µ is one byte."""
+    """A budget or a query, whole."""
     with unpacked(path, path) as stream:
         raw = stream.read(MAX_SMALL + 1)
     if len(raw) > MAX_SMALL:
         raise InputError(path, f"it is larger than traceq's limit of {MAX_SMALL >> 20} MiB for such a file")
-    try:
-        content = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:
-        content = raw.decode("cp1252", errors="replace")
+    content = raw.decode(json.detect_encoding(raw), errors="replace")
     return content.replace("\r\n", "\n").replace("\r", "\n")

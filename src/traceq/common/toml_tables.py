@@ -48,7 +48,7 @@ class Table:
         value = self.text(key)
         if value is not None and value.lower() not in words:
             raise self.error(key, f"unknown {key} {value!r}. {nearest(value, words)}")
-        return value and value.lower()
+        return None if value is None else value.lower()
 
     def array(self, key: str) -> list["Table"]:
         entries = self.values.get(key, [])
@@ -57,12 +57,22 @@ class Table:
         starts = [
             at for at, line in enumerate(self.lines) if re.match(rf"\s*\[\[\s*(tool\.traceq\.)?{key}\s*\]\]", line)
         ]
-        starts = starts if len(starts) == len(entries) else [0] * len(entries)  # inline tables have no header
+        if len(starts) != len(entries):  # inline tables have no header
+            starts = [0] * len(entries)
         ends = [*starts[1:], None]
-        return [
+        tables = [
             Table(self.path, entry, f"{key} {number}", self.lines[start : end or None], start)
             for number, (entry, start, end) in enumerate(zip(entries, starts, ends, strict=False), 1)
         ]
+        for table in tables:
+            table._refuse_undecoded()
+        return tables
+
+    def _refuse_undecoded(self) -> None:
+        """A unit or a pattern with a lost character would change a figure. A name is only shown."""
+        for key, value in self.values.items():
+            if key != "name" and isinstance(value, str) and text_input.UNDECODED in value:
+                raise self.error(key, f"{key} has bytes that are not UTF-8, in {value!r}. Save the file as UTF-8")
 
 
 def read(path: Path) -> Table:

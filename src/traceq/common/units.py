@@ -1,6 +1,9 @@
 """Times and sizes, to and from the way people write them."""
 
 import re
+from typing import Literal
+
+Sign = Literal["", "+"]  # "+" shows the sign of a positive number too
 
 UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9}
 TIME = re.compile(r"\s*([0-9]{1,12}(?:\.[0-9]{1,12})?)\s*(ns|us|µs|μs|ms|s)\s*")
@@ -12,14 +15,19 @@ def parse_time(text: str) -> int | None:
 
 def unit_for(ns: float) -> str:
     """Microseconds until they pass four digits, since that is how inference people think."""
-    return "µs" if abs(ns) < 1e7 else "ms" if abs(ns) < 1e9 else "s"
+    if abs(ns) < 1e7:
+        return "µs"
+    if abs(ns) < 1e9:
+        return "ms"
+    return "s"
 
 
-def number(ns: float | None, unit: str, sign: str = "") -> str:
+def number(ns: float | None, unit: str, sign: Sign = "") -> str:
     if ns is None:
         return "-"
     value = ns / UNITS[unit]
-    return f"{value:{sign}.{2 if 0 < abs(value) < 0.1 else 1}f}"
+    decimals = 2 if 0 < abs(value) < 0.1 else 1
+    return f"{value:{sign}.{decimals}f}"
 
 
 def duration(ns: float | None) -> str:
@@ -34,9 +42,13 @@ def amount(value: float | None, unit: str) -> str:
 
 
 def size(count: float) -> str:
-    power = sum(count >= 1024**each for each in (1, 2, 3))
-    return f"{count / 1024**power:.1f}".removesuffix(".0") + f" {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
+    unit = "bytes"
+    for larger in ("KiB", "MiB", "GiB"):
+        if count >= 1024:
+            count, unit = count / 1024, larger
+    return f"{count:.1f}".removesuffix(".0") + f" {unit}"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    plural = many or f"{one}s"
+    return f"{count:,} {one if count == 1 else plural}"

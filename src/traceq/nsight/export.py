@@ -36,7 +36,7 @@ def nsys_sqlite(local: Path, path: Path, scratch: Scratch, parts: Sequence[Seque
         ],
         scratch=folder,
     )
-    done = max(results, key=lambda each: abs(each.returncode))
+    done = max(results, key=lambda result: abs(result.returncode))
     if shutil.disk_usage(folder).free < LOW_SPACE:  # nsys exits 0 even so
         raise InputError(path, f"no space left in {scratch.folder.parent} to export it; free some, or set TMPDIR")
     if done.returncode or not all(target.exists() for target in targets):

@@ -11,8 +11,11 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from traceq.errors import TraceqError
+
+Name = Literal["nsys", "ncu"]
 
 WINDOWS = "C:/Program Files/NVIDIA Corporation"
 NSIGHT_COMPUTE = (
@@ -56,7 +59,7 @@ class Program:
         return ".".join(map(str, self.version[:3]))
 
 
-def installed(name: str) -> list[Program]:
+def installed(name: Name) -> list[Program]:
     """Every copy that runs, newest first. TRACEQ_NSYS or TRACEQ_NCU, if set, is the only one."""
     variable = f"TRACEQ_{name.upper()}"
     if chosen := os.environ.get(variable):
@@ -75,7 +78,7 @@ def installed(name: str) -> list[Program]:
 
 def importer(nsys: Program) -> Path | None:
     """The QdstrmImporter that came with this nsys; one of another version would refuse its streams."""
-    return next(iter(sorted(nsys.path.resolve().parent.parent.glob("*/QdstrmImporter*"))), None)
+    return min(nsys.path.resolve().parent.parent.glob("*/QdstrmImporter*"), default=None)
 
 
 def _probe(path: Path) -> Program | None:
@@ -102,7 +105,9 @@ def run_together(
     commands: list[list[str | Path]], timeout: float | None = None, scratch: Path | None = None
 ) -> list[subprocess.CompletedProcess[str]]:
     """Each to its end, with output and errors together. In the C locale numbers come without separators."""
-    environment = {**os.environ, "LC_ALL": "C", **({"TMPDIR": str(scratch)} if scratch else {})}
+    environment = {**os.environ, "LC_ALL": "C"}
+    if scratch:
+        environment["TMPDIR"] = str(scratch)
     with ExitStack() as stack:
         children = []
         for command in commands:

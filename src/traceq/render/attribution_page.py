@@ -14,9 +14,10 @@ from traceq.results import Attribution, EngineAttribution, Group, Row, Step, tim
 R = TypeVar("R", Group, Row)
 ALIKE = 0.7  # of the costliest in a folded row, so that no hot spot hides in one
 SMALL = 0.005  # of the total: below it nothing is a hot spot
+COLUMN_TITLES = {"group": "ONNX nodes", "step": "kernel: ONNX nodes", "module": "module, without its children"}
 
 
-@dataclass
+@dataclass(frozen=True)
 class Entry:
     ns: int | None
     launches: int | None
@@ -33,31 +34,19 @@ def of_attribution(result: Attribution, top: int) -> Page:
 
 def entries(engine: EngineAttribution, by: str) -> list[Entry]:
     if by == "step":
-        return [
-            Entry(time_ns(step), None, _step(step), step.class_, step.ncu.bound or "" if step.ncu else "")
-            for step in engine.steps
-        ]
+        return [_of_step(step) for step in engine.steps]
     total = sum(time_ns(step) or 0 for step in engine.steps)
     if by == "group":
         found = [_of_groups(alike) for alike in _folded(engine.groups, _family_of_group, total)]
     else:
-        rows = _folded(
-            engine.rows, lambda row: row.key if by == "op_type" or "{" in row.key else family([f"{row.key}/"]), total
-        )
+        rows = _folded(engine.rows, lambda row: _family_of_row(row, by), total)
         found = [_entry(alike, fold([row.key for row in alike])) for alike in rows]
     return sorted(found, key=lambda entry: -(entry.ns or 0))
 
 
 def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
     total = sum(time_ns(step) or 0 for step in engine.steps)
-    of_layers, on_host = engine.steps[0].kind == "layer", engine.steps[0].host_ns is not None
-    size = (
-        counted(len(engine.steps), "layer")
-        if of_layers
-        else counted(sum(each.launches or 0 for each in engine.groups), "launch", "launches")
-    )
-    title = f"Engine {engine.id}{f', {engine.model}' if engine.model else ''}: {size}"
-    page: Page = [None, Heading(title + (f", {duration(total)} {'on the host ' * on_host}on average" if total else ""))]
+    page: Page = [None, Heading(_title(engine, total))]
     if shares := engine.coverage:
         parts = (
             (shares.named, "named"),
@@ -72,8 +61,8 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
         rest = rows[top:]
         rows[top:] = [
             Entry(
-                _sum([each.ns for each in rest]),
-                _sum([each.launches for each in rest]),
+                _sum([row.ns for row in rest]),
+                _sum([row.launches for row in rest]),
                 f"… {len(rest):,} more rows; --top 0 shows them",
             )
         ]
@@ -85,9 +74,7 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
         ">launches": [count(row.launches) for row in rows],
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
-        {"group": "ONNX nodes", "step": "kernel: ONNX nodes", "module": "module, without its children"}.get(by, by): [
-            row.text for row in rows
-        ],
+        COLUMN_TITLES.get(by, by): [row.text for row in rows],
     }
     page += of_columns(columns, 3 if top else None)
     if by in ("group", "step") and any(step.inferred for step in engine.steps):
@@ -104,6 +91,19 @@ def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
     return page
 
 
+def _title(engine: EngineAttribution, total: int) -> str:
+    name = f"Engine {engine.id}, {engine.model}" if engine.model else f"Engine {engine.id}"
+    if engine.steps[0].kind == "layer":
+        size = counted(len(engine.steps), "layer")
+    else:
+        size = counted(sum(group.launches or 0 for group in engine.groups), "launch", "launches")
+    if not total:
+        return f"{name}: {size}"
+    if engine.steps[0].host_ns is not None:
+        return f"{name}: {size}, {duration(total)} on the host on average"
+    return f"{name}: {size}, {duration(total)} on average"
+
+
 def _sum(values: list[int | None]) -> int | None:
     return None if all(value is None for value in values) else sum(value or 0 for value in values)
 
@@ -111,6 +111,12 @@ def _sum(values: list[int | None]) -> int | None:
 def _family_of_group(group: Group) -> Hashable:
     names = group.nodes or group.serves or [group.label or ""]
     return group.role, group.class_, group.bound, bool(group.nodes), family(names)
+
+
+def _family_of_row(row: Row, by: str) -> Hashable:
+    if by == "op_type" or "{" in row.key:
+        return row.key
+    return family([f"{row.key}/"])
 
 
 def _folded(rows: list[R], family_of: Callable[[R], Hashable], total: int) -> list[list[R]]:
@@ -129,23 +135,34 @@ def _entry(rows: Sequence[Group | Row], text: str) -> Entry:
 
 
 def _of_groups(groups: list[Group]) -> Entry:
-    nodes, serves, inferred = (
-        [node for group in groups for node in getattr(group, name)] for name in ("nodes", "serves", "inferred")
-    )
+    nodes = [node for group in groups for node in group.nodes]
+    serves = [node for group in groups for node in group.serves]
+    inferred = [node for group in groups for node in group.inferred]
     label = fold([group.label for group in groups if group.label])
     text = _described(nodes, serves, inferred) or (label if groups[0].role == "overhead" else f"unknown: {label}")
     return replace(_entry(groups, text), class_=groups[0].class_, bound=groups[0].bound or "")
 
 
 def _described(nodes: list[str], serves: list[str], inferred: list[str]) -> str:
-    return " ".join(filter(None, ("~" if inferred else "", fold(nodes), f"for {fold(serves)}" if serves else "")))
+    words = ["~" if inferred else "", fold(nodes), f"for {fold(serves)}" if serves else ""]
+    return " ".join(filter(None, words))
 
 
-def _step(step: Step) -> str:
-    name = short(step.name) if step.kind == "kernel" else step.name if step.kind == "layer" else step.kind
-    described = (
-        _described(step.nodes, step.serves, step.inferred)
-        or step.myelin_op
-        or (step.layer if step.kind != "layer" else "")
-    )
-    return f"{shortened(name, 40)}: {described}" if described and described != name else name
+def _of_step(step: Step) -> Entry:
+    bound = step.ncu.bound if step.ncu else None
+    return Entry(time_ns(step), None, _step_text(step), step.class_, bound or "")
+
+
+def _step_text(step: Step) -> str:
+    if step.kind == "kernel":
+        name = short(step.name)
+    elif step.kind == "layer":
+        name = step.name
+    else:
+        name = step.kind
+    described = _described(step.nodes, step.serves, step.inferred) or step.myelin_op
+    if not described and step.kind != "layer":
+        described = step.layer
+    if not described or described == name:
+        return name
+    return f"{shortened(name, 40)}: {described}"

@@ -10,7 +10,7 @@ ELEMENTS = {"FAIL": "failure", "UNKNOWN": "error", "WARN": "system-out"}
 
 
 def junit(check: Check) -> str:
-    statuses = [status(each) for each in check.limits]
+    statuses = [status(result) for result in check.limits]
     counts = {
         "tests": str(len(statuses)),
         "failures": str(statuses.count("FAIL")),
@@ -21,9 +21,9 @@ def junit(check: Check) -> str:
     for result in check.limits:
         case = ElementTree.SubElement(suite, "testcase", classname="traceq", name=printable(title(result, check)))
         if tag := ELEMENTS.get(status(result)):
-            detail = ElementTree.SubElement(
-                case, tag, {} if tag == "system-out" else {"message": printable(result.reason)}
-            )
+            detail = ElementTree.SubElement(case, tag)
+            if tag != "system-out":
+                detail.set("message", printable(result.reason))
             detail.text = "\n".join(map(printable, (result.reason, *result.culprits)))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
@@ -31,7 +31,9 @@ def junit(check: Check) -> str:
 
 def annotations(check: Check) -> str:
     lines = []
-    for result in (each for each in check.limits if each.verdict != "pass"):
+    for result in check.limits:
+        if result.verdict == "pass":
+            continue
         name = _escaped(f"traceq: {title(result, check)}").replace(":", "%3A").replace(",", "%2C")
         message = "%0A".join(map(_escaped, (result.reason, *result.culprits)))
         lines.append(f"::{'warning' if result.level == 'warn' else 'error'} title={name}::{message}\n")

@@ -31,31 +31,24 @@ ENGINE_COLUMNS = [
 
 def draw(result: Result) -> str:
     if isinstance(result, Summary):
-        return (
-            as_csv(ENGINE_COLUMNS, map(flat, plain(result.engines)))
-            if result.engines
-            else _sheet(KernelTime, plain(result.by_kernel))
-        )
+        if result.engines:
+            return as_csv(ENGINE_COLUMNS, map(flat, plain(result.engines)))
+        return _sheet(KernelTime, plain(result.by_kernel))
     if isinstance(result, Attribution):
         name, kind = {"group": ("groups", Group), "step": ("steps", Step)}.get(result.by, ("rows", Row))
-        return _sheet(
-            kind,
-            [{"engine": each.id, **row} for each in result.engines for row in plain(getattr(each, name))],
-            "engine",
-        )
+        rows = [{"engine": engine.id, **row} for engine in result.engines for row in plain(getattr(engine, name))]
+        return _sheet(kind, rows, "engine")
     if isinstance(result, Diff):
         rows = [
-            {"engine": each.id, "verdict": each.verdict, **row}
-            for each in result.engines
-            for row in plain(each.changes) or [{}]
+            {"engine": engine.id, "verdict": engine.verdict, **row}
+            for engine in result.engines
+            for row in plain(engine.changes) or [{}]
         ]
         return _sheet(Change, rows, "engine", "verdict")
-    assert isinstance(result, Explanation | Check)
-    return (
-        _sheet(Finding, plain(result.findings))
-        if isinstance(result, Explanation)
-        else _sheet(LimitResult, plain(result.limits))
-    )
+    if isinstance(result, Explanation):
+        return _sheet(Finding, plain(result.findings))
+    assert isinstance(result, Check)
+    return _sheet(LimitResult, plain(result.limits))
 
 
 def _sheet(kind: Any, records: list[Record], *first: str) -> str:

@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import json
+import math
 from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -14,7 +16,7 @@ from traceq.render.json_csv import Record
 from traceq.render.page import printable
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where
-from traceq.results import Attribution, Diff, EngineAttribution, Summary, plain, time_ns
+from traceq.results import Attribution, Diff, EngineAttribution, Step, Summary, plain, time_ns
 
 ASSETS = Path(__file__).parent / "assets"
 POINTS = 1500  # of the latency chart
@@ -44,7 +46,7 @@ def run_data(
                 "latency": _thinned(points),
             }
         )
-    kernels = [{**plain(each), "name": short(each.name)} for each in summary.by_kernel[:30]]
+    kernels = [{**plain(kernel), "name": short(kernel.name)} for kernel in summary.by_kernel[:30]]
     return {
         "title": title,
         "engines": engines,
@@ -78,10 +80,7 @@ def page(runs: list[Record], diff: Diff | None = None) -> str:
 def _steps(engine: EngineAttribution) -> Record:
     steps, members = [], defaultdict(list)
     for place, step in enumerate(engine.steps):
-        where_ = fold(step.nodes) or (
-            f"for {fold(step.serves)}" if step.serves else step.myelin_op or step.layer or short(step.name)
-        )
-        label = printable("~ " * bool(step.inferred) + where_)
+        label = printable(_label(step))
         kernel = short(step.name) if step.kind == "kernel" else step.name
         steps.append(
             {
@@ -102,14 +101,22 @@ def _steps(engine: EngineAttribution) -> Record:
     return {"steps": steps, "groups": groups}
 
 
+def _label(step: Step) -> str:
+    label = fold(step.nodes)
+    if not label and step.serves:
+        label = f"for {fold(step.serves)}"
+    label = label or step.myelin_op or step.layer or short(step.name)
+    return f"~ {label}" if step.inferred else label
+
+
 def _thinned(points: list[list[Any]]) -> list[list[Any]]:
     """Keeps the slowest and the fastest of each stretch, so that no spike is lost."""
-    size = -(-2 * len(points) // POINTS)
+    size = math.ceil(2 * len(points) / POINTS)
     if size <= 2:
         return points
-    stretches = (points[at : at + size] for at in range(0, len(points), size))
-    return [
-        point
-        for each in stretches
-        for point in sorted((min(each, key=lambda p: p[2]), max(each, key=lambda p: p[2])), key=lambda p: p[0])
-    ]
+    ordinal, span_ns = itemgetter(0), itemgetter(2)
+    kept = []
+    for start in range(0, len(points), size):
+        stretch = points[start : start + size]
+        kept += sorted([min(stretch, key=span_ns), max(stretch, key=span_ns)], key=ordinal)
+    return kept

@@ -40,9 +40,10 @@ def flat(record: Record) -> Record:
     """Nested objects as columns such as busy_ns.median."""
     found = {}
     for key, value in record.items():
-        found.update(
-            {f"{key}.{inner}": item for inner, item in flat(value).items()} if isinstance(value, dict) else {key: value}
-        )
+        if isinstance(value, dict):
+            found.update({f"{key}.{inner}": item for inner, item in flat(value).items()})
+        else:
+            found[key] = value
     return found
 
 
@@ -51,5 +52,6 @@ def _cell(value: Any) -> Any:
         value = "; ".join(map(str, value))
     if not isinstance(value, str):
         return value
-    # A spreadsheet would run text that begins like a formula.
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    if value.lstrip().startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
+        return "'" + printable(value)
+    return printable(value)

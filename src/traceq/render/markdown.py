@@ -16,8 +16,7 @@ def draw(page: Page) -> str:
         if isinstance(block, Heading):
             parts.append(f"\n**{escaped(block.text)}**\n")
         elif isinstance(block, Line):
-            text = (f"**{escaped(block.label)}** " if block.label not in ("", "-") else "") + escaped(block.text)
-            parts.append(f"{'  ' * bool(block.indent)}- {text}" if block.label or block.indent else f"\n{text}\n")
+            parts.append(_line(block))
         elif isinstance(block, Table):
             rule = "|" + "|".join("---:" if title.startswith(">") else "---" for title in block.titles) + "|"
             title, *rows = (_row(row) for row in ([title.lstrip(">") for title in block.titles], *block.rows))
@@ -30,6 +29,17 @@ def draw(page: Page) -> str:
 def escaped(text: str) -> str:
     text = SPECIAL.sub(r"\\\g<0>", printable(text))
     return re.sub("|".join(ENTITIES), lambda match: ENTITIES[match[0]], text)
+
+
+def _line(line: Line) -> str:
+    text = escaped(line.text)
+    if line.label not in ("", "-"):
+        text = f"**{escaped(line.label)}** {text}"
+    if line.indent:
+        return f"  - {text}"
+    if line.label:
+        return f"- {text}"
+    return f"\n{text}\n"
 
 
 def _row(cells: list[str]) -> str:

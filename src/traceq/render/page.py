@@ -2,8 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from traceq.results import Note
+
+Tone = Literal["good", "bad", "doubt"]
 
 WARNING = "Warning:"
 # Control characters, and those that reorder text.
@@ -13,7 +16,7 @@ UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\u
 @dataclass(frozen=True)
 class Heading:
     text: str
-    tone: str | None = None  # good, bad or doubt
+    tone: Tone | None = None
     hang: int = 0  # the indent of further lines
 
 

@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO, get_args
 
 from traceq.common.kernel_names import short
 from traceq.common.name_folding import fold
+
+Track = Literal["inferences", "nodes", "kernels"]
 
 
 def write(file: TextIO, inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, Any]]) -> None:
     """Both come in order of their start. A launch has its step's `nodes` and `serves`."""
     file.write('{"displayTimeUnit": "ns", "traceEvents": [\n')
     for place, event in enumerate(_events(inferences, launches)):
-        file.write(",\n" * (place > 0) + json.dumps(event))
+        if place > 0:
+            file.write(",\n")
+        file.write(json.dumps(event))
     file.write("\n]}\n")
 
 
@@ -42,13 +46,13 @@ def _events(inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, A
 class _Tracks:
     """Slices on one track may not overlap, and launches do, so each track has as many lanes as it needs."""
 
-    ORDER = ("inferences", "nodes", "kernels")
+    ORDER = get_args(Track)
 
     def __init__(self) -> None:
         self.ends: dict[tuple[int | None, str], list[int]] = {}
 
     def slice(
-        self, engine: int | None, track: str, name: str, start_ns: int, duration_ns: int, details: dict[str, Any]
+        self, engine: int | None, track: Track, name: str, start_ns: int, duration_ns: int, details: dict[str, Any]
     ) -> Iterator[dict[str, Any]]:
         ends = self.ends.setdefault((engine, track), [])
         lane = next((lane for lane, end in enumerate(ends) if end <= start_ns), len(ends))

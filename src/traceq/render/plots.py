@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from traceq.common.units import UNITS, duration, number, unit_for
+from traceq.common.units import UNITS, Sign, duration, number, unit_for
 from traceq.render.attribution_page import entries
 from traceq.render.json_csv import Record
 from traceq.render.page import printable, shortened
 from traceq.render.palette import COLOURS, FAMILIES
 from traceq.render.verdict_page import where
-from traceq.results import Attribution, Diff, time_ns
+from traceq.results import Attribution, Change, Diff, time_ns
 
 ROWS, ENGINES, LABEL, TICKS = 14, 4, 70, 12
 # Names are never mathematics, and an SVG keeps its text as text.
@@ -31,7 +31,7 @@ STYLE: dict[Any, Any] = {
 @matplotlib.rc_context(STYLE)
 def attribution(result: Attribution, typical: list[Record], only_cold: set[int], target: Path) -> None:
     """`only_cold` are the engines whose steps come from their warm-up."""
-    engines = [each for each in result.engines if any(map(time_ns, each.steps))][:ENGINES]
+    engines = [engine for engine in result.engines if any(map(time_ns, engine.steps))][:ENGINES]
     figure = Figure((11, 5.5 * len(engines)), layout="constrained")
     for engine, part in zip(engines, figure.subfigures(len(engines), squeeze=False).flat, strict=True):
         rows = entries(engine, "group")
@@ -70,16 +70,15 @@ def attribution(result: Attribution, typical: list[Record], only_cold: set[int],
 @matplotlib.rc_context(STYLE)
 def diff(result: Diff, target: Path) -> None:
     engines = result.engines[:ENGINES]
-    figure = Figure((11, sum(1.5 + 0.3 * min(len(each.changes), ROWS) for each in engines) or 1), layout="constrained")
-    figure.suptitle(printable(result.summary.partition(". ")[0]), fontsize=13)
+    figure = Figure(
+        (11, sum(1.5 + 0.3 * min(len(engine.changes), ROWS) for engine in engines) or 1), layout="constrained"
+    )
+    figure.suptitle(printable(result.headline.removesuffix(".")), fontsize=13)
     for place, engine in enumerate(engines, 1):
         changes = engine.changes[:ROWS]
-        deltas = [each.new_ns - each.base_ns for each in changes]
-        labels = [where(each) if each.noise else f"{each.cause.replace('-', ' ')}: {where(each)}" for each in changes]
-        colours = [
-            COLOURS["other" if each.noise else "copy" if delta > 0 else "gemm"]
-            for each, delta in zip(changes, deltas, strict=True)
-        ]
+        deltas = [change.new_ns - change.base_ns for change in changes]
+        labels = [_label(change) for change in changes]
+        colours = [_colour(change) for change in changes]
         _bars(
             figure.add_subplot(len(engines), 1, place),
             labels,
@@ -111,7 +110,7 @@ def trend(rows: list[Record], target: Path) -> None:
             color=colour,
             label=printable(name),
         )
-    ticks = list(files.items())[:: -(-len(files) // TICKS)]
+    ticks = list(files.items())[:: math.ceil(len(files) / TICKS)]
     axes.set_xticks(
         [place for _, place in ticks],
         [printable(file if len(file) <= 30 else f"…{file[-29:]}") for file, _ in ticks],
@@ -125,7 +124,21 @@ def trend(rows: list[Record], target: Path) -> None:
     figure.savefig(target, dpi=150)
 
 
-def _bars(axes: Axes, labels: list[str], values: list[int], colours: list[str], unit: str, sign: str) -> None:
+def _label(change: Change) -> str:
+    if change.noise:
+        return where(change)
+    return f"{change.cause.replace('-', ' ')}: {where(change)}"
+
+
+def _colour(change: Change) -> str:
+    if change.noise:
+        return COLOURS["other"]
+    if change.new_ns > change.base_ns:
+        return COLOURS["copy"]
+    return COLOURS["gemm"]
+
+
+def _bars(axes: Axes, labels: list[str], values: list[int], colours: list[str], unit: str, sign: Sign) -> None:
     bars = axes.barh(range(len(values)), [value / UNITS[unit] for value in values], color=colours)
     axes.bar_label(bars, [number(value, unit, sign) for value in values], padding=3)
     axes.set_yticks(range(len(values)), [printable(shortened(label, LABEL)) for label in labels])

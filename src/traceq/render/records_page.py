@@ -11,9 +11,13 @@ MAX_CELL = 60
 
 
 def of_records(columns: list[str], records: list[Record]) -> Page:
-    numeric = [all(isinstance(record.get(name), int | float | None) for record in records) for name in columns]
+    titles = []
+    for name in columns:
+        numeric = all(isinstance(record.get(name), int | float | None) for record in records)
+        title = name.lstrip(">")
+        titles.append(f">{title}" if numeric else title)
     rows = [[_cell(record.get(name), name == columns[-1]) for name in columns] for record in records]
-    return [Table([">" * right + name.lstrip(">") for name, right in zip(columns, numeric, strict=True)], rows, None)]
+    return [Table(titles, rows, None)]
 
 
 def of_batch(rows: list[Record]) -> Page:
@@ -40,5 +44,7 @@ def of_batch(rows: list[Record]) -> Page:
 def _cell(value: Any, last: bool) -> str:
     if isinstance(value, list):
         value = ", ".join(map(str, value))
-    text = "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return ""
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
     return text if last or len(text) <= MAX_CELL else f"{text[: MAX_CELL // 2 - 1]}…{text[-MAX_CELL // 2 :]}"

@@ -9,6 +9,7 @@ from traceq.render.page import Heading, Line, Page, Table, count, of_notes, shar
 from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, Stats, Summary
 
 TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
+STATS = ("median", "mean", "p90", "p99", "min", "max")
 MODES = {"eager": "eager", "graph-node": "CUDA graph", "graph": "CUDA graph, traced whole"}
 LOG_COUNTS = {
     "foreign_node": "ForeignNode timed",
@@ -31,8 +32,9 @@ def of_summary(summary: Summary) -> Page:
     page += _kernels(summary) + _log(summary.log)
     if summary.findings:
         more = len(summary.findings) - TOP_FINDINGS
-        page += [None, Heading(f"Findings (traceq explain has the details{f', and {more} more' if more > 0 else ''})")]
-        page += [Line(_titled(each, len(summary.engines) > 1), "-") for each in summary.findings[:TOP_FINDINGS]]
+        and_more = f", and {more} more" if more > 0 else ""
+        page += [None, Heading(f"Findings (traceq explain has the details{and_more})")]
+        page += [Line(_titled(finding, len(summary.engines) > 1), "-") for finding in summary.findings[:TOP_FINDINGS]]
     return page + of_notes(summary.notes)
 
 
@@ -60,12 +62,16 @@ def _engine(engine: Engine, apart: bool) -> Page:
         f"{engine.threads} threads" if (engine.threads or 0) > 1 else None,
     ]
     page: Page = [None, Heading(", ".join(filter(None, [f"Engine {engine.id}", *about])))]
+    return page + _counts(engine) + _times(engine) + _classes(engine) + _variants(engine)
+
+
+def _counts(engine: Engine) -> Page:
     facts = []
     if engine.inferences is not None:
-        facts.append(
-            counted(engine.inferences, "inference")
-            + (f" ({engine.steady:,} steady)" if engine.steady != engine.inferences else "")
-        )
+        inferences = counted(engine.inferences, "inference")
+        if engine.steady != engine.inferences:
+            inferences += f" ({engine.steady:,} steady)"
+        facts.append(inferences)
     if engine.launches is not None:
         facts.append(
             f"each {counted(engine.launches, 'launch', 'launches')} ({counted(engine.kernels or 0, 'kernel')})"
@@ -76,8 +82,10 @@ def _engine(engine: Engine, apart: bool) -> Page:
         facts.append(f"trtexec's layers add up to {duration(engine.layer_time_ns)}")
     if engine.cpu_nodes:
         facts.append(f"{counted(engine.cpu_nodes, 'node')} on the CPU")
-    page += [Line(", ".join(facts))] if facts else []
+    return [Line(", ".join(facts))] if facts else []
 
+
+def _times(engine: Engine) -> Page:
     untraced = engine.untraced
     times = {
         "busy": engine.busy_ns,
@@ -90,26 +98,22 @@ def _engine(engine: Engine, apart: bool) -> Page:
         "transfers": engine.transfer_ns if engine.transfer_ns and engine.transfer_ns.max else None,
     }
     shown = {name: stats for name, stats in times.items() if stats}
-    if shown:
-        unit = unit_for(next(iter(shown.values())).median or 0)
-        stats = [
-            stat
-            for stat in ("median", "mean", "p90", "p99", "min", "max")
-            if any(getattr(each, stat) is not None for each in shown.values())
-        ]
-        rows = [[name, *(number(getattr(each, stat), unit) for stat in stats)] for name, each in shown.items()]
-        page += [None, Table([unit, *(f">{stat}" for stat in stats)], rows)]
-    return page + _classes(engine) + _variants(engine)
+    if not shown:
+        return []
+    unit = unit_for(next(iter(shown.values())).median or 0)
+    known = [stat for stat in STATS if any(getattr(stats, stat) is not None for stats in shown.values())]
+    rows = [[name, *(number(getattr(stats, stat), unit) for stat in known)] for name, stats in shown.items()]
+    return [None, Table([unit, *(f">{stat}" for stat in known)], rows)]
 
 
 def _classes(engine: Engine) -> Page:
-    total = sum(each.own_ns or 0 for each in engine.classes)
+    total = sum(cost.own_ns or 0 for cost in engine.classes)
     if not total:
-        return [Line("Classes: " + ", ".join(each.class_ for each in engine.classes))] if engine.classes else []
+        return [Line("Classes: " + ", ".join(cost.class_ for cost in engine.classes))] if engine.classes else []
     unit = unit_for(total)
     rows = [
-        [each.class_, count(each.launches), number(each.own_ns, unit), share(each.own_ns, total)]
-        for each in engine.classes
+        [cost.class_, count(cost.launches), number(cost.own_ns, unit), share(cost.own_ns, total)]
+        for cost in engine.classes
     ]
     return [None, Table(["class", ">launches", f">{unit}", ">share"], rows)]
 
@@ -117,22 +121,19 @@ def _classes(engine: Engine) -> Page:
 def _variants(engine: Engine) -> Page:
     if len(engine.variants) < 2:
         return []
-    unit = unit_for(engine.busy_ns.median or 0 if engine.busy_ns else 0)
+    unit = unit_for(_median(engine.busy_ns) or 0)
     rows = [
-        [
-            str(place),
-            count(each.inferences),
-            count(each.launches),
-            number((each.busy_ns or Stats(0, None, None)).median, unit),
-        ]
-        for place, each in enumerate(engine.variants[:TOP_VARIANTS], 1)
+        [str(place), count(variant.inferences), count(variant.launches), number(_median(variant.busy_ns), unit)]
+        for place, variant in enumerate(engine.variants[:TOP_VARIANTS], 1)
     ]
-    more = (
-        [Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants")]
-        if len(engine.variants) > TOP_VARIANTS
-        else []
-    )
-    return [None, Table([">variant", ">inferences", ">launches", f">busy {unit}"], rows), *more]
+    page: Page = [None, Table([">variant", ">inferences", ">launches", f">busy {unit}"], rows)]
+    if len(engine.variants) > TOP_VARIANTS:
+        page.append(Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants"))
+    return page
+
+
+def _median(stats: Stats | None) -> float | None:
+    return stats.median if stats else None
 
 
 def _kernels(summary: Summary) -> Page:
@@ -152,14 +153,14 @@ def _kernels(summary: Summary) -> Page:
     unit = unit_for(merged[0].total_ns or 0)
     rows = [
         [
-            number(each.total_ns, unit),
-            share(each.total_ns, totals.kernel_ns),
-            count(each.count),
-            each.class_,
-            each.library,
-            each.name,
+            number(kernel.total_ns, unit),
+            share(kernel.total_ns, totals.kernel_ns),
+            count(kernel.count),
+            kernel.class_,
+            kernel.library,
+            kernel.name,
         ]
-        for each in merged[:TOP_KERNELS]
+        for kernel in merged[:TOP_KERNELS]
     ]
     return [*page, Table([f">{unit}", ">share", ">count", "class", "library", "kernel"], rows, 2)]
 
@@ -167,14 +168,13 @@ def _kernels(summary: Summary) -> Page:
 def _by_short_name(kernels: list[KernelTime]) -> list[KernelTime]:
     """The instances of one template would look like repeats."""
     merged: dict[tuple[str, str], KernelTime] = {}
-    for each in kernels:
-        key = short(each.name), each.class_
-        if earlier := merged.get(key):
-            each = replace(
-                each, count=_plus(earlier.count, each.count), total_ns=_plus(earlier.total_ns, each.total_ns)
-            )
-        merged[key] = replace(each, name=key[0])
-    return sorted(merged.values(), key=lambda each: (-(each.total_ns or 0), -(each.count or 0)))
+    for kernel in kernels:
+        name = short(kernel.name)
+        launches, total_ns = kernel.count, kernel.total_ns
+        if earlier := merged.get((name, kernel.class_)):
+            launches, total_ns = _plus(earlier.count, launches), _plus(earlier.total_ns, total_ns)
+        merged[name, kernel.class_] = replace(kernel, name=name, count=launches, total_ns=total_ns)
+    return sorted(merged.values(), key=lambda kernel: (-(kernel.total_ns or 0), -(kernel.count or 0)))
 
 
 def _plus(a: int | None, b: int | None) -> int | None:

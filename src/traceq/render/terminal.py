@@ -1,7 +1,6 @@
 """Draws a page as plain text of a given width."""
 
 import re
-import unicodedata
 
 from traceq.render.page import Heading, Line, Page, Table, printable
 
@@ -10,6 +9,7 @@ WORDS = re.compile(r"(?:~ )?[^ ]+ *| +")
 PIECES = re.compile(r"[^/,+]*[/,+]|.+")
 # A CI runner would take a line that begins so for a command.
 RUNNER_COMMAND = re.compile(r"^( *:)(?=:)|(#)(?=#\w{0,9}\[)", re.MULTILINE)
+NOT_PLAIN = re.compile("[^ -~µ×−→…]")  # what traceq itself writes is one cell wide
 MIN_LAST_COLUMN = 24
 
 
@@ -48,13 +48,18 @@ def wrap(text: str, width: int, most: int | None = None) -> list[str]:
 
 
 def _cells(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+    if not NOT_PLAIN.search(text):
+        return len(text)
+    from rich.cells import cell_len  # late, since start-up is most of a cached run
+
+    return cell_len(text)
 
 
 def _table(table: Table, width: int) -> list[str]:
     rows = [[title.lstrip(">") for title in table.titles], *table.rows]
     wraps = not table.titles[-1].startswith(">")
-    fixed = [[printable(cell) for cell in row[: len(row) - wraps]] for row in rows]
+    fixed_columns = slice(-1) if wraps else slice(None)
+    fixed = [[printable(cell) for cell in row[fixed_columns]] for row in rows]
     widths = [max(map(_cells, column)) for column in zip(*fixed, strict=True)]
     used = sum(widths) + 2 * len(widths)
     lines = []
@@ -63,8 +68,12 @@ def _table(table: Table, width: int) -> list[str]:
         for title, size, cell in zip(table.titles, widths, cells, strict=False):
             padding = " " * (size - _cells(cell))
             lead += (padding + cell if title.startswith(">") else cell + padding) + "  "
-        first, rest = printable(row[-1]) if wraps else "", list[str]()
-        if wraps and table.lines != 0:
-            first, *rest = wrap(row[-1], max(width - used, MIN_LAST_COLUMN), table.lines)
+        if not wraps:
+            last_column = [""]
+        elif table.lines == 0:
+            last_column = [printable(row[-1])]
+        else:
+            last_column = wrap(row[-1], max(width - used, MIN_LAST_COLUMN), table.lines)
+        first, *rest = last_column
         lines += [(lead + first).rstrip(), *(" " * used + line for line in rest)]
     return lines

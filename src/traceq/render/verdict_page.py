@@ -4,10 +4,10 @@ from collections import Counter
 
 from traceq.common.name_folding import fold
 from traceq.common.units import amount, counted, number, unit_for
-from traceq.render.page import Heading, Line, Page, Table, of_columns, of_notes
-from traceq.results import Change, Check, Diff, LimitResult
+from traceq.render.page import Heading, Line, Page, Table, Tone, of_columns, of_notes
+from traceq.results import Change, Check, Diff, EngineDiff, LimitResult
 
-TONES = {
+TONES: dict[str, Tone] = {
     "slower": "bad",
     "fail": "bad",
     "faster": "good",
@@ -20,32 +20,40 @@ TOP_CHANGES = 15
 
 
 def of_diff(diff: Diff) -> Page:
-    several = [each.summary for each in diff.engines] != [diff.summary]
+    # A lone engine speaks for the whole diff, unless the whole has another verdict.
+    several = len(diff.engines) != 1 or diff.engines[0].verdict != diff.verdict
     page: Page = [Heading(diff.summary, TONES[diff.verdict])] if several else []
     for engine in diff.engines:
-        headline, _, rest = engine.summary.partition(". ")
-        page += [
-            None,
-            Heading((f"Engine {engine.id}: " if several else "") + headline.removesuffix("."), TONES[engine.verdict]),
-        ]
-        page += [Line(rest)] if rest else []
-        if changes := _shortened(engine.changes):
-            unit = unit_for(engine.total_ns.base or 0)
-            place = {"layers": "layers", "classes": "class"}.get(engine.matched_by, "ONNX nodes")
-            page += of_columns(
-                {
-                    f">{unit}": [number(each.new_ns - each.base_ns, unit, "+") for each in changes],
-                    ">launches": [_launches(each) for each in changes],
-                    "cause": ["" if each.noise else each.cause.replace("-", " ") for each in changes],
-                    place: [where(each) for each in changes],
-                }
-            )
-            page += [Line("inferred from the graph", "~")] if any(each.inferred for each in changes) else []
+        headline = engine.headline.removesuffix(".")
+        if several:
+            headline = f"Engine {engine.id}: {headline}"
+        page += [None, Heading(headline, TONES[engine.verdict])]
+        if engine.detail:
+            page.append(Line(engine.detail))
+        page += _changes(engine)
     return page + of_notes([note for note in diff.notes if note.code != "unclear"])
 
 
+def _changes(engine: EngineDiff) -> Page:
+    changes = _shortened(engine.changes)
+    unit = unit_for(engine.total_ns.base or 0)
+    place = {"layers": "layers", "classes": "class"}.get(engine.matched_by, "ONNX nodes")
+    page = of_columns(
+        {
+            f">{unit}": [number(change.new_ns - change.base_ns, unit, "+") for change in changes],
+            ">launches": [_launches(change) for change in changes],
+            "cause": ["" if change.noise else change.cause.replace("-", " ") for change in changes],
+            place: [where(change) for change in changes],
+        }
+    )
+    if any(change.inferred for change in changes):
+        page.append(Line("inferred from the graph", "~"))
+    return page
+
+
 def where(change: Change) -> str:
-    return " ".join(filter(None, ("~" * change.inferred, change.label, fold(change.nodes))))
+    words = ["~" if change.inferred else "", change.label, fold(change.nodes)]
+    return " ".join(filter(None, words))
 
 
 def _launches(change: Change) -> str:
@@ -56,39 +64,38 @@ def _shortened(changes: list[Change]) -> list[Change]:
     if len(changes) <= TOP_CHANGES + 1:
         return changes
     rest = changes[TOP_CHANGES:]
-    before, after = (
-        None if rest[0].base_launches is None else sum(getattr(each, name) or 0 for each in rest)
-        for name in ("base_launches", "new_launches")
+    has_launches = rest[0].base_launches is not None
+    beyond_noise = sum(not change.noise for change in rest)
+    everything_else = Change(
+        cause="",
+        nodes=[],
+        base_ns=sum(change.base_ns for change in rest),
+        new_ns=sum(change.new_ns for change in rest),
+        base_launches=sum(change.base_launches or 0 for change in rest) if has_launches else None,
+        new_launches=sum(change.new_launches or 0 for change in rest) if has_launches else None,
+        label=f"everything else, with {beyond_noise} smaller changes that --format csv lists",
+        noise=True,
     )
-    label = f"everything else, with {sum(not each.noise for each in rest)} smaller changes that --format csv lists"
-    return [
-        *changes[:TOP_CHANGES],
-        Change(
-            "", [], sum(each.base_ns for each in rest), sum(each.new_ns for each in rest), before, after, label, True
-        ),
-    ]
+    return [*changes[:TOP_CHANGES], everything_else]
 
 
 def of_check(check: Check) -> Page:
-    counts = Counter(status(each) for each in check.limits)
+    counts = Counter(status(result) for result in check.limits)
     words = {"FAIL": "broken", "UNKNOWN": "not checkable", "WARN": "with a warning", "PASS": "held"}
     tally = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
     page: Page = [
         Heading(f"{check.verdict.upper()} ({counted(len(check.limits), 'limit')}: {tally})", TONES[check.verdict])
     ]
-    for result in (each for each in check.limits if each.verdict != "pass"):
-        page += [
-            None,
-            Line(f"{title(result, check)}: {result.reason}", status(result)),
-            *(Line(line, "-", 2) for line in result.culprits),
-        ]
-    held = [
-        [amount(each.actual, each.unit), amount(each.limit, each.unit), title(each, check)]
-        for each in check.limits
-        if each.verdict == "pass"
-    ]
-    page += [None, Table([">actual", ">limit", "limits that hold"], held)] if held else []
-    if any(each.culprits and each.baseline is None for each in check.limits):
+    held = []
+    for result in check.limits:
+        if result.verdict == "pass":
+            held.append([amount(result.actual, result.unit), amount(result.limit, result.unit), title(result, check)])
+        else:
+            page += [None, Line(f"{title(result, check)}: {result.reason}", status(result))]
+            page += [Line(line, "-", 2) for line in result.culprits]
+    if held:
+        page += [None, Table([">actual", ">limit", "limits that hold"], held)]
+    if any(result.culprits and result.baseline is None for result in check.limits):
         page += [
             None,
             Line("The steps listed are the largest, not those that changed: traceq diff shows those.", "Note:"),
@@ -101,8 +108,6 @@ def status(result: LimitResult) -> str:
 
 
 def title(result: LimitResult, check: Check) -> str:
-    return (
-        f"{result.name} (engine {result.engine})"
-        if result.engine is not None and any(each.engine for each in check.limits)
-        else result.name
-    )
+    if result.engine is not None and any(other.engine for other in check.limits):
+        return f"{result.name} (engine {result.engine})"
+    return result.name

@@ -4,22 +4,21 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from traceq.budget.limits import Limit
+from traceq.budget.limits import Budget
 from traceq.errors import TraceqError
 from traceq.nsight.programs import die_with_parent
 from traceq.records.options import Options
 from traceq.render.json_csv import Record, records_of
-from traceq.results import Check
+from traceq.results import Check, Engine, Stats
 
-COLUMNS = [
-    "file",
-    "engine",
+ENGINE_FIELDS = [
     "model",
     "gpu",
     "inferences",
@@ -30,6 +29,7 @@ COLUMNS = [
     "period_ns",
     "layer_time_ns",
 ]
+COLUMNS = ["file", "engine", *ENGINE_FIELDS]
 Done = tuple[int, list[Record]]  # a trace's place, and its rows
 DIED = "its worker died, perhaps for lack of memory"
 
@@ -38,21 +38,52 @@ DIED = "its worker died, perhaps for lack of memory"
 class Job:
     options: Options
     query: str | None = None
-    limits: list[Limit] | None = None
+    budget: Budget | None = None
     baseline: Path | None = None
 
     def anywhere(self) -> "Job":
         """With absolute paths, since a worker has its own working folder."""
-        options = self.options
-        onnx = tuple(
-            ("" if engine is None else f"{engine}=") + str(path.absolute()) for engine, path in options.models()
+        onnx = []
+        for engine, path in self.options.models():
+            onnx.append(str(path.absolute()) if engine is None else f"{engine}={path.absolute()}")
+        options = replace(
+            self.options,
+            onnx=tuple(onnx),
+            rules=_absolute(self.options.rules),
+            labels_from=_absolute(self.options.labels_from),
+            threads=1,
         )
-        rules, labels, baseline = (
-            path and path.absolute() for path in (options.rules, options.labels_from, self.baseline)
-        )
-        return replace(
-            self, options=replace(options, onnx=onnx, rules=rules, labels_from=labels, threads=1), baseline=baseline
-        )
+        return replace(self, options=options, baseline=_absolute(self.baseline))
+
+
+def _absolute(path: Path | None) -> Path | None:
+    return path.absolute() if path else None
+
+
+def rows_of_all(
+    paths: list[Path], job: Job, workers: int | None, scheduler: str | None, progress: Callable[[str], None]
+) -> list[Record]:
+    """In the order of the paths."""
+    absolute = [path.absolute() for path in paths]
+    if scheduler:
+        finished = on_cluster(absolute, job.anywhere(), scheduler)
+    else:
+        finished = in_pool(absolute, job.anywhere(), workers)
+    results: dict[int, list[Record]] = {}
+    for place, rows in finished:
+        results[place] = rows
+        progress(f"{len(results):,} of {len(paths):,} traces")
+    return [{**row, "file": str(path)} for place, path in enumerate(paths) for row in results[place]]
+
+
+def columns_of(rows: list[Record], job: Job) -> list[str]:
+    if job.query:
+        names = [name for row in rows for name in row if name != "error"]
+    elif job.budget:
+        names = [*COLUMNS, "verdict", "reason"]
+    else:
+        names = COLUMNS
+    return list(dict.fromkeys(["file", *names, "error"]))
 
 
 def task(path: Path, job: Job) -> list[Record]:
@@ -66,34 +97,37 @@ def task(path: Path, job: Job) -> list[Record]:
 
 
 def _rows(path: Path, job: Job) -> list[Record]:
-    from traceq.budget import judge
-    from traceq.pipeline.build import analyse
+    from traceq.run import Run
 
-    run = analyse([path], job.options)
-    baseline = analyse([job.baseline], job.options) if job.baseline else None
-    try:
-        check = judge.check(job.limits, run, baseline) if job.limits else None
+    with ExitStack() as runs:
+        run = runs.enter_context(Run([path], job.options))
+        baseline = runs.enter_context(Run([job.baseline], job.options)) if job.baseline else None
+        check = run.check(job.budget, baseline) if job.budget else None
         if job.query:
-            rows = records_of(run.session.query(job.query))
-            return [{**row, "verdict": check.verdict} for row in rows or [{}]] if check else rows
-        rows = []
-        for engine in (each.engine for each in run.engines):
-            values = {name: getattr(engine, "id" if name == "engine" else name) for name in COLUMNS[1:]}
-            rows.append({name: getattr(value, "median", value) for name, value in values.items()})
-        rows = rows or [{"inferences": 0}]
-        return [{**row, **_judged(check, row.get("engine"))} for row in rows] if check else rows
-    finally:
-        for each in filter(None, (run, baseline)):
-            each.session.connection.close()
+            rows = records_of(run.sql(job.query))
+            if check:
+                return [{**row, "verdict": check.verdict} for row in rows or [{}]]
+            return rows
+        rows = [_engine_row(engine) for engine in run._engines()] or [{"inferences": 0}]
+        if check:
+            return [{**row, **_judged(check, row.get("engine"))} for row in rows]
+        return rows
+
+
+def _engine_row(engine: Engine) -> Record:
+    row: Record = {"engine": engine.id}
+    for name in ENGINE_FIELDS:
+        value = getattr(engine, name)
+        row[name] = value.median if isinstance(value, Stats) else value
+    return row
 
 
 def _judged(check: Check, engine: int | None) -> Record:
-    binding = [each for each in check.limits if each.engine in (None, engine) and each.level == "error"]
-    broken = [each for each in binding if each.verdict != "pass"]
-    return {
-        "verdict": broken[0].verdict if broken else "pass",
-        "reason": "; ".join(f"{each.name}: {each.reason}" for each in broken) or None,
-    }
+    binding = [limit for limit in check.limits if limit.engine in (None, engine) and limit.level == "error"]
+    broken = [limit for limit in binding if limit.verdict != "pass"]
+    if not broken:
+        return {"verdict": "pass", "reason": None}
+    return {"verdict": broken[0].verdict, "reason": "; ".join(f"{limit.name}: {limit.reason}" for limit in broken)}
 
 
 def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[Done]:
@@ -102,7 +136,8 @@ def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[Done]:
     while waiting:
         suspects = yield from _until_broken(waiting, job, min(workers or os.cpu_count() or 1, len(waiting)))
         for place in suspects:
-            if (yield from _until_broken(deque([(place, paths[place])]), job, 1)):
+            died_again = yield from _until_broken(deque([(place, paths[place])]), job, 1)
+            if died_again:
                 yield place, [{"error": DIED}]
 
 

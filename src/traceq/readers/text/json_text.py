@@ -8,16 +8,17 @@ from typing import Any
 from traceq.errors import InputError
 
 DECODER = json.JSONDecoder(strict=False)  # TensorRT 8.6 writes control characters raw
-LONE_SURROGATE = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+# Half a surrogate pair cannot be printed or stored. The group is what only looks like one, and is kept.
+HALF_PAIR = re.compile(r"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+REPLACEMENT = r"\u003f"  # a question mark, as long as what it replaces
 RECORD = re.compile(r'\{\s{0,200}"')
 MAX_BAD_RECORDS = 10_000
 
 
 def value(path: Path, text: str, start: int) -> Any:
+    text = HALF_PAIR.sub(lambda match: match[1] or REPLACEMENT, text)
     try:
         found = DECODER.raw_decode(text, start)[0]
-        if LONE_SURROGATE.search(text):  # half a pair cannot be printed or stored
-            found = DECODER.decode(json.dumps(found, ensure_ascii=False).encode(errors="replace").decode())
     except RecursionError:
         raise InputError(path, "the JSON is nested more deeply than traceq's limit of about 1,000 levels") from None
     except json.JSONDecodeError as error:
