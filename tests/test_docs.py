@@ -43,11 +43,10 @@ def test_a_page_is_up_to_date(page, tmp_path, monkeypatch):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_every_command_flag_and_finding_is_documented():
+def test_every_command_and_flag_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     commands = typer.main.get_command(app).commands
     flags = [flag.opts for command in commands.values() for flag in command.params if flag.opts[0][0] == "-"]
-    findings = [path.stem.replace("_", "-") for path in (ROOT / "queries" / "findings").iterdir()]
 
-    assert [name for name in (*(f"traceq {command}" for command in commands), *findings) if name not in text] == []
+    assert [name for name in commands if f"traceq {name}" not in text] == []
     assert [names for names in flags if not any(re.search(rf"{name}\b", text) for name in names)] == []

@@ -1,22 +1,24 @@
 """Findings on real problems, and none on healthy runs."""
 
-import shutil
+import os
+import re
 
 import pytest
-from support import SAMPLES, codes, model, opened
+from support import ROOT, codes, model, opened
 
-import traceq
-from traceq.db import session as sql
+from traceq.answers.explain import CHECKS
+from traceq.answers.findings.rows import reaches
 
 
 def finding(run, code):
-    return next(each for each in run.explain().findings if each.code == code)
+    return next(found for found in run.explain().findings if found.code == code)
 
 
 def test_copies_next_to_a_plugin_count_kernels_and_memcpys_with_their_gaps():
     first = opened("stateful_plugin.graph_node.sqlite", onnx="stateful_plugin").explain().findings[0]
 
-    assert (first.code, first.launches) == ("plugin-copy", 42)
+    assert first.code == "plugin-copy"
+    assert first.launches == 42
     assert first.cost_ns == pytest.approx(46_400, rel=0.02)
     assert {"/layers.0/Slice", "/Concat", "/layers.20/StatefulStep"} <= set(first.nodes)
     assert "offset" in first.advice
@@ -29,10 +31,11 @@ def test_a_plugin_that_does_nothing_breaks_fusions_and_forces_reformats():
     assert plugins <= set(finding(run, "fusion-break").nodes)
     assert "2 of 4" in finding(run, "unfused-attention").summary
     reformat = finding(run, "reformat")
-    assert (reformat.launches, plugins <= set(reformat.nodes)) == (4, True)
+    assert reformat.launches == 4
+    assert plugins <= set(reformat.nodes)
     assert reformat.cost_ns == pytest.approx(18_700, abs=1000)
     assert "FP16" in " ".join(reformat.evidence)
-    costs = [each.cost_ns or 0 for each in run.explain().findings]
+    costs = [found.cost_ns or 0 for found in run.explain().findings]
     assert costs == sorted(costs, reverse=True)
 
 
@@ -47,7 +50,8 @@ def test_nodes_on_the_cpu_cost_their_transfers_and_the_idle_time():
     run = opened("ort_styler_fallback.profiled.sqlite", "ort_styler_fallback.profiled.json", onnx="styler_fallback")
     first = run.explain().findings[0]
 
-    assert (first.code, first.nodes) == ("cpu-fallback", ["/3/Celu", "/9/Celu"])
+    assert first.code == "cpu-fallback"
+    assert first.nodes == ["/3/Celu", "/9/Celu"]
     assert first.cost_ns == pytest.approx(2_128_000, rel=0.15)
     assert finding(opened("ort_styler_fallback.sqlite"), "cpu-fallback").cost_ns == pytest.approx(2_128_000, rel=0.05)
 
@@ -55,7 +59,8 @@ def test_nodes_on_the_cpu_cost_their_transfers_and_the_idle_time():
 def test_reflect_pads_cannot_go_into_the_next_conv():
     pad = finding(opened("ort_styler.sqlite", onnx="styler"), "pad")
 
-    assert (pad.launches, pad.cost_ns) == (14, pytest.approx(172_500, rel=0.01))
+    assert pad.launches == 14
+    assert pad.cost_ns == pytest.approx(172_500, rel=0.01)
     assert "/11/11.0/Pad" in pad.evidence[0]
     assert "cannot absorb" in pad.advice
 
@@ -85,7 +90,8 @@ def test_a_launch_bound_engine_is_told_so_only_until_it_uses_a_graph():
 def test_the_sparse_plugin_is_really_sparse():
     sparsity = finding(opened("sparse_mlp.sqlite", "sparse_mlp.build.log", onnx="sparse_mlp"), "sparsity")
 
-    assert (len(sparsity.nodes), sparsity.launches) == (4, 4)
+    assert len(sparsity.nodes) == 4
+    assert sparsity.launches == 4
 
 
 def test_a_failed_build_gets_its_region_and_true_cause():
@@ -103,17 +109,40 @@ def test_a_healthy_run_raises_no_alarm(trace, onnx):
 
 
 def test_a_layer_list_shows_reformats_but_not_their_cost():
-    assert [(each.launches, each.cost_ns) for each in opened("encoder.layers.json").explain().findings] == [(2, None)]
+    (reformat,) = opened("encoder.layers.json").explain().findings
+
+    assert reformat.launches == 2
+    assert reformat.cost_ns is None
 
 
-def test_a_finding_is_added_with_one_sql_file(tmp_path, monkeypatch, request):
-    shutil.copytree(sql.QUERIES, tmp_path / "queries")
-    (tmp_path / "queries" / "findings" / "many_steps.sql").write_text(
-        "SELECT engine, []::VARCHAR[] AS nodes, count(*) AS launches, NULL AS cost_ns, 'Many' AS summary, "
-        "['x'] AS evidence, 'Fewer' AS advice FROM costed_steps GROUP BY engine"
-    )
-    monkeypatch.setattr(sql, "QUERIES", tmp_path / "queries")
-    sql.files.cache_clear()
-    request.addfinalizer(sql.files.cache_clear)
+@pytest.mark.parametrize(("pad_ns", "found"), [(4_000, ["pad"]), (3_999, [])])
+def test_a_finding_is_raised_from_its_threshold_on(trace, pad_ns, found):
+    run = trace.infer([("p", "_PadKernel", pad_ns), ("c", "fprop_implicit_gemm", 96_000)]).open()
 
-    assert finding(traceq.open(SAMPLES / "encoder.sqlite"), "many-steps").launches == 32
+    assert codes(run.explain().findings) == found
+
+
+def test_an_unknown_figure_reaches_no_threshold():
+    assert not reaches(None, 30, 0.1)
+    assert not reaches(3, None, 0.1)
+
+
+def test_every_finding_module_is_run():
+    modules = (ROOT / "src" / "traceq" / "answers" / "findings").glob("*.py")
+    written = [path.stem.replace("_", "-") for path in modules if "\nCODE = " in path.read_text(encoding="utf-8")]
+
+    assert sorted(check.CODE for check in CHECKS) == sorted(written)
+
+
+def test_the_table_of_findings_is_up_to_date():
+    """`TRACEQ_UPDATE_DOCS=1 pytest tests/test_explain.py` writes it again."""
+    page = ROOT / "docs" / "commands.md"
+    heading = "| Code | Raised when |\n|---|---|\n"
+    rows = "".join(f"| `{check.CODE}` | {check.RAISED_WHEN} |\n" for check in CHECKS)
+
+    before, after = re.split(re.escape(heading) + r"(?:\|.*\n)*", page.read_text(encoding="utf-8"))
+    fresh = before + heading + rows + after
+
+    if os.environ.get("TRACEQ_UPDATE_DOCS"):
+        page.write_text(fresh, encoding="utf-8")
+    assert page.read_text(encoding="utf-8") == fresh

@@ -1,5 +1,8 @@
--- What a finding's cost is a share of. One row per engine, and one without for a file that has only kernel totals.
--- needs: typical_steps, engines, totals_without_engines
-SELECT engine AS engine_id, total_ns, total_is, (SELECT count(*) FROM typical_steps s WHERE s.engine = engines.engine) AS steps FROM engines
+-- What a finding's cost is a share of. One row per engine that has steps, and one without an engine for a file that
+-- has only kernel totals.
+--   total_ns  what the costs in typical_steps add up to, or the kernels of the whole run
+--   steps     how many steps or launches that is
+-- needs: typical_steps, totals_without_engines
+SELECT engine, sum(cost_ns)::BIGINT AS total_ns, count(*) AS steps FROM typical_steps GROUP BY engine
 UNION ALL
-SELECT NULL, sum(total_ns)::BIGINT, 'kernel time in the whole run', sum(count)::BIGINT FROM totals_without_engines
+SELECT NULL, sum(total_ns)::BIGINT, coalesce(sum(count), 0)::BIGINT FROM totals_without_engines

@@ -1,13 +1,17 @@
 -- What build logs and ONNX Runtime logs say. One row per statement.
---   kind     from TensorRT: concat_copy, slice_copy, reformat, foreign_node, layer_time, skipped_tactics, build_time,
---            sparse_eligible, sparse_picked, failure, attempt, cause, parse_failure, error, gave_up;
---            from ONNX Runtime: cpu_node, shape_node, cpu_placed, all_on_cpu, memcpy_node, memcpy_count, profile_full
---   subject  the layer, node or tensor
---   detail   a reason, a precision or an operator
---   amount   nanoseconds, bytes or a count
---   nodes    the ONNX nodes of a layer that failed, was slow to build or could be sparse; a ForeignNode's whole region
+--   kind              from TensorRT: concat_copy, slice_copy, reformat, foreign_node, layer_time, skipped_tactics,
+--                     build_time, sparse_eligible, sparse_picked, failure, attempt, cause, parse_failure, error,
+--                     gave_up; from ONNX Runtime: cpu_node, shape_node, cpu_placed, all_on_cpu, memcpy_node,
+--                     memcpy_count, profile_full
+--   subject           the layer, node or tensor
+--   detail            a reason, a precision or an operator
+--   amount            nanoseconds, bytes or a count
+--   nodes             the ONNX nodes of a layer that failed, was slow to build or could be sparse; a ForeignNode's
+--                     whole region
+--   whole_graph       those nodes are the whole graph
+--   attention_blocks  how many lie among them
 -- needs: log_events, log_layers
--- materialized
 SELECT kind, line, subject, detail, amount, text, coalesce(nodes, []) AS nodes, coalesce(whole, false) AS whole_graph,
     coalesce(attention, 0) AS attention_blocks
 FROM log_events LEFT JOIN log_layers ON layer = subject
+ORDER BY line, subject, kind, text

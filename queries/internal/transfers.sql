@@ -2,7 +2,9 @@
 --   midway  it lies between two of the inference's launches
 -- needs: raw_events, marked_inferences
 -- materialized
-SELECT i.engine, i.inference, i.in_statistics, CASE e.kind WHEN 3 THEN 'host-to-device' ELSE 'device-to-host' END AS direction,
-    e.start AS start_ns, e."end" - e.start AS duration_ns, e.size AS bytes, e.pageable::BOOLEAN AS pageable, e.site >= 0 AS midway
+SELECT i.engine, i.inference, i.in_statistics,
+    CASE e.kind WHEN 3 THEN 'host-to-device' ELSE 'device-to-host' END AS direction,
+    e.start AS start_ns, e."end" - e.start AS duration_ns, e.size AS bytes,
+    e.pageable::BOOLEAN AS pageable, e.site >= 0 AS midway
 FROM raw_events e JOIN marked_inferences i USING (inference)
 WHERE e.kind IN (3, 4)

@@ -1,6 +1,7 @@
--- The steps of a typical inference with all that is known of them, for findings. The fields of records/engine.py, and:
+-- The steps of a typical inference with all that is known of them, for findings. The columns of step_records, and:
 --   cost_ns  own time and, in a graph replay, the gap before it; other gaps are mostly the profiler's
---   plugins  the plugins among the nodes that it serves; for a copy of a tensor of unknown origin, the one in that tensor's module
+--   plugins  the plugins among the nodes that it serves; for a copy of a tensor of unknown origin, the one in that
+--            tensor's module
 --   what     its nodes or, failing that, its layer or kernel, as a list
 -- needs: step_records, engine_rows, node_rows
 -- materialized
@@ -13,6 +14,7 @@ SELECT step_records.*, own_ns + CASE WHEN mode = 'graph-node' THEN gap_ns ELSE 0
 FROM step_records
 JOIN engine_rows ON id = step_records.engine
 LEFT JOIN (SELECT engine, list(node) AS all_plugins FROM node_rows WHERE is_plugin GROUP BY engine) USING (engine)
-LEFT JOIN (SELECT engine, module, list(node) AS neighbours FROM node_rows WHERE is_plugin GROUP BY ALL HAVING count(*) = 1) modules
-    ON modules.engine = step_records.engine AND modules.module = regexp_replace(layer, '/[^/]*$', '')
+LEFT JOIN (
+    SELECT engine, module, list(node) AS neighbours FROM node_rows WHERE is_plugin GROUP BY ALL HAVING count(*) = 1
+) modules ON modules.engine = step_records.engine AND modules.module = regexp_replace(layer, '/[^/]*$', '')
 WHERE typical

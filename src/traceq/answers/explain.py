@@ -1,25 +1,70 @@
 """The answer of explain: findings, by cost."""
 
-from traceq.db import query_files
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Protocol
+
+from traceq.answers.findings import (
+    build_failure,
+    copy,
+    cpu_fallback,
+    fusion_break,
+    launch_bound,
+    pad,
+    pageable_transfer,
+    plugin_copy,
+    reformat,
+    slow_build,
+    sparsity,
+    unfused_attention,
+)
+from traceq.answers.findings.context import Context
 from traceq.db.session import Session
 from traceq.results import Finding
 
 
+class Check(Protocol):
+    """A module of findings/."""
+
+    CODE: str
+    RAISED_WHEN: str
+
+    def find(self, context: Context) -> Iterator[Finding]: ...
+
+
+CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
+    plugin_copy,
+    copy,
+    reformat,
+    fusion_break,
+    unfused_attention,
+    cpu_fallback,
+    pad,
+    pageable_transfer,
+    launch_bound,
+    sparsity,
+    build_failure,
+    slow_build,
+)
+
+
 def findings(session: Session) -> list[Finding]:
-    names = [name for name, path in query_files.paths().items() if path.parent.name == "findings"]
-    found = [
-        Finding(name.replace("_", "-"), **{**row, "evidence": [line for line in row["evidence"] or () if line]})
-        for name in names
-        for row in session.rows(name)
-    ]
-    found.sort(
-        key=lambda each: (
-            each.code != "build-failure",
-            each.code == "slow-build",
-            -(each.cost_ns or 0),
-            each.code,
-            each.engine or 0,
-            each.summary,
-        )
+    context = Context(session)
+    found = [_without_blank_lines(finding) for check in CHECKS for finding in check.find(context)]
+    return sorted(found, key=_rank)
+
+
+def _without_blank_lines(finding: Finding) -> Finding:
+    return replace(finding, evidence=[line for line in finding.evidence if line])
+
+
+def _rank(finding: Finding) -> tuple[bool, bool, int, str, int, str]:
+    """A failed build comes first. A slow one comes last, since its cost is not per inference."""
+    return (
+        finding.code != build_failure.CODE,
+        finding.code == slow_build.CODE,
+        -(finding.cost_ns or 0),
+        finding.code,
+        finding.engine or 0,
+        finding.summary,
     )
-    return found

@@ -10,8 +10,6 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import duckdb
 import pyarrow as pa
 
-from traceq.common import units
-from traceq.common.name_folding import fold
 from traceq.db import query_files
 from traceq.db.query_files import PUBLIC_TABLES
 from traceq.errors import TraceqError
@@ -33,12 +31,6 @@ SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
 class Session:
     def __init__(self, threads: int | None = None) -> None:
         self.connection = duckdb.connect(config=SETTINGS | ({"threads": threads} if threads else {}))
-        for name, function, argument in (
-            ("duration", units.duration, "DOUBLE"),
-            ("size", units.size, "DOUBLE"),
-            ("fold", fold, "VARCHAR[]"),
-        ):
-            self.connection.create_function(name, function, [duckdb.sqltype(argument)], duckdb.sqltype("VARCHAR"))
         self.connection.execute("SET enable_progress_bar = false;" + query_files.macros())
         self.made: set[str] = set()
         self.offered: dict[str, Callable[[], object]] = {}

@@ -1,0 +1,96 @@
+"""What all findings share: the run's queries, its engines with their totals, and its logs."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+from traceq.answers.findings.rows import grouped, reaches
+from traceq.answers.findings.wording import percent
+from traceq.common.name_folding import fold
+from traceq.common.units import duration
+from traceq.db.session import Session
+
+Row = TypeVar("Row")
+
+
+class EngineFacts(NamedTuple):
+    """A row of engines.sql."""
+
+    engine: int
+    found_by: str
+    mode: str | None
+    model: str | None
+    steady: int | None
+    launches: int | None
+    launch_bound: bool | None
+    busy_ns: int | None
+    span_ns: int | None
+    host_ns: int | None
+    untraced_ns: int | None
+    enqueue_ns: int | None
+
+
+class CostTotal(NamedTuple):
+    """A row of cost_totals.sql."""
+
+    engine: int | None
+    total_ns: int | None
+    steps: int
+
+
+class LogLine(NamedTuple):
+    """A row of log.sql."""
+
+    kind: str
+    line: int
+    subject: str
+    detail: str
+    amount: int | None
+    text: str
+    nodes: list[str]
+    whole_graph: bool
+    attention_blocks: int
+
+
+class Context:
+    """An engine of None stands for the whole run, where the files show no engines."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._log = self.rows(LogLine, "log")
+        self.engines = {row.engine: row for row in self.rows(EngineFacts, "engines")}
+        self.totals = {row.engine: row for row in self.rows(CostTotal, "cost_totals")}
+        self.has_steps = any(engine is not None for engine in self.totals)
+
+    def rows(self, kind: Callable[..., Row], query: str) -> list[Row]:
+        return self._session.values(kind, query)
+
+    def logged(self, *kinds: str) -> list[LogLine]:
+        """The logs' statements of these kinds, by line."""
+        return [row for row in self._log if row.kind in kinds]
+
+    def logged_by_subject(self, kind: str) -> dict[str, list[LogLine]]:
+        return grouped(self.logged(kind), lambda row: row.subject)
+
+    def write_nodes(self, engine: int | None, nodes: Iterable[str]) -> str:
+        """Nodes as people see them. Every node in a sentence goes through here; a layer or kernel may stand for one."""
+        return fold(list(nodes))
+
+    def takes(self, engine: int | None, cost_ns: int | None, share: float) -> bool:
+        """Whether a cost is known to be at least this share of the engine's total."""
+        return reaches(cost_ns, self.totals[engine].total_ns, share)
+
+    def costing(self, engine: int | None, cost_ns: int | None, lead: str = ": ") -> str:
+        """The end of a summary, as in ": 46.0 µs, 36% of the span". Nothing where the files show no times."""
+        total_ns = self.totals[engine].total_ns
+        if cost_ns is None or not total_ns:
+            return ""
+        return f"{lead}{duration(cost_ns)}, {percent(cost_ns, total_ns)} of {self._total_name(engine)}"
+
+    def _total_name(self, engine: int | None) -> str:
+        if engine is None:
+            return "kernel time in the whole run"
+        if self.engines[engine].mode == "graph-node":
+            return "the span"
+        if self.engines[engine].found_by == "layers":
+            return "the layers' time"
+        return "GPU time"

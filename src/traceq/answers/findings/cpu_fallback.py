@@ -1,0 +1,133 @@
+"""Nodes that ONNX Runtime runs on the CPU.
+
+A trace shows each as a transfer to the host, an idle GPU and a transfer back. Shape arithmetic is kept there on
+purpose, and is only mentioned.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.rows import grouped, known_sum
+from traceq.answers.findings.wording import counted, quoted
+from traceq.common.units import duration
+from traceq.results import Finding
+
+CODE = "cpu-fallback"
+RAISED_WHEN = "ONNX Runtime runs a node on the CPU, other than shape arithmetic"
+TRIPS_SHOWN = 8
+NODE_LINES_SHOWN = 6
+MEMCPY_LINES_SHOWN = 2
+
+
+class RoundTrip(NamedTuple):
+    engine: int | None
+    step: int
+    nodes: list[str]
+    cpu_nodes: list[str]
+    gap_ns: int | None
+    transfers: int
+    to_host_ns: int
+    to_device_ns: int
+
+
+class CpuNode(NamedTuple):
+    engine: int | None
+    node: str
+    op_type: str
+    harmless: bool
+    host_ns: int | None
+    line: int | None
+    text: str | None
+
+
+def find(context: Context) -> Iterator[Finding]:
+    trips = grouped(context.rows(RoundTrip, "cpu_fallback"), lambda trip: trip.engine)
+    on_cpu = grouped(context.rows(CpuNode, "cpu_fallback_nodes"), lambda node: node.engine)
+    for engine in dict.fromkeys([*trips, *on_cpu]):
+        if engine in trips or not all(node.harmless for node in on_cpu[engine]):
+            yield _finding(context, engine, trips.get(engine, []), on_cpu.get(engine, []))
+    if not trips and not on_cpu and _memcpy_nodes(context) > 0:
+        yield _finding(context, None, [], [])
+    if sessions := context.logged("all_on_cpu"):
+        yield Finding(
+            code=CODE,
+            engine=None,
+            nodes=[],
+            launches=None,
+            cost_ns=None,
+            summary="A whole session runs on the CPU",
+            evidence=[quoted(row.line, row.text) for row in sessions],
+            advice="Install the GPU package, name CUDAExecutionProvider among the providers, "
+            "and look above in the log for why it failed.",
+        )
+
+
+def _memcpy_nodes(context: Context) -> int:
+    return sum(row.amount or 0 for row in context.logged("memcpy_count"))
+
+
+def _finding(context: Context, engine: int | None, trips: list[RoundTrip], on_cpu: list[CpuNode]) -> Finding:
+    fallen = [node for node in on_cpu if not node.harmless]
+    summary = _headline(context, trips, fallen)
+    if (cost_ns := known_sum(trip.gap_ns for trip in trips)) is not None:
+        summary += f": {duration(cost_ns)} with {counted(sum(trip.transfers for trip in trips), 'transfer')}"
+    elif (cost_ns := known_sum(node.host_ns for node in fallen)) is not None:
+        summary += f": {duration(cost_ns)} on the host, without the transfers"
+
+    evidence = _evidence(context, engine, trips, fallen)
+    if harmless := len(on_cpu) - len(fallen):
+        subject = counted(harmless, "more node only computes", "more nodes only compute")
+        evidence.append(f"{subject} shapes there, which is harmless")
+
+    if fallen:
+        opening = "There is no CUDA kernel for this operator at this opset and type."
+    else:
+        opening = (
+            "To name the nodes, give ONNX Runtime's profile of the same run, or its log at log_severity_level = 0."
+        )
+    return Finding(
+        code=CODE,
+        engine=engine,
+        nodes=[node.node for node in fallen],
+        launches=None,
+        cost_ns=cost_ns,
+        summary=summary,
+        evidence=evidence,
+        advice=f"{opening} Use operators that the CUDA provider has, export at another opset, "
+        "or try a newer ONNX Runtime.",
+    )
+
+
+def _headline(context: Context, trips: list[RoundTrip], fallen: list[CpuNode]) -> str:
+    if fallen:
+        op_types = ", ".join(sorted({node.op_type for node in fallen}))
+        return f"{counted(len(fallen), 'node falls', 'nodes fall')} back to the CPU ({op_types})"
+    if trips:
+        return f"Data makes {counted(len(trips), 'round trip')} to the host within a run, as for a node on the CPU"
+    return f"ONNX Runtime added {counted(_memcpy_nodes(context), 'Memcpy node')}, so some nodes run on the CPU"
+
+
+def _evidence(context: Context, engine: int | None, trips: list[RoundTrip], fallen: list[CpuNode]) -> list[str]:
+    lines = [_trip(context, trip) for trip in trips[:TRIPS_SHOWN]]
+    logged = [quoted(node.line, node.text or "") for node in fallen if node.line is not None]
+    lines += logged[:NODE_LINES_SHOWN]
+    for row in context.logged("memcpy_count")[:MEMCPY_LINES_SHOWN]:
+        lines.append(quoted(row.line, row.text.partition(". It might")[0]))
+    if fallen and not logged and not trips:
+        lines.append(context.write_nodes(engine, (node.node for node in fallen)))
+    return lines
+
+
+def _trip(context: Context, trip: RoundTrip) -> str:
+    if trip.cpu_nodes:
+        place = context.write_nodes(trip.engine, trip.cpu_nodes)
+    elif trip.nodes:
+        place = f"before {context.write_nodes(trip.engine, trip.nodes)}"
+    else:
+        place = f"before launch {trip.step + 1}"
+    idle_ns = max(0, (trip.gap_ns or 0) - trip.to_host_ns - trip.to_device_ns)
+    return (
+        f"{place}: {duration(trip.to_host_ns)} to the host, {duration(idle_ns)} of idle GPU, "
+        f"{duration(trip.to_device_ns)} back"
+    )

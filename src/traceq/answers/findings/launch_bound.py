@@ -1,0 +1,106 @@
+"""An eager engine whose GPU waits for the host's launches."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from traceq.answers.findings.context import Context, EngineFacts
+from traceq.answers.findings.rows import reaches
+from traceq.answers.findings.wording import counted
+from traceq.common.units import duration
+from traceq.results import Finding
+
+CODE = "launch-bound"
+PROFILER_PERCENT = 56  # the most that it has lengthened such a span; discounted unless trtexec's own timing is at hand
+GRAPH_GAPS_PERCENT = 5  # what a graph replay leaves between its launches
+MIN_SAVING = 0.1  # of busy time
+MIN_ENQUEUE_SHARE = 0.8  # of the untraced latency; below it, trtexec's timing clears an engine that a trace accuses
+MIN_ENQUEUE_SHARE_ALONE = 0.95  # without a trace
+MIN_LATENCY_ALONE_NS = 30_000
+RAISED_WHEN = (
+    f"A CUDA graph would save over {MIN_SAVING:.0%} of the busy time, after allowing for a profiler that adds "
+    f"{PROFILER_PERCENT}%; without a trace, the enqueue takes {MIN_ENQUEUE_SHARE_ALONE:.0%} of an inference of "
+    f"{MIN_LATENCY_ALONE_NS / 1000:g} µs or more"
+)
+
+
+class Stalls(NamedTuple):
+    engine: int
+    stalled_ns: int
+
+
+def find(context: Context) -> Iterator[Finding]:
+    stalled_ns = {row.engine: row.stalled_ns for row in context.rows(Stalls, "launch_bound")}
+    for engine in context.engines.values():
+        if engine.launch_bound and engine.steady:
+            yield from _from_trace(engine, stalled_ns.get(engine.engine, 0))
+        if engine.mode is None:
+            yield from _from_timing(engine)
+
+
+def _from_trace(engine: EngineFacts, stalled_ns: int) -> Iterator[Finding]:
+    if engine.span_ns is None or engine.busy_ns is None or engine.launches is None:
+        return
+    if _timed_by_trtexec(engine) and not reaches(engine.enqueue_ns, engine.untraced_ns, MIN_ENQUEUE_SHARE):
+        return
+    span_ns = engine.span_ns - stalled_ns
+    real_ns = span_ns / ((100 + PROFILER_PERCENT) / 100) if engine.untraced_ns is None else engine.untraced_ns
+    graph_ns = engine.busy_ns * (100 + GRAPH_GAPS_PERCENT) / 100
+    saving_ns = round(real_ns - graph_ns)
+    if saving_ns <= MIN_SAVING * engine.busy_ns:
+        return
+
+    cost_ns = None if engine.found_by == "run" else saving_ns
+    summary = f"The GPU waits for the host to make {counted(engine.launches, 'launch', 'launches')}"
+    if cost_ns is not None:
+        summary += f": about {duration(cost_ns)} per inference"
+    evidence = []
+    if engine.host_ns is not None:
+        evidence.append(
+            f"traced: launching takes {duration(engine.host_ns)} and the span is {duration(span_ns)}, "
+            f"with the GPU busy for {duration(engine.busy_ns)}"
+        )
+    yield Finding(
+        code=CODE,
+        engine=engine.engine,
+        nodes=[],
+        launches=engine.launches,
+        cost_ns=cost_ns,
+        summary=summary,
+        evidence=[*evidence, _without_profiler(engine)],
+        advice="Capture the inference in a CUDA graph (trtexec --useCudaGraph; enable_cuda_graph in ONNX Runtime). "
+        f"Expect about {duration(graph_ns)}.",
+    )
+
+
+def _timed_by_trtexec(engine: EngineFacts) -> bool:
+    return engine.untraced_ns is not None and engine.enqueue_ns is not None
+
+
+def _without_profiler(engine: EngineFacts) -> str:
+    if _timed_by_trtexec(engine):
+        return f"untraced: {duration(engine.untraced_ns)}, and the enqueue takes {duration(engine.enqueue_ns)}"
+    if engine.found_by == "run":
+        return "ONNX Runtime's own profiling adds to this; trace a run without it for the cost"
+    return (
+        f"the cost is an estimate, after allowing for a profiler that adds {PROFILER_PERCENT}%; "
+        "trtexec's untraced timing would settle it"
+    )
+
+
+def _from_timing(engine: EngineFacts) -> Iterator[Finding]:
+    if engine.untraced_ns is None or engine.untraced_ns < MIN_LATENCY_ALONE_NS:
+        return
+    if reaches(engine.enqueue_ns, engine.untraced_ns, MIN_ENQUEUE_SHARE_ALONE):
+        yield Finding(
+            code=CODE,
+            engine=engine.engine,
+            nodes=[],
+            launches=None,
+            cost_ns=None,
+            summary="The enqueue takes as long as the inference, so the GPU probably waits for the host",
+            evidence=[
+                f"trtexec: Enqueue Time {duration(engine.enqueue_ns)}, GPU Compute Time {duration(engine.untraced_ns)}"
+            ],
+            advice="Try trtexec --useCudaGraph. "
+            "A trace would show how long the GPU is busy, which is about what a graph takes.",
+        )

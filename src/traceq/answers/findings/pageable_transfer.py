@@ -1,0 +1,56 @@
+"""Inputs and outputs in pageable host memory, which the driver copies through a staging buffer while the host waits."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.rows import grouped, reaches
+from traceq.common.units import duration, size
+from traceq.results import Finding
+
+CODE = "pageable-transfer"
+MIN_COST_NS = 20_000
+MIN_SHARE = 0.1  # of the GPU's work
+MIN_INFERENCES = 0.5  # the share that must have such transfers, in one direction
+RAISED_WHEN = f"Transfers from or to pageable memory take {MIN_COST_NS / 1000:g} µs and {MIN_SHARE:.0%}"
+ADVICE = (
+    "Allocate the host buffers pinned (cudaMallocHost, or cudaHostRegister), so that copies run at the link's speed "
+    "and overlap other work. In ONNX Runtime, bind inputs and outputs with IOBinding."
+)
+
+
+class Transfers(NamedTuple):
+    engine: int
+    direction: str
+    seen: int
+    inferences: int
+    cost_ns: float
+    bytes: float
+    gb_per_s: float
+
+
+def find(context: Context) -> Iterator[Finding]:
+    rows = context.rows(Transfers, "pageable_transfer")
+    usual = grouped((row for row in rows if reaches(row.seen, row.inferences, MIN_INFERENCES)), lambda row: row.engine)
+    for engine in context.engines.values():
+        if not engine.steady or engine.engine not in usual:
+            continue
+        directions = usual[engine.engine]
+        cost_ns = sum(row.cost_ns for row in directions)
+        work_ns = engine.span_ns if engine.busy_ns is None else engine.busy_ns
+        if cost_ns < MIN_COST_NS or not reaches(cost_ns, work_ns, MIN_SHARE):
+            continue
+        yield Finding(
+            code=CODE,
+            engine=engine.engine,
+            nodes=[],
+            launches=None,
+            cost_ns=round(cost_ns),
+            summary=f"Transfers use pageable memory: {duration(cost_ns)} per inference, "
+            f"beside {duration(work_ns)} of GPU work",
+            evidence=[
+                f"{row.direction}: {size(row.bytes)} in {duration(row.cost_ns)}, {row.gb_per_s} GB/s"
+                for row in directions
+            ],
+            advice=ADVICE,
+        )

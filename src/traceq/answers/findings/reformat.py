@@ -1,0 +1,123 @@
+"""Launches that only change a tensor's type or layout, by who forces them."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped
+from traceq.answers.findings.wording import counted, with_time
+from traceq.common.name_folding import fold
+from traceq.results import Finding
+
+CODE = "reformat"
+MIN_SHARE = 0.1
+MIN_FORCED_SHARE = 0.05
+RAISED_WHEN = f"Reformats take {MIN_SHARE:.0%}, or {MIN_FORCED_SHARE:.0%} if a plugin or cuDNN forces them"
+KINDS_SHOWN = 8
+
+Culprit = Literal["plugin", "cudnn", "tensorrt"]
+FOR_WHOM: dict[Culprit, str] = {"plugin": " for a plugin", "cudnn": " for cuDNN", "tensorrt": ""}
+
+
+class Reformat(NamedTuple):
+    engine: int | None
+    cause: Literal["cudnn", "input", "output", "plugin", "neighbours", "logged"]
+    nodes: list[str]
+    conversion: str | None
+    layer: str | None = None
+    cost_ns: int | None = None
+    tensor: str | None = None
+    line: int | None = None  # of the build log
+
+    @property
+    def culprit(self) -> Culprit:
+        if self.cause == "plugin" or self.cause == "cudnn":
+            return self.cause
+        return "tensorrt"
+
+
+def find(context: Context) -> Iterator[Finding]:
+    for (engine, culprit), reformats in grouped(_reformats(context), lambda row: (row.engine, row.culprit)).items():
+        cost_ns = cost_of(reformats)
+        min_share = MIN_SHARE if culprit == "tensorrt" else MIN_FORCED_SHARE
+        if cost_ns is not None and not context.takes(engine, cost_ns, min_share):
+            continue
+        kinds = grouped(reformats, lambda row: (row.cause, row.conversion)).values()
+        yield Finding(
+            code=CODE,
+            engine=engine,
+            nodes=distinct(row.nodes for kind in kinds for row in kind if row.cause != "logged"),
+            launches=len(reformats),
+            cost_ns=cost_ns,
+            summary=f"{counted(len(reformats), 'reformat changes', 'reformats change')} type or layout"
+            f"{FOR_WHOM[culprit]}{context.costing(engine, cost_ns)}",
+            evidence=[_evidence(context, kind) for kind in dearest_first(kinds, cost_of)[:KINDS_SHOWN]],
+            advice=_advice(culprit, reformats),
+        )
+
+
+def _reformats(context: Context) -> list[Reformat]:
+    """The steps, with what a build log last said of each. Where there are no steps, what it says alone."""
+    logged = context.logged("reformat")
+    if not context.has_steps:
+        return [Reformat(None, "logged", [row.subject], row.detail, line=row.line) for row in logged]
+    by_layer = {f"Reformatting CopyNode for {row.subject}": row for row in logged}
+    reformats = []
+    for step in context.rows(Reformat, "reformat"):
+        if row := by_layer.get(step.layer or ""):
+            conversion = row.detail if step.conversion is None else step.conversion
+            reformats.append(step._replace(conversion=conversion, line=row.line))
+        else:
+            reformats.append(step)
+    return reformats
+
+
+def _evidence(context: Context, alike: list[Reformat]) -> str:
+    """Of reformats with one cause and one conversion."""
+    text = f"{with_time(counted(len(alike), 'reformat'), cost_of(alike))}: {_place(context, alike).strip(' ')}"
+    if alike[0].conversion is not None:
+        text += f"; {alike[0].conversion}"
+    if lines := [row.line for row in alike if row.line is not None]:
+        text += f" (line {min(lines)})"
+    return text
+
+
+def _place(context: Context, alike: list[Reformat]) -> str:
+    cause = alike[0].cause
+    nodes = context.write_nodes(alike[0].engine, distinct(row.nodes for row in alike))
+    if cause == "plugin":
+        return f"around the plugin {nodes}"
+    if cause not in ("input", "output"):
+        return f"for {nodes}" if nodes else "between layers"
+    place = f"the network's {cause}"
+    if tensors := fold([row.tensor for row in alike if row.tensor is not None]):
+        place += f' "{tensors}"'
+    if nodes:
+        place += f", ahead of {nodes}" if cause == "input" else f", after {nodes}"
+    return place
+
+
+def _advice(culprit: Culprit, reformats: list[Reformat]) -> str:
+    if culprit == "cudnn":
+        return (
+            "cuDNN works in NHWC and converts around each Conv. "
+            "In ONNX Runtime, set the CUDA provider's prefer_nhwc = 1."
+        )
+    causes = {row.cause for row in reformats}
+    sentences = []
+    if "plugin" in causes:
+        sentences.append(
+            "Accept the neighbours' type and layout in the plugin's supportsFormatCombination, and these go away."
+        )
+    if causes & {"input", "output"}:
+        sentences.append(
+            "Pass inputs and outputs in the engine's own type and layout (trtexec --inputIOFormats, --outputIOFormats)."
+        )
+    if causes & {"neighbours", "logged"}:
+        sentences.append(
+            "Neighbouring layers chose different formats: keep channel counts at multiples of 8 (32 for INT8), "
+            "and avoid lone layers of another precision."
+        )
+    if all(row.conversion is None for row in reformats):
+        sentences.append("The engine's layer info or verbose build log would show the formats.")
+    return " ".join(sentences)

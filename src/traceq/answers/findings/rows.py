@@ -1,0 +1,47 @@
+"""Grouping and adding up the rows of a query, in which None is a figure that the files do not show."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar
+
+Row = TypeVar("Row")
+Key = TypeVar("Key")
+
+
+class Costed(Protocol):
+    @property
+    def cost_ns(self) -> int | None: ...
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    """Groups in the order of their first rows."""
+    groups: dict[Key, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def distinct(lists: Iterable[Iterable[str]]) -> list[str]:
+    """The names of all the lists, in order and without repeats."""
+    return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def known_sum(figures: Iterable[int | None]) -> int | None:
+    """None, not zero, if no figure is known."""
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if known else None
+
+
+def cost_of(rows: Iterable[Costed]) -> int | None:
+    return known_sum(row.cost_ns for row in rows)
+
+
+def dearest_first(groups: Iterable[list[Row]], cost: Callable[[list[Row]], int | None]) -> list[list[Row]]:
+    """Groups of unknown cost come last, and ties keep their order."""
+    return sorted(groups, key=lambda group: (cost(group) is None, -(cost(group) or 0)))
+
+
+def reaches(part: float | None, whole: float | None, share: float) -> bool:
+    """Whether a part is known to be at least this share of a whole."""
+    if part is None or whole is None:
+        return False
+    return whole == 0 or part / whole >= share  # dividing is exact at the threshold, and 0.1 * 30 > 3

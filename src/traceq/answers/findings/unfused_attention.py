@@ -1,0 +1,143 @@
+"""Attention is fused when one launch covers both MatMuls of a MatMul … Softmax … MatMul.
+
+Without a model, a softmax launch right between two GEMMs stands for such a block.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.rows import cost_of, distinct, grouped, known_sum
+from traceq.answers.findings.wording import counted
+from traceq.common.units import duration
+from traceq.results import Finding
+
+CODE = "unfused-attention"
+MIN_SHARE = 0.02
+RAISED_WHEN = f"No one launch covers both MatMuls of an attention block, and such blocks take {MIN_SHARE:.0%}"
+MATMULS = 2  # of a block
+
+
+class Member(NamedTuple):
+    """A step's part in a block."""
+
+    engine: int
+    block: str | int  # its Softmax node or, without a model, that step
+    step: int
+    matmuls: int
+    nodes: list[str]
+    cost_ns: int | None = None
+    precision: str | None = None
+    library: str | None = None
+
+
+class Step(NamedTuple):
+    engine: int
+    step: int
+    class_: str
+    cost_ns: int | None
+    precision: str | None
+    library: str
+    nodes: list[str]
+
+
+class PluginInput(NamedTuple):
+    engine: int
+    source: str
+    plugins: list[str]
+
+
+Block = list[Member]
+
+
+def find(context: Context) -> Iterator[Finding]:
+    for engine, members in grouped(_members(context), lambda member: member.engine).items():
+        fused, unfused = [], []
+        for block in grouped(members, lambda member: member.block).values():
+            if any(member.matmuls >= MATMULS for member in block):
+                fused.append(block)
+            elif sum(member.matmuls for member in block) >= MATMULS:
+                unfused.append(block)
+        cost_ns = known_sum(map(cost_of, unfused))
+        if unfused and (cost_ns is None or context.takes(engine, cost_ns, MIN_SHARE)):
+            yield _finding(context, engine, fused, unfused, cost_ns)
+
+
+def _members(context: Context) -> Iterator[Member]:
+    without_model = [engine.engine for engine in context.engines.values() if engine.model is None]
+    if len(without_model) < len(context.engines):
+        yield from context.rows(Member, "unfused_attention")
+    if without_model:
+        steps = grouped(context.rows(Step, "unfused_attention_order"), lambda step: step.engine)
+        for engine in without_model:
+            yield from _by_order(steps.get(engine, []))
+
+
+def _by_order(steps: list[Step]) -> Iterator[Member]:
+    for before, middle, after in zip(steps, steps[1:], steps[2:], strict=False):
+        if (before.class_, middle.class_, after.class_) == ("gemm", "softmax", "gemm"):
+            for step, matmuls in ((before, 1), (middle, 0), (after, 1)):
+                yield Member(
+                    step.engine, middle.step, step.step, matmuls, step.nodes, step.cost_ns, step.precision, step.library
+                )
+    for step in steps:
+        if step.class_ == "attention":
+            yield Member(step.engine, block=step.step, step=step.step, matmuls=MATMULS, nodes=[])
+
+
+def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Block], cost_ns: int | None) -> Finding:
+    launches = sum(map(len, unfused))
+    nodes = [node for block in unfused for node in distinct(member.nodes for member in block)]
+    plugins = _plugins_within(context, engine, set(nodes))
+    advice = _advice(context, engine, fused, unfused, plugins)
+
+    unit = "layers" if context.engines[engine].found_by == "layers" else "launches"
+    evidence = [f"{launches} {unit} where {len(unfused)} would do"]
+    if nodes:
+        evidence[0] += f": {context.write_nodes(engine, nodes)}"
+    fused_costs = [ns for ns in map(cost_of, fused) if ns is not None]
+    if fused_costs and cost_ns is not None:
+        fused_ns = sum(fused_costs) / len(fused_costs)
+        evidence.append(
+            f"a fused block of this engine takes {duration(fused_ns)}, "
+            f"an unfused one {duration(cost_ns / len(unfused))}"
+        )
+        if (saving_ns := cost_ns - fused_ns * len(unfused)) > 0:
+            advice += f" Fused like the others, they would save about {duration(saving_ns)}."
+    if context.engines[engine].model is None:
+        evidence.append("This goes by their order; give --onnx to confirm it.")
+    return Finding(
+        code=CODE,
+        engine=engine,
+        nodes=nodes + plugins,
+        launches=launches,
+        cost_ns=cost_ns,
+        summary=f"Attention is not fused in {len(unfused)} of {counted(len(fused) + len(unfused), 'block')}"
+        + context.costing(engine, cost_ns),
+        evidence=evidence,
+        advice=advice,
+    )
+
+
+def _plugins_within(context: Context, engine: int, nodes: set[str]) -> list[str]:
+    inputs = context.rows(PluginInput, "unfused_attention_plugins")
+    return distinct(row.plugins for row in inputs if row.engine == engine and row.source in nodes)
+
+
+def _advice(context: Context, engine: int, fused: list[Block], unfused: list[Block], plugins: list[str]) -> str:
+    if plugins:
+        return (
+            f"The plugin {context.write_nodes(engine, plugins)} lies within the block. "
+            "Move it out, or make it do the whole attention."
+        )
+    if any(member.library == "onnxruntime" for block in fused + unfused for member in block):
+        return (
+            "Run the model through onnxruntime.transformers.optimizer, or export it with an Attention operator, "
+            "and use FP16."
+        )
+    if any(member.precision in ("fp32", "tf32") for block in unfused for member in block):
+        return "These run in FP32, and TensorRT fuses attention only in FP16, BF16, INT8 and FP8. Build with --fp16."
+    return (
+        "TensorRT fuses it in FP16, BF16, INT8 or FP8, for supported head sizes, "
+        "with at most a scale and a mask between the MatMuls."
+    )
