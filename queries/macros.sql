@@ -1,9 +1,18 @@
 -- Helpers that any query may use.
 
--- A percentile needs enough values to mean anything.
+-- The Kind and the thread id of records/events.py.
+CREATE MACRO is_kernel(kind) AS kind = 0;
+CREATE MACRO is_launch(kind) AS kind <= 2;
+CREATE MACRO is_to_device(kind) AS kind = 3;
+CREATE MACRO is_to_host(kind) AS kind = 4;
+CREATE MACRO kind_name(kind) AS (['kernel', 'memcpy', 'memset'])[kind + 1];
+CREATE MACRO pid_of(thread) AS (thread >> 24) & 16777215;
+CREATE MACRO tid_of(thread) AS thread & 16777215;
+
+-- A percentile needs enough values to mean anything; common/stats.py says how many.
 CREATE MACRO stats(x) AS CASE WHEN count(x) > 0 THEN {
     n: count(x), mean: round(avg(x))::BIGINT, median: round(median(x))::BIGINT,
-    p90: CASE WHEN count(x) >= 20 THEN quantile_disc(x, 0.9) END,
-    p99: CASE WHEN count(x) >= 100 THEN quantile_disc(x, 0.99) END,
+    p90: CASE WHEN count(x) >= getvariable('p90_needs') THEN quantile_disc(x, 0.9) END,
+    p99: CASE WHEN count(x) >= getvariable('p99_needs') THEN quantile_disc(x, 0.99) END,
     min: min(x), max: max(x)
 } END;

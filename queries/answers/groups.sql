@@ -3,9 +3,12 @@
 --   class  that of its costliest step; likewise bound
 -- needs: step_records
 SELECT engine, nodes, serves, role,
-    CASE WHEN nodes = [] AND serves = [] THEN coalesce(myelin_op, CASE WHEN kind = 'layer' OR foreign_node IS NULL THEN layer END, kernel) END AS label,
+    CASE WHEN nodes = [] AND serves = [] THEN
+        coalesce(myelin_op, CASE WHEN kind = 'layer' OR foreign_node IS NULL THEN layer END, kernel)
+    END AS label,
     CASE WHEN any_value(kind) != 'layer' THEN count(*) FILTER (typical) END AS launches,
-    sum(own_ns)::BIGINT AS own_ns, sum(host_ns)::BIGINT AS host_ns, first(inferred ORDER BY len(inferred), step) AS inferred,
+    sum(own_ns)::BIGINT AS own_ns, sum(host_ns)::BIGINT AS host_ns,
+    first(inferred ORDER BY len(inferred), step) AS inferred,
     first(class ORDER BY own_ns DESC, step) AS class, first(ncu.bound ORDER BY own_ns DESC, step) AS bound
 FROM step_records
 GROUP BY engine, nodes, serves, role, label

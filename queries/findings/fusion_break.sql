@@ -5,7 +5,7 @@
 --   what          its nodes or, failing that, its layer or kernel
 -- needs: typical_steps
 SELECT engine, step, role = 'compute' AS computes, in_plugin, foreign_node,
-    coalesce(class IN ('gemm', 'attention', 'conv') OR (kind = 'layer' AND layer = foreign_node), false) AS heavy,
+    coalesce(class IN ('gemm', 'attention', 'conv') OR opaque, false) AS heavy,
     role = 'overhead' AND class != 'other' AS moves_data, what, cost_ns
 FROM typical_steps
 WHERE engine IN (SELECT engine FROM typical_steps WHERE in_plugin)

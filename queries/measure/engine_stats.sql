@@ -3,14 +3,16 @@
 --   opaque  most of its steady inferences are replays traced without their nodes
 -- needs: marked_inferences
 WITH members AS (
-    SELECT engine, min(thread) AS thread, min(device) AS device, count(DISTINCT thread) AS threads, count(*) AS inferences,
-        count(*) FILTER (steady) AS steady,
-        quantile_disc(launches, 0.5) FILTER (gives_steps) AS launches, quantile_disc(kernels, 0.5) FILTER (gives_steps) AS kernels
+    SELECT engine, min(thread) AS thread, min(device) AS device, count(DISTINCT thread) AS threads,
+        count(*) AS inferences, count(*) FILTER (steady) AS steady,
+        quantile_disc(launches, 0.5) FILTER (gives_steps) AS launches,
+        quantile_disc(kernels, 0.5) FILTER (gives_steps) AS kernels
     FROM marked_inferences GROUP BY engine
 ), times AS (
-    SELECT engine, quantile_disc(source, 0.5) AS source, 2 * count(busy_ns) < count(*) AS opaque, quantile_disc(transfers, 0.5) AS transfers,
-        CASE WHEN NOT opaque THEN stats(busy_ns) END AS busy_ns, stats(span_ns) AS span_ns, stats(period_ns) AS period_ns,
-        stats(transfer_ns) AS transfer_ns, stats(host_ns) AS host_ns, median(span_ns - busy_ns - stall_ns) AS idle_ns
+    SELECT engine, quantile_disc(source, 0.5) AS source, 2 * count(busy_ns) < count(*) AS opaque,
+        quantile_disc(transfers, 0.5) AS transfers, CASE WHEN NOT opaque THEN stats(busy_ns) END AS busy_ns,
+        stats(span_ns) AS span_ns, stats(period_ns) AS period_ns, stats(transfer_ns) AS transfer_ns,
+        stats(host_ns) AS host_ns, median(span_ns - busy_ns - stall_ns) AS idle_ns
     FROM marked_inferences WHERE in_statistics GROUP BY engine
 )
 SELECT * FROM members JOIN times USING (engine) ORDER BY engine

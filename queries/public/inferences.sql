@@ -13,7 +13,7 @@
 --   host_ns      how long the enqueue, replay call or run took on the host
 --   transfers    copies between host and device in its period
 --   transfer_ns  their time on the GPU
--- needs: marked_inferences, engines
-SELECT engine, inference, steady, (thread >> 24) & 16777215 AS pid, thread & 16777215 AS tid, start_ns,
+-- needs: marked_inferences, engine_rows
+SELECT engine, inference, steady, pid_of(thread) AS pid, tid_of(thread) AS tid, start_ns,
     launches, kernels, busy_ns, span_ns, period_ns, host_ns, transfers, transfer_ns
-FROM marked_inferences SEMI JOIN engines USING (engine)
+FROM marked_inferences SEMI JOIN engine_rows ON engine = id

@@ -1,23 +1,39 @@
 """The answers that traceq gives, as typed values. Their fields are the JSON keys; `class_` is written `class`."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from typing import Any, Literal, get_args
+
+from traceq.common.stats import VALUES_NEEDED, median, percentile
 
 SCHEMA = 1
-CLASSES = (
+
+Class = Literal[
     "conv", "gemm", "sparse_gemm", "attention", "norm", "softmax", "reduce", "pool", "resize", "pointwise", "fused",
     "gather", "pad", "cast", "copy", "reformat", "comm", "other",
-)  # fmt: skip
-LIBRARIES = (
+]  # fmt: skip
+Library = Literal[
     "tensorrt", "myelin", "onnxruntime", "cudnn", "cublas", "cutlass", "cusparselt", "pytorch", "triton", "nccl",
     "other",
-)  # fmt: skip
-BREAKDOWNS = ("group", "step", "layer", "op_type", "module")
-ROLES = ("compute", "overhead")
-PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8")
-NEEDED_FOR = {"p90": 20, "p99": 100}  # values, before a percentile means anything
+]  # fmt: skip
+Role = Literal["compute", "overhead"]
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8"]
+StepKind = Literal["kernel", "memcpy", "memset", "layer"]
+Mode = Literal["eager", "graph-node", "graph"]
+# The first six are ways to find the inferences of a trace. The rest name the file that stands in for one.
+FoundBy = Literal["enqueue", "graph", "run", "range", "cycle", "pass", "layers", "ncu", "timing", "log"]
+Bound = Literal["memory", "compute", "small"]
+Breakdown = Literal["group", "step", "layer", "op_type", "module"]
+
+CLASSES: tuple[Class, ...] = get_args(Class)
+LIBRARIES: tuple[Library, ...] = get_args(Library)
+ROLES: tuple[Role, ...] = get_args(Role)
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+STEP_KINDS: tuple[StepKind, ...] = get_args(StepKind)
+MODES: tuple[Mode, ...] = get_args(Mode)
+FOUND_BY: tuple[FoundBy, ...] = get_args(FoundBy)
+BOUNDS: tuple[Bound, ...] = get_args(Bound)
+BREAKDOWNS: tuple[Breakdown, ...] = get_args(Breakdown)
 
 
 def hidden(default: Any) -> Any:
@@ -77,12 +93,9 @@ class Stats:
         if not values:
             return None
         ordered, n = sorted(values), len(values)
-        p90, p99 = (
-            round(ordered[math.ceil(n * int(name[1:]) / 100) - 1]) if n >= needed else None
-            for name, needed in NEEDED_FOR.items()
-        )
-        middle = (ordered[n // 2] + ordered[(n - 1) // 2]) / 2
-        return cls(n, round(sum(ordered) / n), round(middle), p90, p99, round(ordered[0]), round(ordered[-1]))
+        p90 = round(percentile(ordered, 90)) if n >= VALUES_NEEDED["p90"] else None
+        p99 = round(percentile(ordered, 99)) if n >= VALUES_NEEDED["p99"] else None
+        return cls(n, round(sum(ordered) / n), round(median(ordered)), p90, p99, round(ordered[0]), round(ordered[-1]))
 
 
 @dataclass(frozen=True)
@@ -96,7 +109,7 @@ class Untraced:
 
 @dataclass(frozen=True)
 class ClassTime:
-    class_: str
+    class_: Class
     launches: int | None
     own_ns: int | None
 
@@ -108,16 +121,16 @@ class Variant:
     busy_ns: Stats | None
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Engine:
     id: int
-    found_by: str  # enqueue, graph, run, range, cycle or pass in a trace; otherwise layers, ncu or timing
+    found_by: FoundBy
     pid: int | None = None
     device: int | None = None
     gpu: str | None = None
     model: str | None = None
     model_fits: bool | None = None
-    mode: str | None = None  # eager, graph-node or graph
+    mode: Mode | None = None
     threads: int | None = None
     inferences: int | None = None
     steady: int | None = None
@@ -151,8 +164,8 @@ class Totals:
 @dataclass(frozen=True)
 class KernelTime:
     name: str
-    class_: str
-    library: str
+    class_: Class
+    library: Library
     count: int | None
     total_ns: int | None
 
@@ -206,10 +219,10 @@ class Ncu:
     memory_pct: float | None
     compute_pct: float | None
     waves: float | None
-    bound: str | None
+    bound: Bound | None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Stall:
     """A round trip to the host that holds up a step. `nodes` are those that ran on the CPU meanwhile, if known."""
 
@@ -219,16 +232,16 @@ class Stall:
     nodes: list[str] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Step:
-    kind: str  # kernel, memcpy, memset or layer
+    kind: StepKind
     name: str
-    class_: str = "other"
-    library: str = "other"
-    role: str = "compute"
+    class_: Class = "other"
+    library: Library = "other"
+    role: Role = "compute"
     layer: str | None = None
     myelin_op: str | None = None
-    precision: str | None = None
+    precision: Precision | None = None
     nodes: list[str] = field(default_factory=list)
     inferred: list[str] = field(default_factory=list)
     serves: list[str] = field(default_factory=list)
@@ -246,14 +259,14 @@ class Step:
 class Group:
     nodes: list[str]
     serves: list[str]
-    role: str
+    role: Role
     launches: int | None
     own_ns: int | None
     host_ns: int | None
     inferred: list[str]
-    class_: str
+    class_: Class
     label: str | None  # the layer or kernel, where there are no nodes
-    bound: str | None
+    bound: Bound | None
 
 
 @dataclass(frozen=True)
@@ -308,7 +321,7 @@ class Pair:
     new: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Change:
     cause: str
     nodes: list[str]
@@ -319,6 +332,7 @@ class Change:
     label: str | None = None  # the layers or class, where there are no nodes
     noise: bool = False  # the row that holds every change within noise
     inferred: bool = False
+    round_trip: bool = hidden(False)  # its times are waits for the host, and not launches
 
 
 @dataclass(frozen=True)
@@ -350,7 +364,7 @@ class Diff(Result):
     headline: str = hidden("")  # the summary's first sentence
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LimitResult:
     name: str
     engine: int | None

@@ -38,11 +38,24 @@ class Run:
         if not paths:
             raise TraceqError("a run needs at least one file")
         opening = Session.in_background(options.threads)
-        from traceq.pipeline.build import analyse  # while DuckDB starts
+        from traceq.pipeline import build, sql_tables  # while DuckDB starts
 
         self._paths = list(paths)
-        self._record = analyse(paths, options, opening)
-        self._session = self._record.session
+        self._record = build.build_run(paths, options, opening)
+        self._open_session: Session | None = opening.result()
+        sql_tables.offer(self._open_session, self._record)
+
+    @property
+    def _session(self) -> Session:
+        if self._open_session is None:
+            from traceq.pipeline import sql_tables
+
+            self._open_session = Session()
+            sql_tables.offer(self._open_session, self._record)
+        return self._open_session
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_open_session": None}
 
     def __repr__(self) -> str:
         return f"<traceq.Run of {', '.join(path.name for path in self._paths)}>"
@@ -55,7 +68,9 @@ class Run:
 
     def close(self) -> None:
         """Release the SQL session. The run stays usable: the next question opens another."""
-        self._session.close()
+        if self._open_session:
+            self._open_session.close()
+        self._open_session = None
 
     @property
     def notes(self) -> list[Note]:
@@ -64,15 +79,15 @@ class Run:
 
     def summarize(self) -> Summary:
         """Latency, launches, classes and top kernels."""
-        from traceq.answers import summary
+        from traceq.answers.summary import summary
 
-        return summary.summary(self._record)
+        return summary(self._record, self._session)
 
     def attribute(self, by: str = "group") -> Attribution:
         """Time by ONNX node. `by` may also be step, layer, op_type or module."""
-        from traceq.answers import summary
+        from traceq.answers.attribute import attribution
 
-        return summary.attribution(self._record, by)
+        return attribution(self._record, self._session, by)
 
     def explain(self) -> Explanation:
         """Findings, by cost."""
@@ -88,7 +103,7 @@ class Run:
         if report:
             from traceq.answers import report_files
 
-            report_files.write_diff(result, self._record, new._record, Path(report))
+            report_files.write_diff(result, (self._record, self._session), (new._record, new._session), Path(report))
         return result
 
     def check(self, budget: "File | Budget", baseline: "Run | None" = None, junit: File | None = None) -> Check:
@@ -116,17 +131,17 @@ class Run:
 
     def write_baseline(self, target: File) -> None:
         """A small JSON file that stands in for this run in diff and check."""
-        from traceq.records import baseline_v1
+        from traceq.baseline import writer
 
         if not self._record.engines:
             raise TraceqError("these files show no inferences or layers to write a baseline from")
-        write_text(Path(target), baseline_v1.dumps(self._record.comparable()), self._record.files)
+        write_text(Path(target), writer.text(self._record.engines), self._record.files)
 
     def write_report(self, target: File) -> None:
         """The name says the format: .html, .png, .svg, .perfetto.json, or .onnx for Netron."""
         from traceq.answers import report_files
 
-        report_files.write(self._record, Path(target))
+        report_files.write(self._record, self._session, Path(target))
 
     def sql(self, query: str) -> "pa.Table":
         """Run a query on launches, inferences, steps, step_nodes and nodes."""

@@ -3,18 +3,24 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from traceq.answers import summary as answers
+from traceq.answers.attribute import attribution
+from traceq.answers.summary import summary
 from traceq.common.files import Scratch, replacing
+from traceq.db import query_files
+from traceq.db.session import Session
 from traceq.errors import InputError, TraceqError
-from traceq.pipeline.build import Analysis
+from traceq.pipeline.run_record import RunRecord
 from traceq.readers import detect
 from traceq.render import html
 from traceq.render.json_csv import Record
-from traceq.results import Diff, time_ns
+from traceq.results import Diff
 
 PICTURES = (".png", ".svg")
 OF_RUN = (".html", *PICTURES, ".perfetto.json", ".onnx")
 OF_DIFF = (".html", *PICTURES)
+BATCH_ROWS = 10_000
+
+OpenRun = tuple[RunRecord, Session]
 
 
 def format_of(target: Path, formats: tuple[str, ...]) -> str:
@@ -26,80 +32,77 @@ def format_of(target: Path, formats: tuple[str, ...]) -> str:
     )
 
 
-def write(run: Analysis, target: Path) -> None:
+def write(run: RunRecord, session: Session, target: Path) -> None:
     kind = format_of(target, OF_RUN)
     with replacing(target, run.files) as partial:
         if kind == ".html":
-            partial.write_text(html.page([_data(run)]), encoding="utf-8")
+            partial.write_text(html.page([_data(run, session)]), encoding="utf-8")
         elif kind in PICTURES:
-            _picture(run, partial)
+            _picture(run, session, partial)
         elif kind == ".onnx":
             _model(run, partial)
         else:
-            _perfetto(run, partial)
+            _perfetto(run, session, partial)
 
 
-def write_diff(diff: Diff, base: Analysis, new: Analysis, target: Path) -> None:
-    with replacing(target, base.files + new.files) as partial:
+def write_diff(diff: Diff, base: OpenRun, new: OpenRun, target: Path) -> None:
+    with replacing(target, base[0].files + new[0].files) as partial:
         if format_of(target, OF_DIFF) == ".html":
-            partial.write_text(html.page([_data(base), _data(new)], diff), encoding="utf-8")
+            partial.write_text(html.page([_data(*base), _data(*new)], diff), encoding="utf-8")
         else:
             from traceq.render import plots
 
             plots.diff(diff, partial)
 
 
-def _typical(run: Analysis) -> list[Record]:
+def _typical(run: RunRecord, session: Session) -> list[Record]:
     """The launches of a typical inference, each with its step's place and class."""
     steps = {
-        (step.engine, step.step): (place, step.class_) for each in run.engines for place, step in enumerate(each.steps)
+        (record.engine.id, step.number): {"place": place, "class_": step.work.class_}
+        for record in run.engines
+        for place, step in enumerate(record.steps)
     }
-    rows = run.session.rows("typical_inference") if run.timeline else []
-    return [
-        {**row, "place": found[0], "class_": found[1]}
-        for row in rows
-        if (found := steps.get((row["engine"], row["step"])))
-    ]
+    rows = session.rows("typical_inference") if run.trace else []
+    return [row | steps[key] for row in rows if (key := (row["engine"], row["step"])) in steps]
 
 
-def _data(run: Analysis) -> Record:
-    latencies = run.session.rows("latencies") if run.timeline else []
-    return html.run_data(
-        run.files[0].name, answers.summary(run), answers.attribution(run, "group"), _typical(run), latencies
-    )
+def _data(run: RunRecord, session: Session) -> Record:
+    latencies = session.rows("latencies") if run.trace else []
+    groups = attribution(run, session, "group")
+    return html.run_data(run.files[0].name, summary(run, session), groups, _typical(run, session), latencies)
 
 
-def _picture(run: Analysis, target: Path) -> None:
+def _picture(run: RunRecord, session: Session, target: Path) -> None:
     from traceq.render import plots
 
-    if not any(time_ns(step) for each in run.engines for step in each.steps):
+    if not any(step.timing.ns for record in run.engines for step in record.steps):
         raise TraceqError("these files have no times by step to draw; give a trace or a profile")
-    cold = {each.engine.id for each in run.engines if each.engine.mode == "graph" or each.engine.steady == 0}
-    plots.attribution(answers.attribution(run, "group"), _typical(run), cold, target)
+    engines = (record.engine for record in run.engines)
+    cold = {engine.id for engine in engines if engine.mode == "graph" or engine.steady == 0}
+    plots.attribution(attribution(run, session, "group"), _typical(run, session), cold, target)
 
 
-def _model(run: Analysis, target: Path) -> None:
+def _model(run: RunRecord, target: Path) -> None:
     from traceq.render import netron
 
-    modelled = [each for each in run.engines if each.engine.model]
+    modelled = [record for record in run.engines if record.engine.model]
     files = [path for path in run.models if len(modelled) == 1 and path.name == modelled[0].engine.model]
     if not files:
         raise TraceqError(
             "a .onnx report needs one engine and its model: give --onnx, and --engine if there are several"
         )
     with Scratch() as scratch:
-        netron.write(detect.plain_file(files[0], scratch), list(modelled[0].steps), target)
+        netron.write(detect.plain_file(files[0], scratch), [step.public() for step in modelled[0].steps], target)
 
 
-def _perfetto(run: Analysis, target: Path) -> None:
-    from traceq.db import query_files
+def _perfetto(run: RunRecord, session: Session, target: Path) -> None:
     from traceq.render import perfetto
 
     def records(query: str) -> Iterator[Record]:
-        for batch in run.session.query(query).to_batches(10_000):
+        for batch in session.query(query).to_batches(BATCH_ROWS):
             yield from batch.to_pylist()
 
-    if run.timeline is None:
+    if run.trace is None:
         raise TraceqError("a Perfetto timeline needs a trace, and none of the files is one")
     with target.open("w", encoding="utf-8") as file:
         perfetto.write(file, records("FROM inferences ORDER BY start_ns"), records(query_files.read("timeline").sql))

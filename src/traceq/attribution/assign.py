@@ -1,136 +1,100 @@
-"""Attribution of one engine's steps: choose its model, read the names, match the rest, and list the nodes."""
+"""Attribution of one engine's steps: read the names, match the rest, place the overhead, and list the nodes."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from traceq.attribution import by_order, evidence, matcher
-from traceq.attribution.overhead import Overhead
-from traceq.attribution.resolver import Resolver
+from traceq.attribution import by_order, claims, evidence, matcher, overhead
+from traceq.attribution.resolution import NameResolution
 from traceq.graph.dataflow import Graph
-from traceq.graph.operators import HEAVY, is_plugin, op_type_from_name
-from traceq.records.engine import Draft, NodeRow
+from traceq.graph.operators import is_plugin, op_type_from_name
+from traceq.records.engine import NodeRecord
 from traceq.records.facts import Log
+from traceq.records.placement import module_in_name
+from traceq.records.steps import ClassifiedStep, NodeMatch
+from traceq.runtimes.tensorrt import is_plugin_type
 
-POOR = 0.1  # the share of names missing from the model, or of its GEMMs and convolutions missing from the engine
-HOPELESS = 0.5
-
-
-@dataclass
-class Reading:
-    """An engine's names, read against one model or none."""
-
-    resolver: Resolver
-    found: list[evidence.Evidence]
-
-    @classmethod
-    def of(cls, steps: list[Draft], graph: Graph | None, log: Log) -> "Reading":
-        resolver = Resolver(graph, log.registered, list(log.op_types) if log.registered else [])
-        found = [evidence.read(step, resolver) for step in steps]
-        resolver.unmatched |= resolver.overcounted()
-        return cls(resolver, found)
-
-    @property
-    def unmatched_share(self) -> float:
-        return len(self.resolver.unmatched) / max(1, len(self.resolver.unmatched) + len(self.resolver.matched))
+OpTypes = dict[str, str | None]  # by node
 
 
-def best_reading(steps: list[Draft], graphs: list[Graph], log: Log) -> Reading:
-    """Against the model with the fewest unmatched names, then the fewest unclaimed nodes."""
-
-    def misfit(reading: Reading) -> tuple[int, int, int]:
-        graph, matched = reading.resolver.graph, reading.resolver.matched
-        assert graph is not None
-        unclaimed = sum(graph.live) - len(matched) if matched else by_order.distance(steps, graph)
-        return len(reading.resolver.unmatched), sum(map(len, reading.resolver.counted.values())), unclaimed
-
-    readings = [Reading.of(steps, graph, log) for graph in graphs]
-    return min(readings, key=misfit) if readings else Reading.of(steps, None, log)
+@dataclass(frozen=True)
+class Assignment:
+    matches: list[NodeMatch]  # one for each step
+    nodes: list[NodeRecord]
 
 
-def assign(steps: list[Draft], reading: Reading, log: Log, engine: int) -> list[NodeRow]:
-    graph, found = reading.resolver.graph, reading.found
-    if graph:
-        evidence.mend_collisions(steps, found, graph)
-    for step, each in zip(steps, found, strict=True):
-        step.nodes, step.inferred, step.serves = each.nodes, [], []
-        step.region = log.regions.get(step.layer or "", []) if each.kind == "opaque" else []
-    if graph and all(each.kind == "none" for each in found):
-        by_order.infer(steps, graph)
+def assign(steps: Sequence[ClassifiedStep], names: NameResolution, log: Log) -> Assignment:
+    graph = names.graph
+    found = evidence.without_collisions(steps, names.evidence, graph) if graph else names.evidence
+    matches = [
+        NodeMatch(named.nodes, region=tuple(log.regions.get(step.label.layer or "", ())) if step.is_opaque else ())
+        for step, named in zip(steps, found, strict=True)
+    ]
+    if graph and names.has_no_names:
+        for position, node in by_order.infer(steps, graph).items():
+            matches[position] = NodeMatch((node,), inferred=(node,))
     elif graph:
-        _match(steps, reading, graph)
+        matches = _with_inferred(steps, matches, claims.of_steps(steps, found, graph, names.resolver), graph)
 
-    op_types = _op_types(steps, graph, log)
-    in_tensorrt = not any(each.kind == "ort" for each in found) and any(each.kind != "none" for each in found)
-    plugins = {node for node, op_type in op_types.items() if in_tensorrt and is_plugin(op_type)}
-    plugins |= {node for step in steps if (step.layer_type or "").startswith("Plugin") for node in step.nodes}
-    Overhead(steps, reading.resolver, op_types, plugins).assign(found)
-    return _rows(engine, _op_types(steps, graph, log), plugins, graph)
+    op_types = _op_types(steps, matches, graph, log)
+    plugins = _plugins(steps, matches, op_types)
+    matches = overhead.assign(steps, matches, found, names.resolver, op_types, plugins)
+    return Assignment(matches, _records(_op_types(steps, matches, graph, log), plugins, graph))
 
 
-def _match(steps: list[Draft], reading: Reading, graph: Graph) -> None:
-    claims = evidence.claims(steps, reading.found, graph, reading.resolver)
-    norms = evidence.normalisations(reading.found, graph)
-    for position, nodes in norms.items():
-        claims[position].named += nodes
-    matcher.match(graph, claims)
-    for position, (step, claim) in enumerate(zip(steps, claims, strict=True)):
-        if step.continues and position and claim.partial:  # a second kernel of one op, such as a split-K reduction
-            step.nodes, step.inferred = steps[position - 1].nodes, steps[position - 1].inferred
-        elif inferred := sorted({*claim.found, *norms.get(position, [])}):
-            step.inferred = [graph.names[node] for node in inferred]
-            step.nodes = sorted({*step.nodes, *step.inferred}, key=lambda node: (graph.index.get(node, -1), node))
-        step.region = step.region or [graph.names[node] for node in claim.region]
+def _with_inferred(
+    steps: Sequence[ClassifiedStep], named: list[NodeMatch], wanted: list[matcher.Claim], graph: Graph
+) -> list[NodeMatch]:
+    matches: list[NodeMatch] = []
+    for step, match, claim, found in zip(steps, named, wanted, matcher.match(graph, wanted), strict=True):
+        if step.label.same_range_as_previous and matches and claim.partial:
+            # A second kernel of one op, such as a split-K reduction.
+            match = replace(match, nodes=matches[-1].nodes, inferred=matches[-1].inferred)
+        elif inferred := tuple(graph.names[node] for node in sorted({*found.nodes, *claim.counted})):
+            nodes = sorted({*match.nodes, *inferred}, key=lambda node: (graph.index.get(node, -1), node))
+            match = replace(match, nodes=tuple(nodes), inferred=inferred)
+        if found.region and not match.region:
+            match = replace(match, region=tuple(graph.names[node] for node in found.region))
+        matches.append(match)
+    return matches
 
 
-def misfit(steps: list[Draft], reading: Reading, partial: bool) -> str | None:
-    """Why the model does not seem to be this engine's, if it does not. `partial` steps may leave out any node."""
-    graph, unmatched = reading.resolver.graph, sorted(reading.resolver.unmatched)
-    assert graph is not None
-    if reading.unmatched_share > POOR or any(is_plugin(op_type_from_name(name)) for name in unmatched):
-        total = len(unmatched) + len(reading.resolver.matched)
-        return f"{len(unmatched)} of the {total} nodes that the engine names are not in it, such as {unmatched[0]}"
-    claimed = {node for step in steps for node in (*step.nodes, *step.region, *step.serves)}
-    # A plugin is a layer of its own, so its name would be there.
-    claimed -= {node for step in steps for node in step.inferred if is_plugin(graph.ops[graph.index[node]])}
-    heavy = [node for node, op in enumerate(graph.ops) if graph.live[node] and (op in HEAVY or is_plugin(op))]
-    missing = [node for node in heavy if graph.names[node] not in claimed]
-    blind = sum(not step.nodes and step.class_ in ("gemm", "conv", "attention", "other", "fused") for step in steps)
-    if all(each.kind == "none" for each in reading.found):
-        # Fusion and merging leave fewer launches than nodes, but never a convolution where the model has none.
-        convs = sum(step.class_ == "conv" for step in steps)
-        return (
-            f"the engine runs {convs} convolutions and the model has none"
-            if convs and not {"Conv", "ConvTranspose"} & set(graph.ops)
-            else None
-        )
-    if (
-        not blind
-        and not partial
-        and (len(missing) > POOR * len(heavy) or any(is_plugin(graph.ops[node]) for node in missing))
-    ):
-        return f"{len(missing)} of its {len(heavy)} main nodes are not in the engine, such as {graph.names[missing[0]]}"
-    return None
-
-
-def _op_types(steps: list[Draft], graph: Graph | None, log: Log) -> dict[str, str | None]:
-    op_types: dict[str, str | None] = dict(zip(graph.names, graph.ops, strict=True)) if graph else {}
-    for step in steps:
-        for node in (*step.nodes, *step.serves, *step.region):
+def _op_types(steps: Sequence[ClassifiedStep], matches: list[NodeMatch], graph: Graph | None, log: Log) -> OpTypes:
+    op_types: OpTypes = dict(zip(graph.names, graph.ops, strict=True)) if graph else {}
+    for step, match in zip(steps, matches, strict=True):
+        for node in (*match.nodes, *match.serves, *match.region):
             if node not in op_types:
-                own = step.ort_op if node == step.layer else None
+                own = step.label.ort_op if node == step.label.layer else None
                 op_types[node] = log.op_types.get(node) or own or op_type_from_name(node)
     return op_types
 
 
-def _rows(engine: int, op_types: dict[str, str | None], plugins: set[str], graph: Graph | None) -> list[NodeRow]:
-    rows = {
-        node: NodeRow(node, op_type, engine, position, is_plugin=node in plugins)
-        for position, (node, op_type) in enumerate(op_types.items())
-    }
+def _plugins(steps: Sequence[ClassifiedStep], matches: list[NodeMatch], op_types: OpTypes) -> set[str]:
+    runtimes = {runtime for step in steps if (runtime := step.label.runtime)}
+    plugins = set[str]()
+    if runtimes and all(runtime.has_plugins for runtime in runtimes):
+        plugins.update(node for node, op_type in op_types.items() if is_plugin(op_type))
+    for step, match in zip(steps, matches, strict=True):
+        if is_plugin_type(step.label.layer_type):
+            plugins.update(match.nodes)
+    return plugins
+
+
+def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[NodeRecord]:
+    consumers, modes, attention = {}, {}, {}
     if graph:
-        for index, node in enumerate(graph.nodes):
-            rows[node.name].consumers = [graph.names[later] for later in graph.after[index]]
-            rows[node.name].mode = node.mode
-        for block in graph.attention:
-            for index in block:
-                rows[graph.names[index]].attention = graph.names[block[1]]
-    return list(rows.values())
+        for node, later in zip(graph.nodes, graph.after, strict=True):
+            consumers[node.name] = tuple(graph.names[index] for index in later)
+            modes[node.name] = node.mode
+        attention = {graph.names[index]: graph.names[block[1]] for block in graph.attention for index in block}
+    return [
+        NodeRecord(
+            node=name,
+            op_type=op_type,
+            module=module_in_name(name),
+            is_plugin=name in plugins,
+            consumers=consumers.get(name, ()),
+            attention=attention.get(name),
+            mode=modes.get(name),
+        )
+        for name, op_type in op_types.items()
+    ]

@@ -8,7 +8,13 @@ from traceq.runtimes import op_codes
 BEAM = 6
 CHOICES = 6  # nodes tried for one code
 MIN_EXPLAINED = 0.6  # of the codes' weight; below it the launch stays unknown
-NAMED_BONUS, JOINED_BONUS, RANK_COST, GAP_COST = 1.0, 0.5, 0.002, 0.3
+SOFT_WEIGHT, USUAL_WEIGHT, TELLING_WEIGHT = 0.6, 2.0, 3.0  # what explaining a code earns
+NAMED_BONUS = 1.0  # for a node that the step's name gives
+JOINED_BONUS = 0.5  # for a node next to one that is taken
+TIE_BREAK = 0.1  # between going on with a node's spelling and beginning another node
+RANK_COST = 0.002  # for each more urgent node
+GAP_COST = 0.3  # for each code missing from a spelling
+SKIP_SLACK = 1  # skipping nodes may cost twice what a code earns, and this much more
 
 Progress = tuple[int, tuple[str, ...]]  # a node, and what is left of its spelling
 
@@ -34,7 +40,9 @@ class State(NamedTuple):
 
 
 def weight(code: str) -> float:
-    return 0.6 if code in op_codes.SOFT else 3.0 if code in op_codes.TELLING else 2.0
+    if code in op_codes.SOFT:
+        return SOFT_WEIGHT
+    return TELLING_WEIGHT if code in op_codes.TELLING else USUAL_WEIGHT
 
 
 def search(window: Window, codes: tuple[str, ...], carried: tuple[Progress, ...]) -> State | None:
@@ -64,7 +72,7 @@ def _continued(state: State, code: str, window: Window) -> list[State]:
             # Within a long idiom the next code is surely the idiom's. After Div or Fc, it is likelier a node of its
             # own.
             long = len(op_codes.of_op(window.ops[slot])[-1]) > 2
-            gain = weight(code) + (JOINED_BONUS + 0.1 if long else -0.1) - GAP_COST * gap
+            gain = weight(code) + (JOINED_BONUS + TIE_BREAK if long else -TIE_BREAK) - GAP_COST * gap
             remaining = ((slot, rest[gap + 1 :]),) if rest[gap + 1 :] else ()
             still_open = state.open[:index] + remaining + state.open[index + 1 :]
             found.append(
@@ -86,14 +94,14 @@ def _started(state: State, code: str, candidates: list[Progress], window: Window
         if state.passed & bit:
             continue
         skipped = window.needs[slot] & ~state.passed
-        cost = sum(each * (skipped & nodes).bit_count() for each, nodes in window.skip_costs) if skipped else 0
-        if cost > 2 * weight(code) + 1:
+        cost = sum(price * (skipped & nodes).bit_count() for price, nodes in window.skip_costs) if skipped else 0
+        if cost > 2 * weight(code) + SKIP_SLACK:
             continue
         gain = weight(code) - cost - RANK_COST * slot
         gain += NAMED_BONUS if window.named & bit else 0
         gain += JOINED_BONUS if window.touches[slot] & (state.taken | window.named) else 0
         # What follows a node can only begin once that node is finished.
-        still_open = tuple(each for each in state.open if not window.needs[slot] >> each[0] & 1)
+        still_open = tuple(begun for begun in state.open if not window.needs[slot] >> begun[0] & 1)
         explained = state.explained + (0 if code in op_codes.SOFT else weight(code))
         opened = ((slot, rest),) if rest else ()
         found.append(

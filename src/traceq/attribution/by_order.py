@@ -3,10 +3,11 @@ launch is the k-th such node. That holds only for nodes that data flow puts in o
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import CONVS, MATMULS, NORMS
-from traceq.records.engine import Draft
+from traceq.records.steps import ClassifiedStep
 
 OPS_OF_CLASS = {
     "pad": {"Pad"},
@@ -19,27 +20,29 @@ OPS_OF_CLASS = {
 }
 
 
-def infer(steps: list[Draft], graph: Graph) -> None:
+def infer(steps: Sequence[ClassifiedStep], graph: Graph) -> dict[int, str]:
+    """The node of each step that has one, by the step's position."""
+    found = {}
     for class_, ops in OPS_OF_CLASS.items():
         nodes = [node for node, op in enumerate(graph.ops) if op in ops and graph.live[node]]
-        launches = [step for step in steps if step.class_ == class_]
+        launches = [position for position, step in enumerate(steps) if step.work.class_ == class_]
         by_name = defaultdict(list)
-        for step in launches:
-            by_name[step.name].append(step)
+        for position in launches:
+            by_name[steps[position].name].append(position)
         # Either one launch a node, or several kernels that each run once a node.
-        series = [launches] if len(launches) == len(nodes) else list(by_name.values())
-        if nodes and all(len(each) == len(nodes) for each in series):
+        all_series = [launches] if len(launches) == len(nodes) else list(by_name.values())
+        if nodes and all(len(series) == len(nodes) for series in all_series):
             certain = _in_fixed_order(graph, nodes)
-            for each in series:
-                for step, node in zip(each, nodes, strict=True):
-                    if node in certain:
-                        step.nodes = step.inferred = [graph.names[node]]
+            for series in all_series:
+                pairs = zip(series, nodes, strict=True)
+                found.update({position: graph.names[node] for position, node in pairs if node in certain})
+    return found
 
 
-def distance(steps: list[Draft], graph: Graph) -> int:
+def distance(steps: Sequence[ClassifiedStep], graph: Graph) -> int:
     """How far the counts of launches and nodes disagree, to choose among models."""
     return sum(
-        abs(sum(step.class_ == class_ for step in steps) - sum(op in ops for op in graph.ops))
+        abs(sum(step.work.class_ == class_ for step in steps) - sum(op in ops for op in graph.ops))
         for class_, ops in OPS_OF_CLASS.items()
     )
 

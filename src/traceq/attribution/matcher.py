@@ -4,7 +4,8 @@ whose producers have run, and a node that a later step names, or needs, must be 
 
 import heapq
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from traceq.attribution.beam_search import Progress, Window, search
 from traceq.graph.dataflow import Graph
@@ -12,30 +13,42 @@ from traceq.graph.operators import EPILOGUES, HEAVY, MATMULS, MOVERS, NORMS, QUA
 from traceq.runtimes import op_codes
 
 FRONT = 16  # the most urgent ready nodes that a search starts from
-WINDOW = 32  # further nodes, and three more for each code
-MAX_DUE = 24
-MAX_BETWEEN = 200
+WINDOW = 32  # further nodes
+WINDOW_PER_CODE = 3
+MAX_DUE = 24  # of the nodes that a step's named ones need, the latest that it may still carry out itself
+MAX_BETWEEN = 200  # nodes between two members of a step
+MAX_CARRIED = 4  # nodes that one launch leaves for the next to finish
+MAX_EPILOGUE = 3  # nodes between an epilogue and its GEMM
+# What it costs to suppose that a node ran without a code to show for it.
+SKIP_VIEW, SKIP_MOVE, SKIP_EPILOGUE, SKIP_POINTWISE, SKIP_HEAVY = 0.02, 0.15, 0.4, 1.2, 5
 
 
-@dataclass
+@dataclass(frozen=True)
 class Claim:
-    """The evidence about one step, and what the matcher makes of it."""
+    """The evidence about one step."""
 
-    named: list[int] = field(default_factory=list)
+    named: tuple[int, ...] = ()
+    counted: tuple[int, ...] = ()  # those of them that are known only by counting layers
     codes: tuple[str, ...] = ()
     partial: bool = False  # its name may leave out nodes that it carries out
     merges: bool = False  # a GEMM that may be several sibling MatMuls
     works: bool = True  # it computes, rather than moves data
-    ends: list[int] | None = None  # for a ForeignNode with nothing inside to go by: the members that its name gives
-    found: list[int] = field(default_factory=list)
-    region: list[int] = field(default_factory=list)
+    ends: tuple[int, ...] | None = None  # of a ForeignNode with nothing inside to go by: the members in its name
 
 
-def match(graph: Graph, claims: list[Claim]) -> None:
+@dataclass(frozen=True)
+class Found:
+    """What the matcher makes of a claim."""
+
+    nodes: list[int]  # beyond the named ones
+    region: list[int]
+
+
+def match(graph: Graph, claims: list[Claim]) -> list[Found]:
     walk = _Walk(graph, claims)
-    for position, claim in enumerate(claims):
-        walk.step(position, claim)
-    walk.finish()
+    found = [walk.step(position, claim) for position, claim in enumerate(claims)]
+    epilogues = walk.epilogues(found)
+    return [Found(step.nodes + epilogues.get(position, []), step.region) for position, step in enumerate(found)]
 
 
 class _Walk:
@@ -67,26 +80,25 @@ class _Walk:
                     if not self.waiting[later]:
                         heapq.heappush(self.ready, self._urgency(later))
 
-    def _pending_before(self, nodes: list[int]) -> set[int]:
+    def _pending_before(self, nodes: Sequence[int]) -> set[int]:
         return self.graph.reach(nodes, self.graph.before, lambda node: not self.done[node])
 
-    def step(self, position: int, claim: Claim) -> None:
+    def step(self, position: int, claim: Claim) -> Found:
         if claim.ends is not None:
-            claim.region = self._region(claim.ends)
-            return
+            return Found([], self._region(claim.ends))
         due = self._pending_before(claim.named)
         self._retire(set(sorted(due)[:-MAX_DUE]))
-        if claim.codes:
-            claim.found = self._spell(position, claim, due)
+        found = self._spell(position, claim, due) if claim.codes else []
         if claim.merges:
-            claim.found += [other for node in claim.found for other in self._siblings(node)]
-        members = claim.named + claim.found
-        self.owner.update(dict.fromkeys(claim.found, position))
+            found += [other for node in found for other in self._siblings(node)]
+        members = [*claim.named, *found]
+        self.owner.update(dict.fromkeys(found, position))
         if claim.partial and len(members) > 1:
             between = self._between(members, may_be_heavy=any(self.graph.ops[node] in HEAVY for node in members))
-            claim.found += between
+            found += between
             self.owner.update(dict.fromkeys(between, position))
         self._retire({*members, *self._pending_before(members)})
+        return Found(found, [])
 
     def _spell(self, position: int, claim: Claim, due: set[int]) -> list[int]:
         graph = self.graph
@@ -98,26 +110,32 @@ class _Walk:
             return []
         # A softmax or a normalisation is often cut in two before its division, and the next launch finishes it.
         unfinished = [(window.nodes[slot], rest) for slot, rest in best.open if "Div" in rest]
-        self.carried = tuple(each for each in unfinished if graph.ops[each[0]] in NORMS | {"Softmax"})[-4:]
+        self.carried = tuple(begun for begun in unfinished if graph.ops[begun[0]] in NORMS | {"Softmax"})[-MAX_CARRIED:]
         slots = [slot for slot in range(len(window.nodes)) if best.taken >> slot & 1]
         if any(code not in op_codes.SOFT for code in claim.codes):
             slots = _attached(window, slots)
         return [window.nodes[slot] for slot in slots if not window.named >> slot & 1]
 
     def _window(self, position: int, claim: Claim, due: set[int], carried: list[int]) -> Window:
+        """The nodes that this step could carry out: the ready ones, and then breadth first those that they free.
+
+        In MatMul → Add → Relu → MatMul_1, with the codes Fc Add, only MatMul is ready, and takes slot 0.
+        It frees Add (slot 1, needs 0b1), which frees Relu (slot 2, needs 0b11), which frees MatMul_1 (slot 3).
+        That is a second product where the codes have one, so the window stops there.
+        """
         graph, nodes = self.graph, list(carried)
         slots = {node: slot for slot, node in enumerate(nodes)}
         needs, touches = [0] * len(nodes), [0] * len(nodes)
         costs: dict[float, int] = {}
         queue, met = deque(self._front(position)), dict[int, int]()
         heavy, heavy_codes = 0, sum(code in ("Fc", "Cor") for code in claim.codes)
-        while queue and len(nodes) < WINDOW + 3 * len(claim.codes):
+        while queue and len(nodes) < WINDOW + WINDOW_PER_CODE * len(claim.codes):
             node = queue.popleft()
             slot = slots[node] = len(nodes)
             nodes.append(node)
             needs.append(0)
             touches.append(0)
-            for earlier in (slots[each] for each in graph.before[node] if each in slots):
+            for earlier in (slots[other] for other in graph.before[node] if other in slots):
                 needs[slot] |= needs[earlier] | 1 << earlier
                 seen = 1 << earlier | (touches[earlier] & needs[earlier] if graph.ops[nodes[earlier]] in VIEWS else 0)
                 touches[slot] |= seen
@@ -153,14 +171,14 @@ class _Walk:
     def _skip_cost(self, node: int) -> float:
         op = self.graph.ops[node]
         if op in VIEWS or op in QUANTISERS:
-            return 0.02
+            return SKIP_VIEW
         if op in MOVERS:
-            return 0.15
+            return SKIP_MOVE
         if op in HEAVY or op in NORMS or op == "Softmax":
-            return 5
-        return 0.4 if self._is_epilogue(node) else 1.2
+            return SKIP_HEAVY
+        return SKIP_EPILOGUE if self._is_epilogue(node) else SKIP_POINTWISE
 
-    def _is_epilogue(self, node: int, depth: int = 3) -> bool:
+    def _is_epilogue(self, node: int, depth: int = MAX_EPILOGUE) -> bool:
         """Whether it only finishes a GEMM's or convolution's result, as a bias does."""
         graph = self.graph
         if graph.ops[node] not in EPILOGUES or len(graph.data[node]) != 1 or not graph.before[node]:
@@ -190,7 +208,7 @@ class _Walk:
         downstream = graph.reach(members, graph.after, free, MAX_BETWEEN)
         return sorted(graph.reach(members, graph.before, downstream.__contains__))
 
-    def _region(self, ends: list[int]) -> list[int]:
+    def _region(self, ends: Sequence[int]) -> list[int]:
         """All that can run now and is needed before the next ForeignNode, and all that its named members need."""
         self.regions.popleft()
         until = self.regions[0] if self.regions else self.never
@@ -210,24 +228,24 @@ class _Walk:
             heapq.heappush(self.ready, entry)
         return sorted(region)
 
-    def finish(self) -> None:
+    def epilogues(self, found: list[Found]) -> dict[int, list[int]]:
         """An epilogue that no step claims went with its GEMM, unless some unexplained step could have done it."""
         graph, claims = self.graph, self.claims
-        next_blind = [self.never] * (self.never + 1)
+        next_unexplained = [self.never] * (self.never + 1)
         for position in reversed(range(self.never)):
-            claim = claims[position]
-            blind = claim.works and not claim.named and not claim.found
-            next_blind[position] = position if blind else next_blind[position + 1]
+            unexplained = claims[position].works and not claims[position].named and not found[position].nodes
+            next_unexplained[position] = position if unexplained else next_unexplained[position + 1]
+        added: dict[int, list[int]] = {}
         for node in range(len(graph.nodes)):
-            if node not in self.owner and self._is_epilogue(node):
-                position = self.owner.get(graph.before[node][0], -1)
-                if position >= 0 and claims[position].partial:
-                    needed = min(
-                        (self.owner.get(later, self.deadline[later]) for later in graph.after[node]), default=self.never
-                    )
-                    if next_blind[position + 1] >= needed:
-                        self.owner[node] = position
-                        claims[position].found.append(node)
+            if node in self.owner or not self._is_epilogue(node):
+                continue
+            position = self.owner.get(graph.before[node][0], -1)
+            uses = [self.owner.get(later, self.deadline[later]) for later in graph.after[node]]
+            needed = min(uses, default=self.never)
+            if position >= 0 and claims[position].partial and next_unexplained[position + 1] >= needed:
+                self.owner[node] = position
+                added.setdefault(position, []).append(node)
+        return added
 
 
 def _attached(window: Window, slots: list[int]) -> list[int]:

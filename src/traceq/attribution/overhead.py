@@ -2,131 +2,140 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from traceq.attribution.evidence import MOVER_CLASSES, Evidence
+from traceq.attribution.evidence import Evidence
 from traceq.attribution.resolver import COUNTER, Resolver
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import VIEWS
-from traceq.records.engine import Draft
+from traceq.records.steps import ClassifiedStep, LayerLabel, Names, NodeMatch
 from traceq.runtimes import layer_names
 
 OUTPUT = re.compile(r"_output_\d{1,9}$")
+COPIED_OPS = VIEWS | {"Slice", "Split", "Concat"}
 
 
-class Overhead:
+def assign(
+    steps: Sequence[ClassifiedStep],
+    matches: list[NodeMatch],
+    found: list[Evidence],
+    resolver: Resolver,
+    op_types: Mapping[str, str | None],
+    plugins: set[str],
+) -> list[NodeMatch]:
+    around = _Surroundings(steps, matches, resolver, plugins)
+    placed = []
+    for position, (step, match, evidence) in enumerate(zip(steps, matches, found, strict=True)):
+        may_move = step.work.moves_data or step.kind == "layer"
+        if evidence.kind == "reformat":
+            match = replace(match, serves=around.reformatted(position, step.label))
+        elif evidence.kind == "copy":
+            match = around.copy_into_concat(step.label, match)
+        elif may_move and match.nodes and all(op_types.get(node) in COPIED_OPS for node in match.nodes):
+            match = replace(match, serves=around.users_of_view(position, step.label, match.nodes))
+        elif step.work.moves_data and evidence.kind == "myelin" and not match.nodes:
+            match = replace(match, serves=around.following[position] or around.previous[position])
+        placed.append(match)
+    return placed
+
+
+class _Surroundings:
+    """The nodes next to a step, by the graph, by the layers' tensors, or by the order of the steps."""
+
     def __init__(
-        self, steps: list[Draft], resolver: Resolver, op_types: dict[str, str | None], plugins: set[str]
+        self, steps: Sequence[ClassifiedStep], matches: list[NodeMatch], resolver: Resolver, plugins: set[str]
     ) -> None:
-        self.steps, self.resolver, self.graph = steps, resolver, resolver.graph
-        self.op_types, self.plugins = op_types, plugins
-        self.copies: Counter[str] = Counter()
-        self.of_layer: dict[str, list[Draft]] = defaultdict(list)
-        self.writers: dict[str, Draft] = {}
-        self.readers: dict[str, list[Draft]] = defaultdict(list)
-        for step in steps:
-            if step.nodes:
-                self.of_layer[layer_names.bare(step.layer or "")].append(step)
-                self.writers.update(dict.fromkeys(step.outputs, step))
-                for tensor in step.inputs:
-                    self.readers[tensor].append(step)
-        self.previous, self.following = self._nearest(steps), self._nearest(steps[::-1])[::-1]
+        self.resolver, self.graph, self.plugins = resolver, resolver.graph, plugins
+        self.copies: Counter[str] = Counter()  # of each tensor, so far
+        self.of_layer: dict[str, Names] = {}
+        self.writers: dict[str, Names] = {}
+        self.readers: dict[str, Names] = defaultdict(tuple)
+        pairs = list(zip(steps, matches, strict=True))
+        for step, match in pairs:
+            if match.nodes:
+                self.of_layer.setdefault(layer_names.bare(step.label.layer or ""), match.nodes)
+                self.writers.update(dict.fromkeys(step.label.outputs, match.nodes))
+                for tensor in step.label.inputs:
+                    self.readers[tensor] += match.nodes
+        self.previous, self.following = self._nearest(pairs), self._nearest(pairs[::-1])[::-1]
 
-    def _nearest(self, steps: list[Draft]) -> list[list[str]]:
+    def _nearest(self, pairs: list[tuple[ClassifiedStep, NodeMatch]]) -> list[Names]:
         """For each step, the nodes of the nearest earlier one that is more than a move."""
-        found, latest = [], list[str]()
-        for step in steps:
+        found: list[Names] = []
+        latest: Names = ()
+        for step, match in pairs:
             found.append(latest)
-            if step.class_ not in MOVER_CLASSES or self.plugins.intersection(step.nodes):
-                latest = step.nodes
+            if not step.work.moves_data or self._plugins_among(match.nodes):
+                latest = match.nodes
         return found
 
-    def assign(self, found: list[Evidence]) -> None:
-        for position, (step, evidence) in enumerate(zip(self.steps, found, strict=True)):
-            name = layer_names.parse(step.layer or "")
-            if evidence.kind == "reformat":
-                step.serves = self._reformatted(position, name)
-            elif evidence.kind == "copy":
-                self._copy(step, name.target)
-            elif step.class_ not in MOVER_CLASSES and step.kind != "layer":
-                continue
-            elif step.nodes and all(
-                self.op_types.get(node) in VIEWS | {"Slice", "Split", "Concat"} for node in step.nodes
-            ):
-                step.serves = self._neighbours(position, step)
-            elif evidence.kind == "myelin" and not step.nodes and step.class_ in MOVER_CLASSES:
-                step.serves = self.following[position] or self.previous[position]
+    def _plugins_among(self, nodes: Names) -> Names:
+        return tuple(node for node in nodes if node in self.plugins)
 
-    def _reformatted(self, position: int, name: layer_names.Name) -> list[str]:
-        towards, away = (
-            (self.following, self.previous) if name.side.endswith("Input") else (self.previous, self.following)
-        )
+    def reformatted(self, position: int, label: LayerLabel) -> Names:
+        name = label.parsed
+        reading = name.side.endswith("Input")
+        towards, away = (self.following, self.previous) if reading else (self.previous, self.following)
         if name.side.startswith("Network"):
-            return self._at_tensor(name.target, name.side.endswith("Input")) or towards[position]
+            return self._at_tensor(name.target, reading) or towards[position]
         target = layer_names.parse(name.target)
-        if target.kind == "foreign":
-            # Next to a ForeignNode, it is the plugin on the other side that wants another format.
-            ends = tuple(piece for end in target.pieces for piece in layer_names.fused_pieces(end))
-            step, reading = self.steps[position], name.side == "Input"
-            tensors = (step.inputs if reading else step.outputs)[:1]
-            return (
-                [node for node in away[position] if node in self.plugins]
-                or towards[position]
-                or [node for tensor in tensors for node in self._at_tensor(tensor, reading)]
-                or self.resolver.nodes(ends)
-            )
-        steps = self.of_layer.get(layer_names.bare(name.target))
-        return steps[0].nodes if steps else self.resolver.nodes(target.pieces)
+        if target.kind != "foreign":
+            return self.of_layer.get(layer_names.bare(name.target)) or self.resolver.nodes(target.pieces)
+        tensors = label.inputs if reading else label.outputs
+        # Next to a ForeignNode, it is the plugin on the other side that wants another format.
+        return (
+            self._plugins_among(away[position])
+            or towards[position]
+            or (self._at_tensor(tensors[0], reading) if tensors else ())
+            or self.resolver.nodes(layer_names.end_pieces(name.target))
+        )
 
-    def _at_tensor(self, tensor: str, reading: bool) -> list[str]:
+    def _at_tensor(self, tensor: str, reading: bool) -> Names:
+        """The nodes that read it, or that write it."""
         graph = self.graph
-        if graph and reading:
-            return [graph.names[node] for node in graph.workers(graph.consumers.get(tensor, []), graph.after)]
-        if graph and tensor in graph.producer:
-            return [graph.names[node] for node in graph.workers([graph.producer[tensor]], graph.before)]
         if reading:
-            return [node for step in self.readers.get(tensor, []) for node in step.nodes]
+            return _workers(graph, graph.consumers.get(tensor, []), graph.after) if graph else self.readers[tensor]
+        if graph and tensor in graph.producer:
+            return _workers(graph, [graph.producer[tensor]], graph.before)
         if tensor in self.writers:
-            return self.writers[tensor].nodes
-        return self.resolver.nodes((OUTPUT.sub("", tensor),)) if not graph and OUTPUT.search(tensor) else []
+            return self.writers[tensor]
+        if not graph and OUTPUT.search(tensor):
+            return self.resolver.nodes((OUTPUT.sub("", tensor),))
+        return ()
 
-    def _copy(self, step: Draft, tensor: str) -> None:
-        """`T copy` puts a tensor into its place in a Concat.
-
-        The graph names that Concat; the neighbouring step may not.
-        """
-        graph = self.graph
+    def copy_into_concat(self, label: LayerLabel, match: NodeMatch) -> NodeMatch:
+        """`T copy` puts a tensor into its place in a Concat. The graph names that Concat; the next step may not."""
+        graph, tensor = self.graph, label.parsed.target
         if graph and not graph.is_tensor(tensor):
             tensor = COUNTER.sub("", tensor)
-        step.serves = self._at_tensor(tensor, reading=False)
-        if graph and (concats := _concats(graph, tensor)):
-            concat = concats[min(self.copies[tensor], len(concats) - 1)]
-            self.copies[tensor] += not step.continues
-            if not step.nodes:
-                step.nodes = [graph.names[concat]]
-                step.inferred = step.nodes if len(concats) > 1 else []
-            step.serves = step.serves or [graph.names[node] for node in graph.workers(graph.after[concat], graph.after)]
+        match = replace(match, serves=self._at_tensor(tensor, reading=False))
+        if graph is None:
+            return match
+        readers = graph.workers(graph.consumers.get(tensor, []), graph.after)
+        if not (concats := [node for node in readers if graph.ops[node] == "Concat"]):
+            return match
+        concat = concats[min(self.copies[tensor], len(concats) - 1)]
+        if not label.same_range_as_previous:
+            self.copies[tensor] += 1
+        if not match.nodes:
+            nodes = (graph.names[concat],)
+            match = replace(match, nodes=nodes, inferred=nodes if len(concats) > 1 else ())
+        return replace(match, serves=match.serves or _workers(graph, graph.after[concat], graph.after))
 
-    def _neighbours(self, position: int, step: Draft) -> list[str]:
+    def users_of_view(self, position: int, label: LayerLabel, nodes: Names) -> Names:
         """A slice is copied for what reads it. If a plugin lies on either side, it is for that plugin."""
         graph = self.graph
         if graph is None:
-            readers = [node for tensor in step.outputs for node in self._at_tensor(tensor, reading=True)]
-            return readers or [node for node in self.following[position] if node in self.plugins]
-        members = [graph.index[node] for node in step.nodes if node in graph.index]
-        users = [
-            user for node in members for tensor in graph.nodes[node].outputs for user in graph.consumers.get(tensor, [])
-        ]
-        after = [graph.names[node] for node in graph.workers(users, graph.after) if node not in members]
-        before = [
-            graph.names[node] for node in graph.workers((n for m in members for n in graph.before[m]), graph.before)
-        ]
-        return (
-            [node for node in after if node in self.plugins]
-            or [node for node in before if node in self.plugins]
-            or after
-        )
+            readers = tuple(node for tensor in label.outputs for node in self.readers[tensor])
+            return readers or self._plugins_among(self.following[position])
+        members = [graph.index[node] for node in nodes if node in graph.index]
+        outputs = [tensor for node in members for tensor in graph.nodes[node].outputs]
+        users = [user for tensor in outputs for user in graph.consumers.get(tensor, [])]
+        after = tuple(graph.names[node] for node in graph.workers(users, graph.after) if node not in members)
+        before = _workers(graph, (earlier for node in members for earlier in graph.before[node]), graph.before)
+        return self._plugins_among(after) or self._plugins_among(before) or after
 
 
-def _concats(graph: Graph, tensor: str) -> list[int]:
-    readers = graph.workers(graph.consumers.get(tensor, []), graph.after)
-    return [node for node in readers if graph.ops[node] == "Concat"]
+def _workers(graph: Graph, start: Iterable[int], edges: list[list[int]]) -> Names:
+    return tuple(graph.names[node] for node in graph.workers(start, edges))

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import HEAVY
+from traceq.records.facts import Log
 
 WRAPPER = re.compile(
     r"(?:(?:copied_)?(?:reshape|squeeze|unsqueeze|transpose|shuffle)(?:_node)?_(?:after|before|between)_"
@@ -44,11 +45,16 @@ class Resolver:
         self.matched: set[str] = set()
         self.counted: dict[str, set[str]] = defaultdict(set)  # by node: the pieces that are its name and a counter
 
-    def nodes(self, pieces: tuple[str, ...], in_myelin: bool = False) -> list[str]:
+    @classmethod
+    def of_log(cls, graph: Graph | None, log: Log) -> "Resolver":
+        """Only a log that registers its layers lists every node."""
+        return cls(graph, log.registered, list(log.op_types) if log.registered else [])
+
+    def nodes(self, pieces: tuple[str, ...], in_myelin: bool = False) -> tuple[str, ...]:
         found = dict.fromkeys(node for piece in pieces if (node := self.node(piece, in_myelin)))
-        if self.exact:
-            return list(found)
-        return [node for node in found if not (COUNTER.search(node) and len(pieces) == 2 and _repeats(node, found))]
+        if self.exact or len(pieces) != 2:
+            return tuple(found)
+        return tuple(node for node in found if not (COUNTER.search(node) and _repeats(node, found)))
 
     def node(self, piece: str, in_myelin: bool = False) -> str | None:
         if len(piece) > MAX_NAME:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from traceq.common import toml_tables, units
@@ -25,18 +25,18 @@ WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_no
 PERCENT = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*%\s*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Limit:
     name: str
     metric: str
-    stat: str
-    level: str
-    engine: str | None
-    selectors: dict[str, str]
-    min: float | None
-    max: float | None
-    increase: float | None  # an amount
-    growth: float | None  # a share of the baseline
+    stat: str = "median"
+    level: str = "error"
+    engine: str | None = None
+    selectors: dict[str, str] = field(default_factory=dict)
+    min: float | None = None
+    max: float | None = None
+    increase: float | None = None  # an amount
+    growth: float | None = None  # a share of the baseline
 
     @property
     def unit(self) -> str:
@@ -98,16 +98,16 @@ def _limit(table: toml_tables.Table) -> Limit:
         [*([stat] if stat != "median" else []), metric, *(f"{key}={value}" for key, value in selectors.items())]
     )
     return Limit(
-        table.text("name") or described,
-        metric,
-        stat,
-        table.word("level", LEVELS) or "error",
-        None if engine is None else str(engine),
-        selectors,
-        least,
-        most,
-        increase,
-        float(relative[1]) / 100 if relative else None,
+        name=table.text("name") or described,
+        metric=metric,
+        stat=stat,
+        level=table.word("level", LEVELS) or "error",
+        engine=None if engine is None else str(engine),
+        selectors=selectors,
+        min=least,
+        max=most,
+        increase=increase,
+        growth=float(relative[1]) / 100 if relative else None,
     )
 
 

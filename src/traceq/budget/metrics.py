@@ -1,51 +1,50 @@
 """The figure that a limit is about, from one engine. What the files cannot show raises Unknown."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from traceq.answers.summary import coverage
 from traceq.budget.limits import Limit
 from traceq.budget.selection import NoMatch, Selector, Unknown
-from traceq.common import kernel_names
-from traceq.pipeline.build import Analysis
-from traceq.records.engine import Draft, Worked
-from traceq.results import NEEDED_FOR, Stats
+from traceq.common.stats import VALUES_NEEDED, median, percentile
+from traceq.pipeline.classify import NO_KERNEL
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.coverage import coverage
+from traceq.records.engine import EngineRecord
+from traceq.records.samples import Samples
+from traceq.records.steps import StepRecord
+from traceq.results import Stats
 
 TIMED = ("busy", "span", "period", "share")
 
 
-@dataclass
-class Site:
-    site: int
-
-
-def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False) -> tuple[float, list[Draft]]:
+def figure(
+    limit: Limit, run: RunRecord, record: EngineRecord, from_steps: bool = False
+) -> tuple[float, Sequence[StepRecord]]:
     """Also the steps that it covers.
 
     `from_steps` adds up the steps' own figures, which is all that a baseline holds.
     """
-    engine, metric = worked.engine, limit.metric
+    engine, metric = record.engine, limit.metric
     if metric in TIMED and engine.steady == 0:
         raise Unknown("there is only the warm-up to go on")
     if metric in ("span", "period"):
-        return _of_stats(getattr(engine, f"{metric}_ns"), limit), worked.steps
+        return _of_stats(getattr(engine, f"{metric}_ns"), limit), record.steps
     if metric == "cpu_nodes":
-        return _cpu_nodes(limit, worked), []
+        return _cpu_nodes(limit, record), []
     if metric == "transfers":
-        return _transfers(limit, run, worked), []
+        return _transfers(limit, run, record), []
 
-    steps = steps_for(limit, worked)
-    _require(limit, worked, steps)
+    steps = steps_for(limit, record)
+    _require(limit, record, steps)
     if metric == "unknown_share":
         shares = coverage(steps)
-        return shares.unknown if shares else 0, [step for step in steps if step.role == "compute" and not step.nodes]
-    selector = Selector(limit, worked)
+        return shares.unknown if shares else 0, [
+            step for step in steps if step.work.role == "compute" and not step.match.nodes
+        ]
+    selector = Selector(limit, record)
     selector.require_evidence(steps)
-    exact = (
-        run.timeline is not None and metric in ("launches", "busy", "share") and not (from_steps and limit.selectors)
-    )
-    sites = _sites(run, worked) if exact and limit.selectors else {}
+    exact = run.trace is not None and metric in ("launches", "busy", "share") and not (from_steps and limit.selectors)
+    sites = _sites(run, record) if exact and limit.selectors else {}
     selector.require_match(list(sites.values()) or steps)
     chosen = [step for step in steps if selector.takes(step)]
     if metric == "nodes":
@@ -53,23 +52,21 @@ def figure(limit: Limit, run: Analysis, worked: Worked, from_steps: bool = False
     if metric == "busy" and not limit.selectors:
         return _of_stats(engine.busy_ns, limit), chosen
     if not exact:
-        return _from_steps(limit, chosen, steps), chosen
+        return _from_steps(limit, record, chosen, steps), chosen
+    assert isinstance(record.samples, Samples)
     if not limit.selectors:
-        return _of_values(_per_inference(run, worked, "launches"), limit), chosen
-    run.session.provide("chosen_sites", Site, [Site(site) for site, step in sites.items() if selector.takes(step)])
-    (row,) = run.session.rows("selected", engine=engine.id)
-    shares_of_busy = [own / busy if busy else 0 for own, busy in zip(row["own_ns"], row["busy_ns"], strict=True)]
-    return _of_values(
-        {"launches": row["launches"], "busy": row["own_ns"], "share": shares_of_busy}[metric], limit
-    ), chosen
+        return _of_values(record.samples.launches.tolist(), limit), chosen
+    launches, own_ns = record.samples.selected([site for site, step in sites.items() if selector.takes(step)])
+    values = {"launches": launches, "busy": own_ns, "share": own_ns / record.samples.busy_ns.clip(1)}[metric]
+    return _of_values(values.tolist(), limit), chosen
 
 
-def steps_for(limit: Limit, worked: Worked) -> list[Draft]:
-    return worked.layers or worked.steps if limit.metric == "layer_time" else worked.steps
+def steps_for(limit: Limit, record: EngineRecord) -> Sequence[StepRecord]:
+    return record.layers or record.steps if limit.metric == "layer_time" else record.steps
 
 
-def _require(limit: Limit, worked: Worked, steps: list[Draft]) -> None:
-    engine = worked.engine
+def _require(limit: Limit, record: EngineRecord, steps: Sequence[StepRecord]) -> None:
+    engine = record.engine
     if limit.metric == "layer_time":
         if engine.layer_time_ns is None:
             raise Unknown("there is no whole profile from trtexec; give the file from --exportProfile")
@@ -79,62 +76,60 @@ def _require(limit: Limit, worked: Worked, steps: list[Draft]) -> None:
         raise Unknown(f"only a trace shows {limit.metric if limit.metric != 'share' else 'busy time'}")
 
 
-def _sites(run: Analysis, worked: Worked) -> dict[int, Draft]:
+def _sites(run: RunRecord, record: EngineRecord) -> dict[int, StepRecord]:
     """Another input shape may run another kernel at a step, and a limit must see that one too."""
-    steps = {step.step: step for step in worked.steps}
+    assert isinstance(record.samples, Samples)
+    steps = {step.number: step for step in record.steps}
     found = {}
-    for row in run.session.rows("site_kernels", engine=worked.engine.id):
-        if step := steps.get(row["step"]):
-            if row["name"] != step.name:
-                step = replace(step, name=row["name"], kernel=kernel_names.short(row["name"]), library=row["library"])
-                if step.role == "compute":
-                    step.class_, step.precision = row["class_"], row["precision"] or step.precision
-            found[row["site"]] = step
+    for ran in record.samples.step_kernels:
+        if step := steps.get(ran.step):
+            if ran.name != step.name:
+                kernel = run.kernels.get(ran.name, NO_KERNEL)
+                work = replace(step.work, library=kernel.library)
+                if work.role == "compute":
+                    work = replace(work, class_=kernel.class_, precision=kernel.precision or work.precision)
+                step = replace(step, name=ran.name, work=work)
+            found[ran.id] = step
     return found
 
 
-def _from_steps(limit: Limit, chosen: list[Draft], steps: list[Draft]) -> float:
+def _from_steps(limit: Limit, record: EngineRecord, chosen: Sequence[StepRecord], steps: Sequence[StepRecord]) -> float:
     if limit.stat not in ("median", "mean"):
         raise Unknown(f"these files give a median and a mean of this, but no {limit.stat}")
     if limit.metric == "launches":
-        most = max(step.seen or 0 for step in steps)
+        most = max(step.timing.seen or 0 for step in steps)
         if limit.stat == "mean" and most:
-            return round(sum(step.seen or 0 for step in chosen) / most, 6)
-        return sum(step.typical for step in chosen)
+            return round(sum(step.timing.seen or 0 for step in chosen) / most, 6)
+        return sum(step.timing.typical for step in chosen)
     time, whole = (
-        sum((step.own_ns if limit.stat == "mean" else step.median_ns) or 0 for step in each) for each in (chosen, steps)
+        sum((step.timing.own_ns if limit.stat == "mean" else record.median_ns(step)) or 0 for step in each)
+        for each in (chosen, steps)
     )
     return time / max(whole, 1) if limit.metric == "share" else time
 
 
-def _cpu_nodes(limit: Limit, worked: Worked) -> float:
-    if worked.engine.cpu_nodes is None:
+def _cpu_nodes(limit: Limit, record: EngineRecord) -> float:
+    if record.engine.cpu_nodes is None:
         raise Unknown(
             "the files do not say where nodes ran; give ONNX Runtime's profile, or its log at log_severity_level = 0"
         )
-    selector = Selector(limit, worked)
+    selector = Selector(limit, record)
     if not limit.selectors:
-        return worked.engine.cpu_nodes
-    if worked.engine.cpu_nodes > len(worked.cpu_nodes):
+        return record.engine.cpu_nodes
+    if record.engine.cpu_nodes > len(record.cpu_nodes):
         raise Unknown("a whole session runs on the CPU, and the log does not name its nodes")
-    count = sum(not each.harmless and selector.takes_node(each.node, each.op_type) for each in worked.cpu_nodes)
-    if not count and not limit.is_ban and not any(selector.takes_node(row.node, row.op_type) for row in worked.nodes):
+    count = sum(not each.harmless and selector.takes_node(each.node, each.op_type) for each in record.cpu_nodes)
+    if not count and not limit.is_ban and not any(selector.takes_node(row.node, row.op_type) for row in record.nodes):
         raise NoMatch("its selectors match no node")
     return count
 
 
-def _transfers(limit: Limit, run: Analysis, worked: Worked) -> float:
-    if run.timeline:
-        return _of_values(_per_inference(run, worked, "transfers"), limit)
-    if worked.engine.transfers is None or limit.stat != "median":
+def _transfers(limit: Limit, run: RunRecord, record: EngineRecord) -> float:
+    if isinstance(record.samples, Samples):
+        return _of_values(record.samples.transfers.tolist(), limit)
+    if record.engine.transfers is None or limit.stat != "median":
         raise Unknown("only a trace shows this figure")
-    return worked.engine.transfers
-
-
-def _per_inference(run: Analysis, worked: Worked, column: str) -> list[int]:
-    (row,) = run.session.rows("counts", engine=worked.engine.id)
-    values: list[int] = row[column]
-    return values
+    return record.engine.transfers
 
 
 def _of_values(values: Sequence[float], limit: Limit) -> float:
@@ -143,9 +138,9 @@ def _of_values(values: Sequence[float], limit: Limit) -> float:
     if limit.stat == "mean":
         return round(sum(ordered) / len(ordered), None if limit.unit == "ns" else 6)
     if limit.stat == "median" and limit.unit == "ns":
-        return round((ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2)
+        return round(median(ordered))
     place = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}[limit.stat]
-    return ordered[max(0, math.ceil(len(ordered) * place / 100) - 1)]
+    return percentile(ordered, place)
 
 
 def _of_stats(stats: Stats | None, limit: Limit) -> float:
@@ -158,5 +153,5 @@ def _of_stats(stats: Stats | None, limit: Limit) -> float:
 
 
 def _enough(count: int, limit: Limit) -> None:
-    if count < (needed := NEEDED_FOR.get(limit.stat, 1)):
+    if count < (needed := VALUES_NEEDED.get(limit.stat, 1)):
         raise Unknown(f"{limit.stat} needs {needed} steady inferences, and there are {count}")

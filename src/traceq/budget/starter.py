@@ -6,8 +6,8 @@ from traceq.budget.limits import VERSION, Limit
 from traceq.budget.metrics import figure
 from traceq.common.units import UNITS, duration, unit_for
 from traceq.errors import TraceqError
-from traceq.pipeline.build import Analysis
-from traceq.records.engine import Worked
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.engine import EngineRecord
 
 HEADROOM = 1.10
 OPENING = f"""\
@@ -17,7 +17,7 @@ version = {VERSION}
 """
 
 
-def starting_budget(run: Analysis) -> str:
+def starting_budget(run: RunRecord) -> str:
     several = len(run.engines) > 1 or any(each.engine.id for each in run.engines)
     limits = [
         f'\n[[limit]]  # {comment}\nmetric = "{metric}"\n'
@@ -31,12 +31,10 @@ def starting_budget(run: Analysis) -> str:
     return OPENING + "".join(limits)
 
 
-def _limits(run: Analysis, worked: Worked) -> list[tuple[str, str, str]]:
-    engine, found = worked.engine, []
+def _limits(run: RunRecord, record: EngineRecord) -> list[tuple[str, str, str]]:
+    engine, found = record.engine, []
     if engine.launches is not None:
-        overhead, _ = figure(
-            Limit("", "launches", "median", "error", None, {"role": "overhead"}, None, None, None, None), run, worked
-        )
+        overhead, _ = figure(Limit(name="", metric="launches", selectors={"role": "overhead"}), run, record)
         found.append(("kernels, memcpys and memsets; a lost fusion raises it", "launches", f"max = {engine.launches}"))
         found.append(("copies and reformats", "launches", f'role = "overhead"\nmax = {overhead}'))
     if engine.transfers is not None:

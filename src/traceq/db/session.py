@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import duckdb
 import pyarrow as pa
 
+from traceq.common.stats import VALUES_NEEDED
 from traceq.db import query_files
 from traceq.db.query_files import PUBLIC_TABLES
 from traceq.errors import TraceqError
@@ -31,7 +32,8 @@ SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
 class Session:
     def __init__(self, threads: int | None = None) -> None:
         self.connection = duckdb.connect(config=SETTINGS | ({"threads": threads} if threads else {}))
-        self.connection.execute("SET enable_progress_bar = false;" + query_files.macros())
+        variables = "".join(f"SET VARIABLE {stat}_needs = {count};" for stat, count in VALUES_NEEDED.items())
+        self.connection.execute("SET enable_progress_bar = false;" + variables + query_files.macros())
         self.made: set[str] = set()
         self.offered: dict[str, Callable[[], object]] = {}
 
@@ -47,8 +49,7 @@ class Session:
         self.connection.close()
 
     def provide(self, name: str, kind: type, rows: Iterable[Any]) -> None:
-        """Offer a table of dataclass values, which is filled if a query needs it."""
-        self.made.discard(name)
+        """Offer a table of dataclass values, which is filled if a query needs it and it is not there yet."""
         self.offered[name] = lambda: self._from_json(name, kind, list(rows))
 
     def provide_arrow(self, name: str, table: Callable[[], pa.Table]) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from traceq.common.units import counted, duration
 from traceq.diff import changes, pairing
-from traceq.pipeline.build import Analysis
-from traceq.records.engine import Worked
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.engine import EngineRecord, StoredSamples
 from traceq.results import Change, Diff, Engine, EngineDiff, Note, Pair, Stats
 
 COST, SPAN = 0.02, 0.10
@@ -25,14 +25,14 @@ CAUSES = {
 }  # fmt: skip
 
 
-def compare(base: Analysis, new: Analysis) -> Diff:
+def compare(base: RunRecord, new: RunRecord) -> Diff:
     notes = [
         Note(note.code, f"{side}: {note.message}")
         for side, run in (("Base", base), ("New", new))
         for note in run.notes
         if note.is_warning
     ]
-    pairs = pairing.engine_pairs(base.comparable(), new.comparable())
+    pairs = pairing.engine_pairs(base.engines, new.engines)
     engines = [of_engines(a, b, notes) for a, b in pairs]
     verdicts = {each.verdict for each in engines}
     for index, (side, run) in enumerate((("base", base), ("new", new))):
@@ -61,18 +61,18 @@ def compare(base: Analysis, new: Analysis) -> Diff:
     )
 
 
-def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
+def of_engines(base: EngineRecord, new: EngineRecord, notes: list[Note]) -> EngineDiff:
     a, b = base.engine, new.engine
     measure = next((each for each in _measures(base) if each in _measures(new)), None)
     if measure == "layer_time":
-        base, new = (replace(each, steps=each.layers or each.steps, shapes=[]) for each in (base, new))
+        base, new = (replace(each, steps=each.layers or each.steps, samples=StoredSamples()) for each in (base, new))
     old, now, like = pairing.sides(base, new)
-    base, new = replace(base, steps=old.steps), replace(new, steps=now.steps)
+    base, new = replace(base, steps=tuple(old.steps)), replace(new, steps=tuple(now.steps))
     by = changes.basis(base, new)
     found = changes.between(base, new, by) if measure not in (None, "span") else []
     total = Pair(sum(each.base_ns for each in found), sum(each.new_ns for each in found)) if found else Pair(None, None)
     notes += [Note("matched-by", BASES[by])] if found and by in BASES else []
-    notes += pairing.strangers(base, new) + (_caveats(a, b, old, now, like) if measure == "busy" else [])
+    notes += pairing.other_model_warning(base, new) + (_caveats(a, b, old, now, like) if measure == "busy" else [])
     verdict, why = _verdict(a, b, old, now, measure, total), _obstacle(a, b, measure)
     if why is None and not like and verdict != "same":
         why = "the runs have different input shapes, so like cannot be compared with like"
@@ -94,9 +94,9 @@ def of_engines(base: Worked, new: Worked, notes: list[Note]) -> EngineDiff:
         Pair(a.transfers, b.transfers),
         total_ns=total,
         changes=found,
-        **figures,
+        busy_ns=figures["busy_ns"], span_ns=figures["span_ns"], period_ns=figures["period_ns"], transfer_ns=figures["transfer_ns"],
     )
-    if measure == "busy" and like and max(len(base.shapes), len(new.shapes)) > 1:
+    if measure == "busy" and like and max(len(base.variants), len(new.variants)) > 1:
         headline = Pair(changes.time_of(base.steps), changes.time_of(new.steps))
     else:
         headline = figures[f"{measure}_ns"] if measure in ("busy", "span") else total
@@ -133,8 +133,8 @@ def _caveats(a: Engine, b: Engine, old: pairing.Side, now: pairing.Side, like: b
     return notes
 
 
-def _measures(worked: Worked) -> list[str]:
-    engine = worked.engine
+def _measures(record: EngineRecord) -> list[str]:
+    engine = record.engine
     has = {
         "busy": engine.busy_ns,
         "layer_time": engine.layer_time_ns is not None,
@@ -212,9 +212,13 @@ def _headline(diff: EngineDiff, main: Pair, unclear: bool) -> str:
     return _sentence(text) if unclear else f"{diff.verdict.title()}: {text}."
 
 
-def _attention(base: Worked, new: Worked) -> str:
-    before, after = (sum(step.class_ == "attention" and step.typical for step in each.steps) for each in (base, new))
-    softmaxes = [sum(step.class_ == "softmax" and step.typical for step in each.steps) for each in (base, new)]
+def _attention(base: EngineRecord, new: EngineRecord) -> str:
+    before, after = (
+        sum(step.work.class_ == "attention" and step.timing.typical for step in each.steps) for each in (base, new)
+    )
+    softmaxes = [
+        sum(step.work.class_ == "softmax" and step.timing.typical for step in each.steps) for each in (base, new)
+    ]
     blocks = min(abs(after - before), abs(softmaxes[1] - softmaxes[0]))
     return (
         f"Attention is {'now' if after > before else 'no longer'} fused in {counted(blocks, 'block')}."
@@ -227,8 +231,9 @@ def _gist(found: list[Change]) -> str:
     by_cause: Counter[str] = Counter()
     for change in found:
         if not change.noise:
-            stalled = (change.label or "").startswith(("on the CPU", "round trips"))
-            by_cause["round trips to the CPU" if stalled else CAUSES[change.cause]] += change.new_ns - change.base_ns
+            by_cause["round trips to the CPU" if change.round_trip else CAUSES[change.cause]] += (
+                change.new_ns - change.base_ns
+            )
     parts = [
         f"{cause} {'add' if ns > 0 else 'save'} {duration(abs(ns))}"
         for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]

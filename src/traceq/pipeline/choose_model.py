@@ -1,65 +1,94 @@
 """Gives each engine its model, and its steps their nodes."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
-from traceq.attribution import assign
+from traceq.attribution import resolution
+from traceq.attribution.assign import Assignment, assign
+from traceq.attribution.resolution import NameResolution
 from traceq.graph.dataflow import Graph
-from traceq.pipeline import classify
 from traceq.pipeline.inputs import Inputs
-from traceq.records.engine import Draft, NodeRow, Worked
+from traceq.records.engine import NodeRecord
+from traceq.records.steps import ClassifiedStep, NodeMatch
+from traceq.results import Engine
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fit:
+    """Some steps, and the model that suits them best."""
+
     graph: Graph | None
     poor: bool
-    nodes: list[NodeRow]
+    assignment: Assignment
 
 
-def attribute(worked: Worked, inputs: Inputs) -> Graph | None:
+@dataclass(frozen=True)
+class EngineMatch:
+    steps: list[NodeMatch]
+    layers: list[NodeMatch]
+    fits: list[Fit]
+
+    @property
+    def nodes(self) -> dict[str, NodeRecord]:
+        return {node.node: node for fit in reversed(self.fits) for node in fit.assignment.nodes}
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return [fit.graph for fit in self.fits if fit.graph]
+
+    @property
+    def model(self) -> str | None:
+        return " + ".join(dict.fromkeys(graph.model.path.name for graph in self.graphs)) or None
+
+    @property
+    def model_fits(self) -> bool | None:
+        """None if no model was given."""
+        if self.graphs:
+            return not any(fit.poor for fit in self.fits if fit.graph)
+        return False if any(fit.poor for fit in self.fits) else None
+
+
+def match(engine: Engine, steps: list[ClassifiedStep], layers: list[ClassifiedStep], inputs: Inputs) -> EngineMatch:
     """Under --range an engine is made of the runtime's engines, each of which has its own model."""
-    by_name = {layer.name: layer for layer in worked.layers if layer.ort_op}
-    if by_name and all(step.layer in by_name for step in worked.steps if step.layer):
-        # The profile lists every node, also those that launch nothing, so it fits the graph better than the
-        # launches do.
-        fits = [_fit(worked.layers, worked, inputs)]
-        for step in worked.steps:
-            if layer := by_name.get(step.layer or ""):
-                step.nodes, step.inferred, step.ort_op = layer.nodes, layer.inferred, layer.ort_op
-    else:
-        parts = [
-            list(steps)
-            for _, steps in groupby(sorted(worked.steps, key=lambda step: step.part), lambda step: step.part)
-        ]
-        # The program's own kernels are in no model.
-        own_code = [steps for steps in parts if steps[0].part < 0 and len(parts) > 1]
-        fits = [_fit(steps, worked, inputs, steps not in own_code) for steps in (*parts, worked.layers) if steps]
-    used = [fit for fit in fits if fit.graph]
-    worked.nodes = list({row.node: row for fit in reversed(fits) for row in fit.nodes}.values())
-    worked.engine.model = " + ".join(dict.fromkeys(fit.graph.model.path.name for fit in used if fit.graph)) or None
-    worked.engine.model_fits = (
-        not any(fit.poor for fit in used or fits) if used or any(fit.poor for fit in fits) else None
-    )
-    classify.describe_nodes(worked.steps + worked.layers, worked.nodes)
-    return used[0].graph if used else None
+    graphs = [inputs.pinned[engine.id]] if engine.id in inputs.pinned else inputs.models
+    sub_engines = defaultdict(list)
+    for step in steps:
+        sub_engines[step.sub_engine].append(step)
+    fits = []
+    by_number: dict[int, NodeMatch] = {}
+    for sub_engine, members in sorted(sub_engines.items()):
+        is_programs_own = sub_engine < 0 and len(sub_engines) > 1  # its kernels are in no model
+        fits.append(_fit(engine, members, [] if is_programs_own else graphs, inputs))
+        by_number.update(zip((step.number for step in members), fits[-1].assignment.matches, strict=True))
+    if layers:
+        fits.append(_fit(engine, layers, graphs, inputs))
+    return EngineMatch([by_number[step.number] for step in steps], fits[-1].assignment.matches if layers else [], fits)
 
 
-def _fit(steps: list[Draft], worked: Worked, inputs: Inputs, may_have_model: bool = True) -> Fit:
-    engine = worked.engine.id
-    graphs = [inputs.pinned[engine]] if engine in inputs.pinned else inputs.models
-    reading = assign.best_reading(steps, graphs if may_have_model else [], inputs.log)
-    nodes, graph = assign.assign(steps, reading, inputs.log, engine), reading.resolver.graph
-    why = assign.misfit(steps, reading, partial=worked.engine.found_by == "ncu") if graph else None
-    if graph is None or why is None:
-        return Fit(graph, False, nodes)
-    if reading.unmatched_share > assign.HOPELESS or all(each.kind == "none" for each in reading.found):
-        inputs.note(
-            "poor-fit", f"{graph.model.path.name} is not the model of engine {engine}, and is not used for it: {why}."
-        )
-        return Fit(None, True, assign.assign(steps, assign.Reading.of(steps, None, inputs.log), inputs.log, engine))
+def match_through_profile(
+    engine: Engine, steps: list[ClassifiedStep], layers: list[ClassifiedStep], inputs: Inputs
+) -> EngineMatch:
+    """ONNX Runtime's profile also lists the nodes that launch nothing, so it fits the graph better than launches do."""
+    of_layers = match(engine, [], layers, inputs)
+    by_name = {layer.name: found for layer, found in zip(layers, of_layers.layers, strict=True)}
+    found = [by_name.get(step.label.layer or "", NodeMatch()) for step in steps]
+    return EngineMatch([NodeMatch(node.nodes, node.inferred) for node in found], of_layers.layers, of_layers.fits)
+
+
+def _fit(engine: Engine, steps: list[ClassifiedStep], graphs: Sequence[Graph], inputs: Inputs) -> Fit:
+    names = resolution.best(steps, graphs, inputs.log)
+    assignment = assign(steps, names, inputs.log)
+    if names.graph is None:
+        return Fit(None, False, assignment)
+    why = resolution.misfit(steps, assignment.matches, names, partial=engine.found_by == "ncu")
+    if why is None:
+        return Fit(names.graph, False, assignment)
+    model = names.graph.model.path.name
+    if names.unmatched_share > resolution.NO_FIT or names.has_no_names:
+        inputs.note("poor-fit", f"{model} is not the model of engine {engine.id}, and is not used for it: {why}.")
+        return Fit(None, True, assign(steps, NameResolution.of(steps, None, inputs.log), inputs.log))
     inputs.note(
-        "poor-fit",
-        f"{graph.model.path.name} fits engine {engine} poorly: {why}. Is it the model that the engine was built from?",
+        "poor-fit", f"{model} fits engine {engine.id} poorly: {why}. Is it the model that the engine was built from?"
     )
-    return Fit(graph, True, nodes)
+    return Fit(names.graph, True, assignment)

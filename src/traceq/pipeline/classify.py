@@ -1,119 +1,171 @@
-"""Hands steps to the rules in queries/classify/, and takes their classes back."""
+"""Each step's class, library, role and precision.
 
-from collections.abc import Iterable
+The rules in queries/classify/ say what a kernel's name means, and are read once. Here the step's layer and operators
+override that: one copy kernel serves a reformat, a Slice and a Pad.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
-from traceq.attribution.evidence import IDLE_TYPES
 from traceq.common import globs, kernel_names
 from traceq.db.session import Session
 from traceq.errors import InputError
-from traceq.graph.operators import VIEWS
-from traceq.records.engine import Draft, NodeRow
-from traceq.results import CLASSES, LIBRARIES
-from traceq.runtimes import layer_names
+from traceq.pipeline.inputs import Inputs
+from traceq.records.engine import MeasuredEngine
+from traceq.records.facts import LayerTimes
+from traceq.records.steps import ClassifiedStep, MeasuredStep, Placement, StepClass
+from traceq.results import CLASSES, LIBRARIES, Class, Library, Precision
+from traceq.runtimes import tensorrt
 
-GENERATED = ("__myl_", "_gemm_mha", "_gemv_mha", "mha_v")  # a layer with such a name runs a kernel of that name
+COPIED_OPS = frozenset({"Slice", "Split", "Concat"})
+VIEW_OPS = COPIED_OPS | {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
+FORMAT_PRECISIONS: dict[str, Precision] = {
+    "bf16|bfloat": "bf16",
+    "fp16|half": "fp16",
+    "fp32|float": "fp32",
+    "int8": "int8",
+    "fp8": "fp8",
+    "fp4": "fp4",
+}
 
 
-@dataclass
+@dataclass(frozen=True)
+class KernelClass:
+    """A row of kernel_classes.sql."""
+
+    name: str
+    class_: Class
+    library: Library
+    by_user: bool
+    precision: Precision | None
+
+
+@dataclass(frozen=True)
+class Rules:
+    kernels: Mapping[str, KernelClass]
+    operators: Mapping[str, tuple[int, Class]]  # an operator's or layer type's rank and class
+
+
+NO_RULES = Rules({}, {})
+NO_KERNEL = KernelClass("", "other", "other", False, None)
+
+
+@dataclass(frozen=True)
 class KernelName:
     name: str
     qualified: str
     short: str
 
 
-@dataclass
-class Rule:
+@dataclass(frozen=True)
+class UserRule:
     rank: int
     kernel: str
     class_: str | None
     library: str | None
 
 
-@dataclass
-class Clue:
-    position: int
-    kind: str
-    kernel: str | None
-    layer_kind: str
-    layer_type: str | None
-    format: str | None
-    idle: bool
-    runtime: str
-    op_types: list[str]
-    in_plugin: bool
-
-
-def provide(session: Session, names: Iterable[str], rules: Path | None) -> None:
+def load_rules(session: Session, names: Iterable[str], user_rules: Path | None) -> Rules:
     rows = [KernelName(name, kernel_names.qualified(name), kernel_names.short(name)) for name in set(names)]
     session.provide("kernel_names", KernelName, rows)
-    session.provide("user_rules", Rule, _rules(rules) if rules else [])
-
-
-def kernel_of(step: Draft) -> str | None:
-    if step.kind != "layer":
-        return step.name if step.kind == "kernel" else None
-    return step.tactic or (step.name if step.name.startswith(GENERATED) else None)
-
-
-def classify(session: Session, steps: list[Draft]) -> None:
-    if not steps:
-        return
-    session.provide("clues", Clue, [_clue(position, step) for position, step in enumerate(steps)])
-    for step, row in zip(steps, session.rows("step_classes"), strict=True):
-        step.class_, step.library, step.role, step.precision = (
-            row["class_"],
-            row["library"],
-            row["role"],
-            row["precision"],
-        )
-        if step.role == "compute":
-            step.serves = []
-
-
-def describe_nodes(steps: list[Draft], nodes: list[NodeRow]) -> None:
-    """What the steps' nodes say about them."""
-    rows = {row.node: row for row in nodes}
-    for step in steps:
-        own = [rows[node] for node in step.nodes]
-        working = [row for row in own if row.op_type not in VIEWS] or own
-        step.op_types = list(dict.fromkeys(row.op_type or step.ort_op or "?" for row in working)) or (
-            [step.ort_op] if step.ort_op else []
-        )
-        step.in_plugin = any(row.is_plugin for row in own) or (step.layer_type or "").startswith("Plugin")
-        modules = [row.module.split("/") for row in working or (rows[node] for node in (*step.serves, *step.region))]
-        step.module = _common_module(modules) if modules else None
-        step.kernel = kernel_names.short(step.name) if step.kind == "kernel" else step.name
-        layer = step.layer or ""
-        step.foreign_node = layer if layer_names.parse(layer).kind == "foreign" else layer_names.region_of(layer)
-
-
-def _common_module(modules: list[list[str]]) -> str:
-    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*modules, strict=False))
-    return "/".join(parts[0] for parts in shared) or "/"
-
-
-def _clue(position: int, step: Draft) -> Clue:
-    kind = layer_names.parse(step.layer or "").kind
-    runtime = "onnxruntime" if step.ort_op else "myelin" if kind in ("foreign", "myelin") else "tensorrt"
-    idle = step.kind == "layer" and step.layer_type in IDLE_TYPES
-    return Clue(
-        position,
-        step.kind,
-        kernel_of(step),
-        kind,
-        step.layer_type,
-        step.format,
-        idle,
-        runtime,
-        step.op_types,
-        step.in_plugin,
+    session.provide("user_rules", UserRule, _user_rules(user_rules) if user_rules else [])
+    return Rules(
+        {kernel.name: kernel for kernel in session.values(KernelClass, "kernel_classes")},
+        {row["word"]: (row["rank"], row["class_"]) for row in session.rows("operator_rules")},
     )
 
 
-def _rules(path: Path) -> list[Rule]:
+def kernels_in_layers(inputs: Inputs, engines: list[MeasuredEngine]) -> list[str]:
+    """The kernel names that layer lists and profiles give."""
+    names = [layer.tactic for info in inputs.layer_lists() for layer in info.layers]
+    names += [_kernel_of(step) for item in engines for step in item.steps]
+    for times in inputs.all(LayerTimes):
+        names += [layer.name for layer in times.layers if layer.name.startswith(tensorrt.GENERATED)]
+    return [name for name in names if name]
+
+
+def by_kernel(steps: Sequence[MeasuredStep], rules: Rules) -> list[ClassifiedStep]:
+    """Before attribution, which needs a first class to go by."""
+    return [ClassifiedStep(**vars(step), work=class_of(step, Placement(), rules)) for step in steps]
+
+
+def class_of(step: MeasuredStep, placement: Placement, rules: Rules) -> StepClass:
+    kernel = rules.kernels.get(_kernel_of(step) or "", NO_KERNEL)
+    default = _default_class(step, kernel, placement, rules)
+    idle = step.kind == "layer" and step.label.layer_type in tensorrt.IDLE_TYPES
+    moves, added_by_runtime = default in ("copy", "reformat"), step.label.parsed.kind in ("copy", "reformat")
+
+    class_ = default
+    if not kernel.by_user:
+        class_ = "other" if idle else _overridden(default, step, placement)
+    if idle:
+        is_overhead = not placement.op_types
+    else:
+        is_overhead = moves and VIEW_OPS.issuperset(placement.op_types) and not placement.in_plugin
+    precision = None
+    if not (moves or idle or added_by_runtime):
+        precision = kernel.precision or _precision_of_format(step.label.output_format)
+    return StepClass(
+        class_, _library(step, kernel), "overhead" if is_overhead or added_by_runtime else "compute", precision
+    )
+
+
+def _kernel_of(step: MeasuredStep) -> str | None:
+    if step.kind == "layer" and step.label.tactic:
+        return step.label.tactic
+    if step.kind == "kernel" or (step.kind == "layer" and step.name.startswith(tensorrt.GENERATED)):
+        return step.name
+    return None
+
+
+def _default_class(step: MeasuredStep, kernel: KernelClass, placement: Placement, rules: Rules) -> Class:
+    if step.kind == "memcpy":
+        return "copy"
+    if step.kind != "layer" or kernel.class_ != "other":
+        return kernel.class_
+    if step.is_opaque:
+        return "fused"
+    words = (*placement.op_types, step.label.layer_type)
+    ranked = [rules.operators[word] for word in words if word and word in rules.operators]
+    return min(ranked)[1] if ranked and not placement.in_plugin else "other"
+
+
+def _overridden(default: Class, step: MeasuredStep, placement: Placement) -> Class:
+    name_kind, op_types = step.label.parsed.kind, placement.op_types
+    if name_kind == "reformat" or name_kind == "copy":
+        return name_kind
+    if default == "fused" and step.kind != "layer":
+        if "Softmax" in op_types:
+            return "softmax"
+        if "LayerNormalization" in op_types:
+            return "norm"
+    if default in ("copy", "reformat"):
+        if op_types == ("Pad",):
+            return "pad"
+        if VIEW_OPS.issuperset(op_types) and not COPIED_OPS.isdisjoint(op_types):
+            return "copy"
+    return default
+
+
+def _library(step: MeasuredStep, kernel: KernelClass) -> Library:
+    """A layer whose kernel is unknown is its runtime's."""
+    if step.kind != "layer" or kernel.library != "other":
+        return kernel.library
+    if step.label.ort_op:
+        return "onnxruntime"
+    return "myelin" if step.label.parsed.kind in ("foreign", "myelin") else "tensorrt"
+
+
+def _precision_of_format(tensor_format: str | None) -> Precision | None:
+    for pattern, precision in FORMAT_PRECISIONS.items():
+        if tensor_format and re.search(pattern, tensor_format, re.IGNORECASE):
+            return precision
+    return None
+
+
+def _user_rules(path: Path) -> list[UserRule]:
     from traceq.common import toml_tables
 
     document = toml_tables.read(path)
@@ -124,7 +176,7 @@ def _rules(path: Path) -> list[Rule]:
         kernel, class_, library = table.text("kernel"), table.word("class", CLASSES), table.word("library", LIBRARIES)
         if not kernel or not (class_ or library):
             raise table.error("kernel", 'a rule needs kernel = "GLOB", and a class or a library')
-        rules.append(Rule(rank, globs.for_sql(kernel), class_, library))
+        rules.append(UserRule(rank, globs.for_sql(kernel), class_, library))
     if not rules:
         raise InputError(path, "it has no [[rule]] tables")
     return rules

@@ -1,58 +1,72 @@
 """The nodes that ONNX Runtime ran on the CPU, and the launches that wait for them."""
 
-from traceq.graph.dataflow import Graph
-from traceq.records.engine import CpuNode, Worked
-from traceq.records.facts import Log, OrtProfile
+from collections.abc import Sequence
+from dataclasses import replace
 
-CPU = "CPUExecutionProvider"
-# ONNX Runtime keeps shape arithmetic on the CPU on purpose.
-SHAPE_OPS = frozenset({
-    "Shape", "Size", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice", "Cast", "Reshape", "Add", "Sub", "Mul", "Div",
-    "Floor", "Ceil", "Equal", "Where", "Range", "Expand", "ConstantOfShape", "ReduceProd", "Min", "Max", "Transpose",
-    "Split",
-})  # fmt: skip
-SMALL_NS = 50_000  # more than shape arithmetic takes
+from traceq.graph.dataflow import Graph
+from traceq.records.engine import CpuNode, EngineRecord
+from traceq.records.facts import Log, OrtProfile
+from traceq.records.steps import Names, StepRecord
+from traceq.runtimes.onnxruntime import CPU_PROVIDER, SHAPE_OPS
+
+MAX_SHAPE_NS = 50_000  # more than shape arithmetic takes
 
 
 def from_log(log: Log, engine: int | None, graph: Graph | None) -> list[CpuNode]:
     found = []
     for event in log.events:
         if event.kind in ("cpu_node", "shape_node", "cpu_placed"):
-            by_looks = event.kind == "shape_node" or (event.kind == "cpu_placed" and event.detail in SHAPE_OPS)
+            by_looks = event.kind == "cpu_placed" and event.detail in SHAPE_OPS
             harmless = event.kind == "shape_node" or _is_shape(event.subject, graph, by_looks)
             found.append(CpuNode(engine, event.subject, event.detail, harmless, line=event.line, text=event.text))
     return found
 
 
-def add(worked: Worked, profile: OrtProfile | None, log: Log, graph: Graph | None) -> None:
-    found = {each.node: each for each in from_log(log, worked.engine.id, graph)}
+def with_cpu_nodes(record: EngineRecord, profile: OrtProfile | None, log: Log, graph: Graph | None) -> EngineRecord:
+    found = {node.node: node for node in from_log(log, record.engine.id, graph)}
     providers = {node.name: node.provider for node in profile.nodes} if profile else {}
-    stalls = {step.layer: step.stall for step in reversed(worked.steps) if step.stall}
-    launching = {step.layer for step in worked.steps}
-    waiting: list[str] = []
-    for layer in worked.layers or worked.steps if set(providers.values()) - {CPU} else ():
-        if providers.get(layer.name) == CPU:
-            name = layer.nodes[0] if layer.nodes else layer.name
-            by_looks = layer.ort_op in SHAPE_OPS and (layer.host_ns or 0) < SMALL_NS
-            node = found.setdefault(
-                name, CpuNode(worked.engine.id, name, layer.ort_op or "", _is_shape(name, graph, by_looks))
-            )
-            node.host_ns = layer.host_ns
-            waiting += [] if node.harmless else [name]
-        elif layer.name in launching:
-            if stall := stalls.get(layer.name):
-                stall.nodes = waiting
-            waiting = []
-    worked.cpu_nodes = list(found.values())
-    on_cpu_only = set(providers.values()) == {CPU}
-    known = count(worked.cpu_nodes, log)
-    worked.engine.cpu_nodes = len(providers) if on_cpu_only else 0 if known is None and providers else known
+    uses_gpu = any(provider != CPU_PROVIDER for provider in providers.values())
+    waits: dict[str, Names] = {}  # by the layer that launches next
+    if uses_gpu:
+        launching = {step.label.layer for step in record.steps}
+        waiting: list[str] = []
+        for layer in record.layers or record.steps:
+            if providers.get(layer.name) == CPU_PROVIDER:
+                node = _of_profile(layer, record.engine.id, graph)
+                found[node.node] = replace(found.get(node.node, node), host_ns=node.host_ns)
+                if not found[node.node].harmless:
+                    waiting.append(node.node)
+            elif layer.name in launching:
+                waits[layer.name], waiting = tuple(waiting), []
+
+    nodes = tuple(found.values())
+    total = count(nodes, log)
+    if providers:
+        total = total or 0 if uses_gpu else len(providers)
+    steps = tuple(_waiting(step, waits) for step in record.steps)
+    return replace(record, engine=replace(record.engine, cpu_nodes=total), steps=steps, cpu_nodes=nodes)
 
 
-def count(nodes: list[CpuNode], log: Log) -> int | None:
+def _of_profile(layer: StepRecord, engine: int, graph: Graph | None) -> CpuNode:
+    name = layer.match.nodes[0] if layer.match.nodes else layer.name
+    op_type, host_ns = layer.label.ort_op or "", layer.timing.host_ns
+    by_looks = op_type in SHAPE_OPS and (host_ns or 0) < MAX_SHAPE_NS
+    return CpuNode(engine, name, op_type, _is_shape(name, graph, by_looks), host_ns)
+
+
+def _waiting(step: StepRecord, waits: dict[str, Names]) -> StepRecord:
+    """Only a layer's first round trip is for the nodes before it, so this uses up the layer's entry."""
+    if step.timing.round_trip and step.label.layer in waits:
+        return replace(step, waits_for=waits.pop(step.label.layer))
+    return step
+
+
+def count(nodes: Sequence[CpuNode], log: Log) -> int | None:
     """Without the shape arithmetic. None if nothing says where nodes ran."""
+    if not nodes and not log.knows_placement:
+        return None
     whole_sessions = sum(event.amount or 0 for event in log.events if event.kind == "all_on_cpu")
-    return whole_sessions + sum(not each.harmless for each in nodes) if nodes or log.knows_placement else None
+    return whole_sessions + sum(not node.harmless for node in nodes)
 
 
 def _is_shape(node: str, graph: Graph | None, by_looks: bool) -> bool:

@@ -1,64 +1,123 @@
 """An engine and its steps from files that are not a trace: layer lists, profiles and Nsight Compute's kernels."""
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 from traceq.attribution import label_transfer, ncu_join
-from traceq.records.engine import Draft, Shape, Worked
-from traceq.records.facts import Layer, NcuKernel, OrtEvent, OrtProfile
+from traceq.pipeline import notes
+from traceq.pipeline.inputs import Inputs
+from traceq.records.engine import MeasuredEngine, StoredSamples
+from traceq.records.facts import (
+    KernelTotal,
+    KernelTotals,
+    Layer,
+    LayerTimes,
+    NcuKernel,
+    NcuKernels,
+    OrtEvent,
+    OrtProfile,
+    Timing,
+)
+from traceq.records.options import Warmup
+from traceq.records.samples import VariantCost
+from traceq.records.steps import LayerLabel, MeasuredStep, StepTiming
 from traceq.results import Engine, Stats
 
 
-def layer_steps(layers: list[Layer]) -> list[Draft]:
-    steps = [
-        Draft("layer", each.name, layer=each.name, step=at, own_ns=each.time_ns, median_ns=each.time_ns)
-        for at, each in enumerate(layers)
-    ]
-    for step, layer in zip(steps, layers, strict=True):
-        label_transfer.describe(step, layer)
-    return steps
+def engines(inputs: Inputs, profile: OrtProfile | None, warmup: Warmup) -> list[MeasuredEngine]:
+    """The one engine that the most telling file describes, if any does."""
+    if profile:
+        return [of_ort_profile(profile, warmup)]
+    if times := max(inputs.all(LayerTimes), key=lambda times: len(times.layers), default=None):
+        engine = Engine(id=0, found_by="layers", inferences=times.runs, steady=times.runs)
+        return [MeasuredEngine(engine=engine, steps=layer_steps(times.layers))]
+    if profiled := inputs.all(NcuKernels):
+        return [_of_ncu(profiled[0].kernels)]
+    if lists := inputs.layer_lists():
+        return [MeasuredEngine(engine=Engine(id=0, found_by="layers"), steps=layer_steps(lists[-1].layers))]
+    if inputs.all(Timing):
+        return [MeasuredEngine(engine=Engine(id=0, found_by="timing"), steps=())]
+    return []
 
 
-def of_profile(profile: OrtProfile, warmup_count: int, warmup_ns: int) -> Worked:
+def kernel_totals(inputs: Inputs) -> tuple[KernelTotal, ...] | None:
+    if totals := inputs.one(KernelTotals, "table of kernel totals"):
+        if totals.tool == "ncu":
+            inputs.notes.append(notes.NCU)
+        inputs.notes.append(notes.TOTALS_ONLY)
+        return tuple(totals.kernels)
+    if profiled := inputs.all(NcuKernels):
+        inputs.notes.append(notes.NCU)
+        return tuple(KernelTotal(kernel.name, 1, kernel.duration_ns) for kernel in profiled[0].kernels)
+    return None
+
+
+def layer_steps(layers: Sequence[Layer]) -> tuple[MeasuredStep, ...]:
+    return tuple(
+        MeasuredStep(
+            kind="layer",
+            name=layer.name,
+            number=number,
+            timing=StepTiming(own_ns=layer.time_ns),
+            label=label_transfer.described(LayerLabel(layer=layer.name), layer),
+        )
+        for number, layer in enumerate(layers)
+    )
+
+
+def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
     """A step is the n-th execution of a node within a run. Its time is the host's."""
     threads: dict[int, list[OrtEvent]] = defaultdict(list)
     for run in profile.runs:
         threads[run.thread].append(run)
-    steady = [run for runs in threads.values() for run in runs[warmup_count:] if run.start - runs[0].start >= warmup_ns]
-    counted = set(steady or profile.runs)
-    times: dict[tuple[str, str, int], list[int]] = defaultdict(list)
-    for run, nodes in _nodes_by_run(profile, threads).items():
-        repeats: Counter[str] = Counter()
-        for node in nodes if run in counted else ():
-            times[node.name, node.op_type, repeats[node.name]].append(node.end - node.start)
-            repeats[node.name] += 1
-    steps = [
-        Draft(
-            "layer",
-            name,
-            layer=name,
-            step=at,
-            ort_op=op_type or None,
-            seen=len(each),
-            host_ns=round(sum(each) / len(counted)),
-        )
-        for at, ((name, op_type, _), each) in enumerate(times.items())
+    steady = [
+        run for runs in threads.values() for run in runs[warmup.count :] if run.start - runs[0].start >= warmup.ns
     ]
-    engine = Engine(0, "layers", profile.pid, threads=len(threads), inferences=len(profile.runs), steady=len(steady))
-    engine.host_ns = Stats.of([run.end - run.start for run in counted])
-    engine.period_ns = Stats.of(
-        [b.start - a.start for runs in threads.values() for a, b in pairwise(runs) if a in counted]
-    )
+    counted = set(steady or profile.runs)
     lengths = sorted(run.end - run.start for run in counted)
+    periods = [later.start - run.start for runs in threads.values() for run, later in pairwise(runs) if run in counted]
+    engine = Engine(
+        id=0,
+        found_by="layers",
+        pid=profile.pid,
+        threads=len(threads),
+        inferences=len(profile.runs),
+        steady=len(steady),
+        host_ns=Stats.of(lengths),
+        period_ns=Stats.of(periods),
+    )
     middle, spread = lengths[len(lengths) // 2], lengths[len(lengths) * 3 // 4] - lengths[len(lengths) // 4]
-    return Worked(engine, steps, shapes=[Shape("", len(lengths), middle, spread, middle)])
+    runs_nodes = [nodes for run, nodes in _nodes_by_run(profile).items() if run in counted]
+    samples = StoredSamples((VariantCost("", len(lengths), middle, spread, middle),))
+    return MeasuredEngine(engine=engine, steps=_node_steps(runs_nodes), samples=samples)
 
 
-def _nodes_by_run(profile: OrtProfile, threads: dict[int, list[OrtEvent]]) -> dict[OrtEvent, list[OrtEvent]]:
+def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:
+    durations: dict[tuple[str, str, int], list[int]] = defaultdict(list)
+    for nodes in runs:
+        repeats: Counter[str] = Counter()
+        for node in nodes:
+            durations[node.name, node.op_type, repeats[node.name]].append(node.end - node.start)
+            repeats[node.name] += 1
+    return tuple(
+        MeasuredStep(
+            kind="layer",
+            name=name,
+            number=number,
+            timing=StepTiming(seen=len(times), host_ns=round(sum(times) / len(runs))),
+            label=LayerLabel(layer=name, ort_op=op_type or None),
+        )
+        for number, ((name, op_type, _), times) in enumerate(durations.items())
+    )
+
+
+def _nodes_by_run(profile: OrtProfile) -> dict[OrtEvent, list[OrtEvent]]:
     """A parallel executor runs nodes on threads of its own; they go with the latest run of any thread."""
     found: dict[OrtEvent, list[OrtEvent]] = {run: [] for run in profile.runs}
+    threads = {run.thread for run in profile.runs}
     latest: dict[int | None, OrtEvent] = {}
-    for event in sorted(profile.runs + profile.nodes, key=lambda event: event.start):
+    for event in sorted([*profile.runs, *profile.nodes], key=lambda event: event.start):
         if event in found:
             latest[event.thread] = latest[None] = event
         elif (run := latest.get(event.thread if event.thread in threads else None)) and event.start <= run.end:
@@ -66,34 +125,34 @@ def _nodes_by_run(profile: OrtProfile, threads: dict[int, list[OrtEvent]]) -> di
     return found
 
 
-def of_ncu(kernels: list[NcuKernel]) -> Worked:
+def _of_ncu(kernels: Sequence[NcuKernel]) -> MeasuredEngine:
     """If the kernels repeat whole, each repeat is an inference, and a step's duration is its mean over them."""
-    period = (
-        _period([(kernel.layer, kernel.myelin_op, kernel.name) for kernel in kernels])
-        if kernels[0].layer
-        else len(kernels)
-    )
-    steps: list[Draft] = []
-    for at, kernel in enumerate(kernels[:period]):
-        repeats = kernels[at::period]
-        times = Stats.of([each.duration_ns for each in repeats if each.duration_ns is not None])
-        step = Draft("kernel", kernel.name, layer=kernel.layer, myelin_op=kernel.myelin_op, step=at, seen=len(repeats))
-        step.own_ns, step.ncu = times.mean if times else None, ncu_join.metrics(repeats[-1])
-        step.continues = (
-            bool(at and step.layer)
-            and (steps[-1].layer, steps[-1].myelin_op) == (step.layer, step.myelin_op)
-            and steps[-1].name != step.name
+    period = len(kernels)
+    if kernels[0].layer:
+        period = _period([(kernel.layer, kernel.myelin_op, kernel.name) for kernel in kernels])
+    steps = []
+    for number, kernel in enumerate(kernels[:period]):
+        repeats, before = kernels[number::period], kernels[max(number - 1, 0)]
+        times = Stats.of([repeat.duration_ns for repeat in repeats if repeat.duration_ns is not None])
+        same_range = bool(kernel.layer) and (before.layer, before.myelin_op) == (kernel.layer, kernel.myelin_op)
+        label = LayerLabel(
+            layer=kernel.layer,
+            myelin_op=kernel.myelin_op,
+            same_range_as_previous=same_range and before.name != kernel.name,
         )
-        steps.append(step)
-    return Worked(Engine(0, "ncu", kernels=period if period < len(kernels) else None), steps)
+        timing = StepTiming(seen=len(repeats), own_ns=times.mean if times else None)
+        ncu = ncu_join.metrics(repeats[-1])
+        steps.append(MeasuredStep(kind="kernel", name=kernel.name, number=number, timing=timing, label=label, ncu=ncu))
+    engine = Engine(id=0, found_by="ncu", kernels=period if period < len(kernels) else None)
+    return MeasuredEngine(engine=engine, steps=tuple(steps))
 
 
-def _period(sequence: list[tuple[str | None, str | None, str]]) -> int:
+def _period(sequence: Sequence[Hashable]) -> int:
     """By the longest prefix that is also a suffix."""
     border = [0] * len(sequence)
     for at in range(1, len(sequence)):
         length = border[at - 1]
         while length and sequence[at] != sequence[length]:
             length = border[length - 1]
-        border[at] = length + (sequence[at] == sequence[length])
+        border[at] = length + 1 if sequence[at] == sequence[length] else length
     return len(sequence) - border[-1]

@@ -1,90 +1,117 @@
-"""The engines and steps of a timeline."""
+"""The engines and steps of a trace, as the queries in queries/measure/ find them."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from traceq.attribution import label_transfer
 from traceq.db.session import Session
 from traceq.readers.tensorrt.layer_json import layer_from_payload
-from traceq.records.engine import Draft, Shape, Worked
+from traceq.records.engine import MeasuredEngine
 from traceq.records.events import THREAD_BITS, THREAD_MASK, numbered_text, to_arrow
-from traceq.records.options import Warmup
-from traceq.results import Engine, Stall, Stats, Variant
-from traceq.timeline.build import Timeline
+from traceq.records.samples import Samples, TraceTables
+from traceq.records.steps import LayerLabel, MeasuredStep, RoundTrip, StepTiming
+from traceq.results import Engine, FoundBy, Mode, Stats
 from traceq.timeline.markers import Source
 
-FOUND_BY = {source: source.name.lower() for source in Source} | {Source.REPLAY: "graph"}
-HOST_BOUND = 0.8  # of the span: the enqueue takes about as long as the GPU does
-IDLE = 0.1  # of the span
+Row = dict[str, Any]
+
+FOUND_BY: dict[int, FoundBy] = {
+    Source.ENQUEUE: "enqueue",
+    Source.REPLAY: "graph",
+    Source.RUN: "run",
+    Source.RANGE: "range",
+    Source.CYCLE: "cycle",
+    Source.PASS: "pass",
+}
+# An eager engine is launch-bound when its enqueue and the GPU's waits take these shares of its span.
+ENQUEUE_SHARE = 0.8
+IDLE_SHARE = 0.1
 
 
-def provide(session: Session, timeline: Callable[[], Timeline], warmup: Warmup) -> None:
-    for table in ("events", "inferences", "sites"):
-        session.provide_arrow(f"raw_{table}", partial(lambda name: to_arrow(getattr(timeline(), name)), table))
-    session.provide_arrow("strings", lambda: numbered_text(timeline().strings))
-    session.provide("warmup", Warmup, [warmup])
+def offer_tables(session: Session, trace: Callable[[], TraceTables]) -> None:
+    session.provide_arrow("raw_events", lambda: to_arrow(trace().events))
+    session.provide_arrow("raw_inferences", lambda: to_arrow(trace().inferences))
+    session.provide_arrow("raw_step_kernels", lambda: to_arrow(trace().step_kernels))
+    session.provide_arrow("strings", lambda: numbered_text(trace().strings))
 
 
-def engines(session: Session, timeline: Timeline) -> list[Worked]:
-    found = {row["engine"]: Worked(_engine(row, timeline), []) for row in session.rows("engine_stats")}
-    totals = dict.fromkeys(found, 0.0)
+def engines(session: Session, trace: TraceTables, gpus: Mapping[str, str]) -> list[MeasuredEngine]:
+    offer_tables(session, lambda: trace)
+    step_rows = defaultdict(list)
     for row in session.rows("step_stats"):
-        # Rounding the running total keeps the steps' sum equal to the mean busy time.
-        before = totals[row["engine"]]
-        totals[row["engine"]] += row["own_ns"]
-        row["own_ns"] = round(totals[row["engine"]]) - round(before)
-        payload, stall = row.pop("payload"), row.pop("stall")
-        step = Draft(**row, stall=Stall(**stall) if stall else None)
-        if layer := layer_from_payload(payload):
-            label_transfer.describe(step, layer)
-        found[step.engine].steps.append(step)
-    return list(found.values())
-
-
-def _engine(row: dict[str, Any], timeline: Timeline) -> Engine:
-    pid, source = row["thread"] >> THREAD_BITS & THREAD_MASK, Source(row["source"])
-    times: dict[str, Any] = {
-        name: Stats(**row[name]) if row[name] else None
-        for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns", "host_ns")
-    }
-    mode = "graph" if row["opaque"] else "graph-node" if source == Source.REPLAY else "eager"
-    span, host = row["span_ns"]["median"], row["host_ns"]["median"]
-    return Engine(
-        row["engine"],
-        FOUND_BY[source],
-        pid,
-        gpu=timeline.gpus.get(f"{pid}:{row['device']}") or timeline.gpus.get(str(row["device"])),
-        mode=mode,
-        launch_bound=mode == "eager" and host >= HOST_BOUND * span and row["idle_ns"] > IDLE * span,
-        **{
-            name: row[name]
-            for name in ("device", "threads", "inferences", "steady", "launches", "kernels", "transfers")
-        },
-        **times,
-    )
-
-
-def variants(session: Session) -> dict[int, list[Variant]]:
-    found = defaultdict(list)
-    for row in session.rows("variants"):
-        found[row["engine"]].append(
-            Variant(row["inferences"], row["launches"], Stats(**row["busy_ns"]) if row["busy_ns"] else None)
-        )
+        step_rows[row["engine"]].append(row)
+    found = []
+    for row in session.rows("engine_stats"):
+        steps = _steps(step_rows[row["engine"]])
+        samples = Samples(trace, row["engine"], tuple(step.number for step in steps))
+        found.append(MeasuredEngine(engine=_engine(row, gpus), steps=steps, samples=samples))
     return found
 
 
-def add_detail(session: Session, worked: list[Worked]) -> None:
-    """Only comparisons need the variants' steps and the steps' medians, so they are added when asked for."""
-    by_id = {each.engine.id: each for each in worked if not each.shapes}
-    for row in session.rows("variant_steps") if by_id else ():
-        if each := by_id.get(row.pop("engine")):
-            own = dict(zip(row.pop("steps"), row.pop("own_ns"), strict=True))
-            each.shapes.append(Shape(**row, own_ns=[own.get(step.step, 0) for step in each.steps]))
-    medians = {(row["engine"], row["step"]): row["median_ns"] for row in session.rows("step_medians")} if by_id else {}
-    for each in by_id.values():
-        for step in each.steps:
-            step.median_ns = medians[step.engine, step.step] if step.typical else 0
-        if len(each.shapes) == 1:
-            each.shapes[0].own_ns = []
+def _steps(rows: list[Row]) -> tuple[MeasuredStep, ...]:
+    steps, total_ns = [], 0.0
+    for row in rows:
+        # Rounding the running total keeps the steps' sum equal to the mean busy time.
+        own_ns = round(total_ns + row["own_ns"]) - round(total_ns)
+        total_ns += row["own_ns"]
+        timing = StepTiming(
+            seen=row["seen"],
+            typical=row["typical"],
+            own_ns=own_ns,
+            gap_ns=row["gap_ns"],
+            bytes=row["bytes"],
+            round_trip=RoundTrip(**row["round_trip"]) if row["round_trip"] else None,
+        )
+        label = LayerLabel(
+            layer=row["layer"], myelin_op=row["myelin_op"], same_range_as_previous=row["same_range_as_previous"]
+        )
+        if layer := layer_from_payload(row["payload"]):
+            label = label_transfer.described(label, layer)
+        steps.append(
+            MeasuredStep(
+                kind=row["kind"],
+                name=row["name"],
+                number=row["step"],
+                sub_engine=row["sub_engine"],
+                timing=timing,
+                label=label,
+            )
+        )
+    return tuple(steps)
+
+
+def _engine(row: Row, gpus: Mapping[str, str]) -> Engine:
+    pid, mode = row["thread"] >> THREAD_BITS & THREAD_MASK, _mode(row)
+    span, host = row["span_ns"]["median"], row["host_ns"]["median"]
+    return Engine(
+        id=row["engine"],
+        found_by=FOUND_BY[row["source"]],
+        pid=pid,
+        device=row["device"],
+        gpu=gpus.get(f"{pid}:{row['device']}") or gpus.get(str(row["device"])),
+        mode=mode,
+        threads=row["threads"],
+        inferences=row["inferences"],
+        steady=row["steady"],
+        launches=row["launches"],
+        kernels=row["kernels"],
+        transfers=row["transfers"],
+        busy_ns=stats_of(row["busy_ns"]),
+        span_ns=stats_of(row["span_ns"]),
+        period_ns=stats_of(row["period_ns"]),
+        transfer_ns=stats_of(row["transfer_ns"]),
+        host_ns=stats_of(row["host_ns"]),
+        launch_bound=mode == "eager" and host >= ENQUEUE_SHARE * span and row["idle_ns"] > IDLE_SHARE * span,
+    )
+
+
+def _mode(row: Row) -> Mode:
+    if row["opaque"]:
+        return "graph"
+    return "graph-node" if row["source"] == Source.REPLAY else "eager"
+
+
+def stats_of(cell: Row | None) -> Stats | None:
+    """A value of the SQL macro `stats`."""
+    return Stats(**cell) if cell else None

@@ -1,7 +1,7 @@
 """The files of one run, read and sorted by what they know."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,20 +10,20 @@ from traceq.errors import InputError, TraceqError
 from traceq.graph import onnx_file
 from traceq.graph.dataflow import Graph
 from traceq.readers import detect
-from traceq.records.facts import Fact, Log, ModelFile, Remark, TraceFile
+from traceq.records.facts import Fact, LayerInfo, Log, ModelFile, Remark, TraceFile
 from traceq.records.options import Options
 from traceq.results import Note
 
 F = TypeVar("F", bound=Fact)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Inputs:
     facts: list[Fact]
-    log: Log
-    models: list[Graph] = field(default_factory=list)
-    pinned: dict[int, Graph] = field(default_factory=dict)  # by engine
-    notes: list[Note] = field(default_factory=list)
+    log: Log  # all the logs together
+    models: list[Graph]
+    pinned: dict[int, Graph]  # the models that the user gave to one engine
+    notes: list[Note]  # about these files; any stage may add one, and none reads them
 
     def all(self, kind: type[F]) -> list[F]:
         return [fact for fact in self.facts if isinstance(fact, kind)]
@@ -42,15 +42,21 @@ class Inputs:
             )
         return found[0] if found else None
 
+    def layer_lists(self) -> list[LayerInfo]:
+        """The list that says most comes last."""
+
+        def detail(info: LayerInfo) -> tuple[bool, bool, bool]:
+            return any(layer.nodes for layer in info.layers), info.detailed, any(layer.tactic for layer in info.layers)
+
+        return sorted(self.all(LayerInfo), key=detail)
+
 
 def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
     facts: list[Fact] = []
     for path in dict.fromkeys(paths):
         options.progress(f"Reading {path.name}")
         facts += detect.read(path, scratch)
-    inputs = Inputs(facts, _merged([fact for fact in facts if isinstance(fact, Log)]))
-    inputs.notes += [remark.note for remark in inputs.all(Remark)]
-    traces = inputs.all(TraceFile)
+    traces = [fact for fact in facts if isinstance(fact, TraceFile)]
     if len(traces) > 1:
         raise TraceqError(
             f"a run has one trace, and {traces[0].path} and {traces[1].path} are both traces. "
@@ -58,25 +64,24 @@ def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
         )
     if all(isinstance(fact, ModelFile) for fact in facts):
         raise InputError(paths[0], "a model alone has no times; give a trace, a profile or a log with it")
-    inputs.models += [Graph(onnx_file.read(model.local, model.path)) for model in inputs.all(ModelFile)]
+    models = [Graph(onnx_file.read(fact.local, fact.path)) for fact in facts if isinstance(fact, ModelFile)]
+    pinned = {}
     for engine, path in options.models():
+        graph = Graph(onnx_file.read(detect.plain_file(path, scratch), path))
         if engine is None:
-            inputs.models.append(_model(path, scratch))
+            models.append(graph)
         else:
-            inputs.pinned[engine] = _model(path, scratch)
-    return inputs
-
-
-def _model(path: Path, scratch: Scratch) -> Graph:
-    return Graph(onnx_file.read(detect.plain_file(path, scratch), path))
+            pinned[engine] = graph
+    logs = [fact for fact in facts if isinstance(fact, Log)]
+    return Inputs(facts, _merged(logs), models, pinned, [fact.note for fact in facts if isinstance(fact, Remark)])
 
 
 def _merged(logs: list[Log]) -> Log:
-    merged = Log(logs[0].path if logs else Path(), [])
-    for log in logs:
-        merged.events += log.events
-        merged.registered |= log.registered
-        merged.op_types |= log.op_types
-        merged.regions |= log.regions
-        merged.knows_placement |= log.knows_placement
-    return merged
+    return Log(
+        logs[0].path if logs else Path(),
+        [event for log in logs for event in log.events],
+        registered={layer: node for log in logs for layer, node in log.registered.items()},
+        op_types={node: op_type for log in logs for node, op_type in log.op_types.items()},
+        regions={layer: nodes for log in logs for layer, nodes in log.regions.items()},
+        knows_placement=any(log.knows_placement for log in logs),
+    )

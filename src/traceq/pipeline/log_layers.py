@@ -1,71 +1,65 @@
 """The ONNX nodes of the layers that a build log singles out."""
 
-from dataclasses import dataclass
-
 from traceq.attribution.resolver import Resolver
 from traceq.graph.dataflow import Graph
 from traceq.pipeline.inputs import Inputs
-from traceq.records.engine import Worked
+from traceq.pipeline.run_record import LogLayer
+from traceq.records.engine import EngineRecord
+from traceq.records.steps import Names
 from traceq.runtimes import layer_names
 
-SLOWEST = 10
+SLOWEST = 10  # of the layers that were timed
+MIN_SHARED = 0.5  # of the nodes that the log parsed, for a model to be the log's
 
 
-@dataclass
-class LogLayer:
-    layer: str
-    nodes: list[str]
-    whole: bool  # the region is the whole graph
-    attention: int  # blocks within it
-
-
-def resolve(inputs: Inputs, engines: list[Worked]) -> list[LogLayer]:
+def resolve(inputs: Inputs, engines: list[EngineRecord]) -> tuple[LogLayer, ...]:
     log = inputs.log
-    timed = sorted(
-        (event for event in log.events if event.kind == "layer_time"), key=lambda event: -(event.amount or 0)
-    )
+    timed = [event for event in log.events if event.kind == "layer_time"]
+    timed.sort(key=lambda event: -(event.amount or 0))
     wanted = [event for event in log.events if event.kind in ("failure", "sparse_eligible")] + timed[:SLOWEST]
-    graph = max(inputs.models, key=lambda each: len(each.index.keys() & log.op_types.keys()), default=None)
-    if graph and log.op_types and len(graph.index.keys() & log.op_types.keys()) < len(log.op_types) / 2:
-        graph = None
-    resolver = Resolver(graph, log.registered, list(log.op_types) if log.registered else [])
-    regions = {step.layer: step.region for each in engines for step in each.steps if step.region} | log.regions
-    # Reformats and constants are timed too, and hold no nodes.
-    working = {
-        event.subject
-        for event in timed
-        if layer_names.parse(event.subject).kind == "foreign" or resolver.nodes(layer_names.parse(event.subject).pieces)
-    }
+    if not wanted:
+        return ()
+    graph = _model_of_log(inputs)
+    resolver = Resolver.of_log(graph, log)
+    regions = {step.label.layer: step.match.region for record in engines for step in record.steps if step.match.region}
+    regions |= {layer: tuple(nodes) for layer, nodes in log.regions.items()}
+    working = {event.subject for event in timed if _holds_nodes(event.subject, resolver)}
     found = []
     for layer in dict.fromkeys(event.subject for event in wanted):
-        name = layer_names.parse(layer)
-        pieces = tuple(piece for end in name.pieces for piece in layer_names.fused_pieces(end))
-        nodes = regions.get(layer) or resolver.nodes(pieces)
-        if name.kind == "foreign" and layer not in regions:
-            nodes = _region(graph, list(log.op_types), name.pieces, nodes, working == {layer} and bool(log.op_types))
+        nodes = regions.get(layer) or resolver.nodes(layer_names.end_pieces(layer))
+        if layer_names.parse(layer).kind == "foreign" and layer not in regions:
+            if working == {layer} and log.op_types:  # the only layer holds everything
+                nodes = _live_nodes(graph) if graph else tuple(log.op_types)
+            elif graph:
+                nodes = _between_ends(graph, layer, nodes)
         members = set(nodes)
-        whole = graph is not None and all(
-            node in members for node, live in zip(graph.names, graph.live, strict=True) if live
-        )
+        whole = graph is not None and members.issuperset(_live_nodes(graph))
         blocks = sum(graph.names[softmax] in members for _, softmax, _ in graph.attention) if graph else 0
         found.append(LogLayer(layer, nodes, whole, blocks))
-    return found
+    return tuple(found)
 
 
-def _region(
-    graph: Graph | None, parsed: list[str], ends: tuple[str, ...], named: list[str], is_only_layer: bool
-) -> list[str]:
-    """A ForeignNode's name gives two members, which may be weights or helpers.
+def _model_of_log(inputs: Inputs) -> Graph | None:
+    parsed = inputs.log.op_types.keys()
+    graph = max(inputs.models, key=lambda graph: len(graph.index.keys() & parsed), default=None)
+    return graph if graph and len(graph.index.keys() & parsed) >= MIN_SHARED * len(parsed) else None
 
-    It holds at least what lies between them.
-    """
-    if graph is None:
-        return parsed if is_only_layer else named
-    if is_only_layer:
-        return [name for name, live in zip(graph.names, graph.live, strict=True) if live]
-    tensors = [piece.removesuffix("[Constant]") for end in ends for piece in layer_names.fused_pieces(end)]
-    members = {graph.index[node] for node in named} | {
-        node for tensor in tensors for node in graph.consumers.get(tensor, [])
-    }
+
+def _holds_nodes(layer: str, resolver: Resolver) -> bool:
+    """Reformats and constants are timed too, and hold none."""
+    name = layer_names.parse(layer)
+    return name.kind == "foreign" or bool(resolver.nodes(name.pieces))
+
+
+def _live_nodes(graph: Graph) -> Names:
+    return tuple(name for name, live in zip(graph.names, graph.live, strict=True) if live)
+
+
+def _between_ends(graph: Graph, layer: str, named: Names) -> Names:
+    """A ForeignNode is named after two members, which may be weights. It holds at least what lies between them."""
+    members = {graph.index[node] for node in named}
+    for piece in layer_names.end_pieces(layer):
+        members.update(graph.consumers.get(piece.removesuffix("[Constant]"), []))
     after = graph.reach(members, graph.after, lambda node: True)
-    return [graph.names[node] for node in sorted(members | graph.reach(members, graph.before, after.__contains__))]
+    members |= graph.reach(members, graph.before, after.__contains__)
+    return tuple(graph.names[node] for node in sorted(members))

@@ -1,112 +1,184 @@
 """Adds what a run's other files know to its engines, and warns of those that fit none."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
 from traceq.attribution import label_transfer, ncu_join
 from traceq.common.units import duration
-from traceq.pipeline import from_profiles
+from traceq.pipeline import classify, from_profiles
 from traceq.pipeline.inputs import Inputs
-from traceq.records.engine import Worked
-from traceq.records.facts import Fact, LayerInfo, LayerTimes, NcuKernels, Timing
-from traceq.results import Untraced
+from traceq.records.engine import EngineRecord, MeasuredEngine
+from traceq.records.facts import Fact, LayerInfo, LayerTimes, NcuKernels, OrtProfile, Timing
+from traceq.records.options import Warmup
+from traceq.records.steps import LayerLabel
+from traceq.results import Engine, Untraced
 
 UNLIKE = 1.5  # an untraced inference takes between the traced busy time and span, give or take this factor
+OTHER_LAYERS = "its layers are not those of any engine in this run"
+
+Engines = list[MeasuredEngine]
 
 
-def layer_lists(inputs: Inputs) -> list[LayerInfo]:
-    """The list that says most comes last."""
-    return sorted(
-        inputs.all(LayerInfo),
-        key=lambda info: (
-            any(layer.nodes for layer in info.layers),
-            info.detailed,
-            any(layer.tactic for layer in info.layers),
-        ),
-    )
-
-
-def add_layer_info(inputs: Inputs, engines: list[Worked]) -> None:
-    for info in layer_lists(inputs):
-        fitting = [each for each in engines if label_transfer.shares_names(each.steps, info.layers)]
-        for each in fitting if info.detailed else ():
-            label_transfer.by_name(each.steps, info.layers)
-        if not fitting and engines:
-            _mismatch(inputs, info, "its layers are not those of any engine in this run")
-
-
-def label_from_layers(inputs: Inputs, engines: list[Worked]) -> None:
-    for each in engines:
-        if each.steps and not any(step.layer for step in each.steps):
-            for info in reversed(layer_lists(inputs)):
-                if label_transfer.from_layers(each.steps, info.layers):
-                    inputs.note(
-                        "borrowed-labels",
-                        f"Engine {each.engine.id} takes its layer names from {info.path.name}, "
-                        "whose tactics fit its launches.",
-                    )
-                    break
-
-
-def add_layer_times(inputs: Inputs, engines: list[Worked]) -> None:
+def merge(
+    engines: Engines, inputs: Inputs, rules: classify.Rules, profile: OrtProfile | None, warmup: Warmup
+) -> Engines:
+    """`profile` is ONNX Runtime's profile of the traced run."""
+    if not engines:
+        return []
+    engines = [_with_names_of_layer_list(item, inputs, rules) for item in engines]
+    for info in inputs.layer_lists():
+        engines = _with_layer_info(engines, info, inputs)
     for times in inputs.all(LayerTimes):
-        # The console table leaves out the layers that took no time, and the JSON keeps them.
-        fitting = [
-            each
-            for each in engines
-            if label_transfer.shares_names([s for s in each.steps if s.own_ns != 0], times.layers)
-        ]
-        for each in fitting:
-            if each.engine.layer_time_ns is None and times.complete:
-                each.engine.layer_time_ns = sum(layer.time_ns or 0 for layer in times.layers)
-                each.layers = [] if each.engine.found_by == "layers" else from_profiles.layer_steps(times.layers)
-        if not fitting and engines:
-            _mismatch(inputs, times, "its layers are not those of any engine in this run")
-
-
-def add_timing(inputs: Inputs, engines: list[Worked]) -> None:
-    for timing in inputs.all(Timing):
-        listed = [f.layers for f in inputs.facts if isinstance(f, LayerInfo | LayerTimes) and f.path == timing.path]
-        labelled = any(step.layer for each in engines for step in each.steps)
-        fitting = [
-            each
-            for each in engines
-            if not listed or not labelled or any(label_transfer.shares_names(each.steps, layers) for layers in listed)
-        ]
-        if len(fitting) != 1:
-            if fitting:
-                inputs.note(
-                    "ignored-file",
-                    f"The latency in {timing.path.name} is not used: it does not say which engine it is of. "
-                    "Choose one with --engine.",
-                )
-            continue
-        engine, new = fitting[0].engine, timing.untraced
-        if timing.gpu and engine.gpu and timing.gpu != engine.gpu:
-            _mismatch(inputs, timing, f"it was measured on {timing.gpu}, and the trace on {engine.gpu}")
-            continue
-        untraced = (new.compute_ns and new.compute_ns.median) or 0
-        least, most = ((each and each.median) or 0 for each in (engine.busy_ns, engine.span_ns))
-        if untraced and least and not least / UNLIKE <= untraced <= most * UNLIKE:
-            _mismatch(inputs, timing, f"its inferences take {duration(untraced)}, and the trace's {duration(most)}")
-            continue
-        old = engine.untraced or new
-        engine.untraced = Untraced(
-            old.compute_ns or new.compute_ns, old.latency_ns or new.latency_ns, old.enqueue_ns or new.enqueue_ns
-        )
-        if engine.mode is None:  # no trace, so these are the only times
-            engine.span_ns, engine.gpu = engine.untraced.compute_ns, engine.gpu or timing.gpu
-            engine.transfer_ns, engine.period_ns = (
-                engine.transfer_ns or timing.transfer_ns,
-                engine.period_ns or timing.period_ns,
-            )
-            engine.inferences = engine.steady = engine.inferences or (engine.span_ns.n if engine.span_ns else None)
-
-
-def add_ncu(inputs: Inputs, engines: list[Worked]) -> None:
+        engines = _with_layer_times(engines, times, inputs)
     for profiled in inputs.all(NcuKernels):
-        joined = [ncu_join.join(each.steps, profiled.kernels) for each in engines]
-        if engines and not any(joined):
-            _mismatch(
-                inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build"
+        engines = _with_ncu(engines, profiled, inputs)
+    if profile:
+        engines = [_with_ort_profile(item, profile, warmup) for item in engines]
+    return engines
+
+
+def _relabelled(item: MeasuredEngine, labels: Sequence[LayerLabel]) -> MeasuredEngine:
+    steps = tuple(replace(step, label=label) for step, label in zip(item.steps, labels, strict=True))
+    return replace(item, steps=steps)
+
+
+def with_labels_of_trace(
+    item: MeasuredEngine, sources: Sequence[EngineRecord], path: Path, inputs: Inputs
+) -> MeasuredEngine:
+    if item.has_layer_names:
+        return item
+    number = item.engine.id
+    for source in sources:
+        if labels := label_transfer.from_trace(item.steps, source.steps):
+            message = f"Engine {number} takes its layer names from {path.name}, which launches the same kernels."
+            inputs.note("borrowed-labels", message)
+            return _relabelled(item, labels)
+    why = "none of its labelled engines launches the same kernels"
+    inputs.note("mismatch", f"{path.name} gives engine {number} no labels: {why}.")
+    return item
+
+
+def _with_names_of_layer_list(item: MeasuredEngine, inputs: Inputs, rules: classify.Rules) -> MeasuredEngine:
+    if item.has_layer_names or not item.steps:
+        return item
+    for info in reversed(inputs.layer_lists()):
+        if labels := label_transfer.from_layers(classify.by_kernel(item.steps, rules), info.layers):
+            inputs.note(
+                "borrowed-labels",
+                f"Engine {item.engine.id} takes its layer names from {info.path.name}, whose tactics fit its launches.",
             )
+            return _relabelled(item, labels)
+    return item
+
+
+def _with_layer_info(engines: Engines, info: LayerInfo, inputs: Inputs) -> Engines:
+    fitting = [label_transfer.shares_names(item.steps, info.layers) for item in engines]
+    if not any(fitting):
+        _mismatch(inputs, info, OTHER_LAYERS)
+    return [
+        _relabelled(item, label_transfer.by_name(item.steps, info.layers)) if fits and info.detailed else item
+        for item, fits in zip(engines, fitting, strict=True)
+    ]
+
+
+def _with_layer_times(engines: Engines, times: LayerTimes, inputs: Inputs) -> Engines:
+    merged, fits_any = [], False
+    for item in engines:
+        # The console table leaves out the layers that took no time, and the JSON keeps them.
+        fits = label_transfer.shares_names([step for step in item.steps if step.timing.own_ns != 0], times.layers)
+        fits_any |= fits
+        if fits and times.complete and item.engine.layer_time_ns is None:
+            engine = replace(item.engine, layer_time_ns=sum(layer.time_ns or 0 for layer in times.layers))
+            layers = () if engine.found_by == "layers" else from_profiles.layer_steps(times.layers)
+            item = replace(item, engine=engine, layers=layers)
+        merged.append(item)
+    if not fits_any:
+        _mismatch(inputs, times, OTHER_LAYERS)
+    return merged
+
+
+def _with_ncu(engines: Engines, profiled: NcuKernels, inputs: Inputs) -> Engines:
+    if engines[0].engine.found_by == "ncu":
+        return engines
+    joined = [ncu_join.join(item.steps, profiled.kernels) for item in engines]
+    if not any(joined):
+        _mismatch(inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build")
+    return [
+        replace(item, steps=tuple(replace(step, ncu=metrics.get(step.number, step.ncu)) for step in item.steps))
+        for item, metrics in zip(engines, joined, strict=True)
+    ]
+
+
+def _with_ort_profile(item: MeasuredEngine, profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
+    if item.engine.pid != profile.pid:
+        return item
+    return replace(item, layers=from_profiles.of_ort_profile(profile, warmup).steps)
+
+
+def with_timing(engines: list[EngineRecord], inputs: Inputs) -> list[EngineRecord]:
+    """trtexec's own latency. It comes after --engine, which may say whose it is."""
+    engines = list(engines)
+    for timing in inputs.all(Timing):
+        fitting = _timed_engines(engines, timing, inputs)
+        if len(fitting) > 1:
+            inputs.note(
+                "ignored-file",
+                f"The latency in {timing.path.name} is not used: it does not say which engine it is of. "
+                "Choose one with --engine.",
+            )
+        elif fitting:
+            record = engines[fitting[0]]
+            if why := _contradiction(record.engine, timing):
+                _mismatch(inputs, timing, why)
+            else:
+                engines[fitting[0]] = replace(record, engine=_timed(record.engine, timing))
+    return engines
+
+
+def _timed_engines(engines: list[EngineRecord], timing: Timing, inputs: Inputs) -> list[int]:
+    """The places of those that it could be of, by any layers that its file lists."""
+    lists = [fact for fact in inputs.facts if isinstance(fact, LayerInfo | LayerTimes) and fact.path == timing.path]
+    if not lists or not any(record.has_layer_names for record in engines):
+        return list(range(len(engines)))
+    return [
+        place
+        for place, record in enumerate(engines)
+        if any(label_transfer.shares_names(record.steps, listed.layers) for listed in lists)
+    ]
+
+
+def _contradiction(engine: Engine, timing: Timing) -> str | None:
+    if timing.gpu and engine.gpu and timing.gpu != engine.gpu:
+        return f"it was measured on {timing.gpu}, and the trace on {engine.gpu}"
+    untraced, busy, span = (
+        stats.median or 0 if stats else 0 for stats in (timing.untraced.compute_ns, engine.busy_ns, engine.span_ns)
+    )
+    if untraced and busy and not busy / UNLIKE <= untraced <= span * UNLIKE:
+        return f"its inferences take {duration(untraced)}, and the trace's {duration(span)}"
+    return None
+
+
+def _timed(engine: Engine, timing: Timing) -> Engine:
+    """What an earlier file gave stands."""
+    old, new = engine.untraced or timing.untraced, timing.untraced
+    untraced = Untraced(
+        old.compute_ns or new.compute_ns, old.latency_ns or new.latency_ns, old.enqueue_ns or new.enqueue_ns
+    )
+    if engine.mode:
+        return replace(engine, untraced=untraced)
+    # There is no trace, so these are the only times.
+    inferences = engine.inferences or (untraced.compute_ns.n if untraced.compute_ns else None)
+    return replace(
+        engine,
+        untraced=untraced,
+        gpu=engine.gpu or timing.gpu,
+        span_ns=untraced.compute_ns,
+        transfer_ns=engine.transfer_ns or timing.transfer_ns,
+        period_ns=engine.period_ns or timing.period_ns,
+        inferences=inferences,
+        steady=inferences,
+    )
 
 
 def _mismatch(inputs: Inputs, fact: Fact, why: str) -> None:

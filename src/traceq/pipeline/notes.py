@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from traceq.common.units import counted, duration
-from traceq.records.engine import Worked
-from traceq.results import Note
+from traceq.records.coverage import evidence_of
+from traceq.records.engine import EngineRecord
+from traceq.results import Engine, Note
+from traceq.timeline.build import Timeline
 
 NO_KERNELS = Note(
     "no-kernels",
@@ -31,125 +33,146 @@ TOTALS_ONLY = Note(
     "These are totals for the whole run: inferences and nodes are unknown. For those, "
     "give traceq a trace from `nsys profile -t cuda,nvtx`.",
 )
+WARM_UP_ONLY = Note(
+    "warm-up-only",
+    "There are no inferences after the warm-up, so the figures are of cold runs. Record more, or lower --warmup.",
+)
+CYCLES = Note("cycles", "No runtime marks the inferences, so they were found from the repeating sequence of launches.")
+NO_MODEL = Note(
+    "no-model",
+    "Some launches within a ForeignNode name no node. Give the model with --onnx, and traceq will infer them.",
+)
+TIMING_ONLY = Note(
+    "timing-only",
+    "trtexec's timing has no launches or layers. For those, give traceq a trace, or the file from --exportProfile.",
+)
+HOST_TIME = Note(
+    "host-time",
+    "ONNX Runtime's node times are the host's, not the GPU's; GPU time and launches are unknown. "
+    "Give traceq an nsys trace of the same run with it.",
+)
+LAYER_TIMES = Note(
+    "layer-times",
+    "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. A trace does.",
+)
+NO_TIMES = Note(
+    "no-times",
+    "A layer list has no times or launches. Give traceq a trace with it, or the file from trtexec's --exportProfile.",
+)
+NAMES_ONLY = Note(
+    "names-only",
+    "It has names only: precision, tactics and Metadata are unknown. "
+    "Rebuild the engine with --profilingVerbosity=detailed.",
+)
+OPAQUE_REGION = Note(
+    "opaque-region",
+    "A ForeignNode is one row here, and its name marks only its ends. An nsys trace shows the launches within it.",
+)
+ENGINES_LISTED = 8
+INFLATED = 1.1  # times the untraced span
 
 
-def irregular(kernels: int) -> Note:
-    return Note(
-        "irregular",
-        f"Between the inferences lie {counted(kernels, 'more kernel')}, which may be inferences of another shape. "
-        "They count as outside. Record with `-t cuda,nvtx`, or use --range.",
-    )
+def of_timeline(timeline: Timeline | None, has_engines: bool) -> Iterator[Note]:
+    if timeline is None:
+        return
+    if not has_engines:
+        yield NO_INFERENCES if len(timeline.events["kind"]) else NO_KERNELS
+    if timeline.lost_events:
+        yield LOST_EVENTS
+    if strays := timeline.kernels_between_cycles():
+        yield Note(
+            "irregular",
+            f"Between the inferences lie {counted(strays, 'more kernel')}, which may be inferences of another shape. "
+            "They count as outside. Record with `-t cuda,nvtx`, or use --range.",
+        )
 
 
-def of_engines(engines: list[Worked]) -> list[Note]:
+def of_engines(engines: list[EngineRecord]) -> list[Note]:
     """A note that holds for several engines is given once."""
-    found: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for each in engines:
-        for note in _of_trace(each) if each.engine.mode else _of_files(each):
-            found[note].append(each.engine.id)
-    return [Note(code, _whose(ids, len(engines)) + message) for (code, message), ids in found.items()]
+    found: dict[Note, list[int]] = defaultdict(list)
+    for record in engines:
+        for note in _of_trace(record) if record.engine.mode else _of_files(record):
+            found[note].append(record.engine.id)
+    return [Note(note.code, _whose(ids, len(engines)) + note.message) for note, ids in found.items()]
 
 
 def _whose(ids: list[int], engines: int) -> str:
-    listed = ", ".join(map(str, ids[:8])) + (", …" if len(ids) > 8 else "")
-    return "" if len(ids) == engines else f"Engine{'s' * (len(ids) > 1)} {listed}: "
+    if len(ids) == engines:
+        return ""
+    listed = ", ".join(map(str, ids[:ENGINES_LISTED])) + (", …" if len(ids) > ENGINES_LISTED else "")
+    return f"{'Engines' if len(ids) > 1 else 'Engine'} {listed}: "
 
 
-def _of_trace(worked: Worked) -> Iterator[tuple[str, str]]:
-    engine, steps = worked.engine, worked.steps
+def _of_trace(record: EngineRecord) -> Iterator[Note]:
+    engine, steps = record.engine, record.steps
     if not engine.steady:
-        yield (
-            "warm-up-only",
-            "There are no inferences after the warm-up, so the figures are of cold runs. Record more, "
-            "or lower --warmup.",
-        )
+        yield WARM_UP_ONLY
     if engine.mode == "graph":
-        source = (
-            "Launches, steps and their times come from the eager warm-up" if steps else "Launches and nodes are unknown"
-        )
-        yield (
-            "graph-level",
-            (
-                "The CUDA graph replays were traced without their nodes: they give span and period, "
-                f"and busy is unknown. {source}. "
-                "Record with `--cuda-graph-trace=node`."
-            ),
-        )
+        yield _graph_level(bool(steps))
     if engine.found_by == "cycle":
-        yield "cycles", "No runtime marks the inferences, so they were found from the repeating sequence of launches."
+        yield CYCLES
+    if engine.launch_bound:
+        yield from _profiler_overhead(engine)
+    if steps and not record.has_layer_names:
+        yield Note("no-layer-names", f"The launches have no layer names. {_how_to_get_names(record)}")
+    elif engine.model_fits is None and any(
+        step.label.foreign_node and evidence_of(step) == "unknown" for step in steps
+    ):
+        yield NO_MODEL
+
+
+def _graph_level(has_steps: bool) -> Note:
+    steps = (
+        "Launches, steps and their times come from the eager warm-up" if has_steps else "Launches and nodes are unknown"
+    )
+    return Note(
+        "graph-level",
+        "The CUDA graph replays were traced without their nodes: they give span and period, "
+        f"and busy is unknown. {steps}. Record with `--cuda-graph-trace=node`.",
+    )
+
+
+def _profiler_overhead(engine: Engine) -> Iterator[Note]:
     untraced = engine.untraced.compute_ns.median if engine.untraced and engine.untraced.compute_ns else None
     span = engine.span_ns.median if engine.span_ns else None
-    if engine.launch_bound and not (untraced and span and span <= 1.1 * untraced):
-        real = f"Untraced, trtexec measured {duration(untraced)}." if untraced else "Compare runs by busy time."
-        how = "is" if untraced else "may be"
-        yield "profiler-overhead", f"The span {how} inflated by the profiler, since the GPU waits for launches. {real}"
-    if steps and not any(step.layer for step in steps):
-        if any(step.library == "onnxruntime" for step in steps):
-            remedy = (
-                "Stock ONNX Runtime writes none: set enable_profiling = True, "
-                "and give traceq the profile JSON of the same run."
-            )
-        elif engine.mode == "graph-node":
-            remedy = (
-                "Start tracing, with `-t cuda,nvtx`, before the graph is captured; "
-                "or give the engine's layer info or --labels-from."
-            )
-        else:
-            remedy = (
-                "Record with `-t cuda,nvtx` an engine built with --profilingVerbosity=layer_names_only or detailed; "
-                "or give its "
-                "layer info or --labels-from."
-            )
-        yield "no-layer-names", f"The launches have no layer names. {remedy}"
-    elif engine.model_fits is None and any(
-        step.foreign_node and not step.nodes and step.role == "compute" for step in steps
-    ):
-        yield (
-            "no-model",
-            "Some launches within a ForeignNode name no node. Give the model with --onnx, and traceq will infer them.",
-        )
+    inflated = "inflated by the profiler, since the GPU waits for launches."
+    if not untraced:
+        yield Note("profiler-overhead", f"The span may be {inflated} Compare runs by busy time.")
+    elif not span or span > INFLATED * untraced:
+        yield Note("profiler-overhead", f"The span is {inflated} Untraced, trtexec measured {duration(untraced)}.")
 
 
-def _of_files(worked: Worked) -> Iterator[tuple[str, str]]:
-    steps = worked.steps
-    if worked.engine.found_by == "timing":
-        yield (
-            "timing-only",
-            "trtexec's timing has no launches or layers. For those, give traceq a trace, "
-            "or the file from --exportProfile.",
+def _how_to_get_names(record: EngineRecord) -> str:
+    if any(step.work.library == "onnxruntime" for step in record.steps):
+        return (
+            "Stock ONNX Runtime writes none: set enable_profiling = True, "
+            "and give traceq the profile JSON of the same run."
         )
-    if worked.engine.found_by != "layers":
+    if record.engine.mode == "graph-node":
+        return (
+            "Start tracing, with `-t cuda,nvtx`, before the graph is captured; "
+            "or give the engine's layer info or --labels-from."
+        )
+    return (
+        "Record with `-t cuda,nvtx` an engine built with --profilingVerbosity=layer_names_only or detailed; "
+        "or give its layer info or --labels-from."
+    )
+
+
+def _of_files(record: EngineRecord) -> Iterator[Note]:
+    steps = record.steps
+    if record.engine.found_by == "timing":
+        yield TIMING_ONLY
+    if record.engine.found_by != "layers":
         return
-    if any(step.ort_op for step in steps):
-        yield (
-            "host-time",
-            (
-                "ONNX Runtime's node times are the host's, not the GPU's; GPU time and launches are unknown. "
-                "Give traceq an nsys trace of the same run with it."
-            ),
-        )
+    if any(step.label.ort_op for step in steps):
+        yield HOST_TIME
         return
-    if any(step.own_ns is not None for step in steps):
-        yield (
-            "layer-times",
-            "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. "
-            "A trace does.",
-        )
+    if any(step.timing.own_ns is not None for step in steps):
+        yield LAYER_TIMES
     else:
-        yield (
-            "no-times",
-            "A layer list has no times or launches. Give traceq a trace with it, "
-            "or the file from trtexec's --exportProfile.",
-        )
-        if not any(step.layer_type for step in steps):
-            yield (
-                "names-only",
-                "It has names only: precision, tactics and Metadata are unknown. "
-                "Rebuild the engine with --profilingVerbosity=detailed.",
-            )
-    if any(step.foreign_node == step.layer and not step.nodes for step in steps):
-        yield (
-            "opaque-region",
-            "A ForeignNode is one row here, and its name marks only its ends. "
-            "An nsys trace shows the launches within it.",
-        )
+        yield NO_TIMES
+        if not any(step.label.layer_type for step in steps):
+            yield NAMES_ONLY
+    if any(step.is_opaque and not step.match.nodes for step in steps):
+        yield OPAQUE_REGION

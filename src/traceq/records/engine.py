@@ -1,83 +1,80 @@
-"""A step while it is being worked out: its public fields, and the evidence behind them."""
+"""An engine, as measured and as finished."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from traceq.results import Engine, Step
+from traceq.records.samples import Samples, VariantCost
+from traceq.records.steps import MeasuredStep, Names, StepRecord
+from traceq.results import Engine
 
 
-@dataclass
-class Draft(Step):
-    engine: int = 0
-    step: int = 0
-    part: int = 0  # under --range, the runtime's engine that it came from
-    continues: bool = False  # launched within the same range as the step before it
-    stated: list[str] = field(default_factory=list)  # the nodes that Metadata gives
-    layer_type: str | None = None
-    tactic: str | None = None
-    format: str | None = None  # of its layer's output
-    inputs: list[str] = field(default_factory=list)  # its layer's tensors
-    outputs: list[str] = field(default_factory=list)
-    ort_op: str | None = None
-    region: list[str] = field(default_factory=list)  # the nodes of a ForeignNode that no file looks into
-    foreign_node: str | None = None  # the ForeignNode or Myelin region that it lies in
-    median_ns: int | None = None
-    typical: bool = True  # most inferences run it
-    kernel: str = ""  # its short name
-    op_types: list[str] = field(default_factory=list)  # of its nodes, without the views that come along
-    module: str | None = None  # the deepest that holds all its nodes
-    in_plugin: bool = False
-
-
-@dataclass
-class NodeRow:
-    """An ONNX node of an engine. queries/tables/nodes.sql describes the first fields."""
-
+@dataclass(frozen=True, kw_only=True)
+class NodeRecord:
     node: str
     op_type: str | None
-    engine: int = 0
-    position: int = 0
-    module: str = ""
+    module: str
     is_plugin: bool = False
-    consumers: list[str] = field(default_factory=list)
+    consumers: Names = ()
     attention: str | None = None  # the Softmax of the attention block that it is part of
     mode: str | None = None  # a Pad's
 
-    def __post_init__(self) -> None:
-        self.module = self.node.rpartition("/")[0]
 
-
-@dataclass
+@dataclass(frozen=True)
 class CpuNode:
     """A node that ONNX Runtime ran on the CPU, with what is known of its cost."""
 
     engine: int | None
     node: str
     op_type: str
-    harmless: bool
+    harmless: bool  # it only computes shapes
     host_ns: int | None = None
-    line: int | None = None
+    line: int | None = None  # of the log that says so
     text: str | None = None
 
 
-@dataclass
-class Shape:
-    """A variant, as much of it as is needed to compare it with its like in another run."""
+@dataclass(frozen=True)
+class StoredSamples:
+    """What a baseline or a profile keeps of an engine's inferences."""
 
-    grids: str  # a digest
-    inferences: int
-    cost_ns: int  # the median of busy plus transfer time
-    spread_ns: int
-    span_ns: int
-    own_ns: list[int] = field(default_factory=list)  # of each of the engine's steps; empty if it is the only variant
+    variants: tuple[VariantCost, ...] = ()
+    step_medians: Mapping[int, int | None] = field(default_factory=dict)  # by the step's number
 
 
-@dataclass
-class Worked:
-    """An engine and its steps."""
+@dataclass(frozen=True, kw_only=True)
+class MeasuredEngine:
+    engine: Engine
+    steps: tuple[MeasuredStep, ...]
+    layers: tuple[MeasuredStep, ...] = ()  # beside a trace, the rows of trtexec's or ONNX Runtime's profile
+    samples: Samples | StoredSamples = field(default_factory=StoredSamples)
+
+    @property
+    def has_layer_names(self) -> bool:
+        return any(step.label.layer for step in self.steps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineRecord:
+    """A finished engine. It needs no open file and no SQL session."""
 
     engine: Engine
-    steps: list[Draft]
-    nodes: list[NodeRow] = field(default_factory=list)
-    layers: list[Draft] = field(default_factory=list)  # beside a trace, the rows of trtexec's or ONNX Runtime's profile
-    shapes: list[Shape] = field(default_factory=list)
-    cpu_nodes: list[CpuNode] = field(default_factory=list)
+    steps: tuple[StepRecord, ...]
+    layers: tuple[StepRecord, ...] = ()
+    nodes: tuple[NodeRecord, ...] = ()
+    cpu_nodes: tuple[CpuNode, ...] = ()
+    samples: Samples | StoredSamples = field(default_factory=StoredSamples)
+
+    @property
+    def has_layer_names(self) -> bool:
+        return any(step.label.layer for step in self.steps)
+
+    @property
+    def variants(self) -> tuple[VariantCost, ...]:
+        return self.samples.variants
+
+    def median_ns(self, step: StepRecord) -> int | None:
+        """A profile gives a layer one time, which stands for its median too."""
+        if step.kind == "layer":
+            return step.timing.own_ns
+        if isinstance(self.samples, Samples) and not step.timing.typical:
+            return 0
+        return self.samples.step_medians.get(step.number)

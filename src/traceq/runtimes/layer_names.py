@@ -1,11 +1,14 @@
 """The grammar of layer names, TensorRT 7 to 11 and ONNX Runtime.
 
-It only takes names apart; names.py finds their nodes.
+It only takes names apart; attribution/resolver.py finds their nodes.
 """
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
+
+NameKind = Literal["layer", "myelin", "foreign", "reformat", "copy", "ort"]
 
 REFORMAT = re.compile(r"Reformatting CopyNode for (?:(Input|Output) Tensor \d{1,9} to |Network (Input|Output) )")
 OLD_REFORMAT = re.compile(r" (input|output) reformatter \d{1,9}$")
@@ -19,7 +22,7 @@ TAIL = 40  # suffixes are looked for only this near the end, so that a huge name
 
 @dataclass(frozen=True)
 class Name:
-    kind: str  # layer, myelin, foreign, reformat, copy or ort
+    kind: NameKind
     pieces: tuple[str, ...] = ()  # each may name a node; for a ForeignNode they are only its two ends
     target: str = ""  # the layer that a reformat works for, the tensor that a copy moves, or an ORT node's operator
     side: str = ""  # of the target, for a reformat: Input or Output; "Network Input" if the target is a tensor
@@ -41,6 +44,11 @@ def parse(text: str) -> Name:
     if match := ORT_RANGE.fullmatch(text):
         return Name("ort", (match[2],) if match[2] else (), match[1])
     return Name("myelin", myelin_pieces(text)) if is_myelin else Name("layer", fused_pieces(text))
+
+
+def end_pieces(text: str) -> tuple[str, ...]:
+    """The pieces of the two members that a ForeignNode is named after, each of which may be a fusion."""
+    return tuple(piece for end in parse(text).pieces for piece in fused_pieces(end))
 
 
 def bare(text: str) -> str:

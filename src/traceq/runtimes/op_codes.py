@@ -69,22 +69,6 @@ TELLING = frozenset({"Fc", "Cor", "Erf", "Exp", "Mea", "Tan", "Sqr", "Poo", "Res
 COMPOSITES = {"Sil": "Sig Mul", "Gel": GELU, "Mov": "", "Etc": ""}
 
 OF_CLASS = {"gemm": "Fc", "sparse_gemm": "Fc", "conv": "Cor", "attention": f"Fc {SOFTMAX} Fc", "pool": "Poo"}
-# What ONNX Runtime's fused nodes do, beyond any node that their names give.
-OF_ORT_OP = {
-    "SkipLayerNormalization": f"Add {NORM}",
-    "SkipSimplifiedLayerNormalization": "Add Mul Mea Add Sqr Div Mul Mul",
-    "LayerNormalization": NORM,
-    "SimplifiedLayerNormalization": "Mul Mea Add Sqr Div Mul Mul",
-    "EmbedLayerNormalization": f"Gat Gat Gat Add Add {NORM}",
-    "Gelu": GELU,
-    "BiasGelu": f"Add {GELU}",
-    "FastGelu": GELU_TANH,
-    "QuickGelu": "Sig Mul",
-    "BiasSoftmax": f"Add {SOFTMAX}",
-    "Attention": f"Fc Add Fc Add Fc Add Fc {SOFTMAX} Fc",
-    "MultiHeadAttention": f"Fc {SOFTMAX} Fc",
-}
-OF_ORT_FUSION = {"MatMulAddFusion": "Fc Add", "MatMulScaleFusion": "Fc Mul", "GemmSumFusion": "Fc Add"}
 
 GENERATED = re.compile(r"__myl_(?:bb\d{1,9}_\d{1,9}_)?([A-Z][A-Za-z]{0,2000})")
 
@@ -104,11 +88,6 @@ def of_words(pieces: tuple[str, ...]) -> tuple[str, ...]:
     gelu = [word for word in words if word.startswith("gelu_")]
     spelled = [GELU_TANH if any("tanh" in word for word in gelu) else GELU] if gelu else []
     return tuple(" ".join([*spelled, SOFTMAX if {"exp", "sum"} <= words else ""]).split())
-
-
-def of_ort(name: str, op_type: str) -> tuple[str, ...]:
-    fused = next((spelled for fusion, spelled in OF_ORT_FUSION.items() if fusion in name), "")
-    return tuple(OF_ORT_OP.get(op_type, fused).split())
 
 
 def of_op(op_type: str) -> list[tuple[str, ...]]:

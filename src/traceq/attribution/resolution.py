@@ -1,0 +1,87 @@
+"""An engine's names read against a model, and how well the two fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from traceq.attribution import by_order, evidence
+from traceq.attribution.evidence import Evidence
+from traceq.attribution.resolver import Resolver
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import HEAVY, is_plugin, op_type_from_name
+from traceq.records.facts import Log
+from traceq.records.steps import ClassifiedStep, NodeMatch
+
+POOR_FIT = 0.1  # the share of names missing from the model, or of its GEMMs and convolutions missing from the engine
+NO_FIT = 0.5  # the share of names missing from a model that is not used at all
+MAY_HIDE_PRODUCT = ("gemm", "conv", "attention", "other", "fused")
+
+
+@dataclass(frozen=True)
+class NameResolution:
+    resolver: Resolver
+    evidence: list[Evidence]  # one for each step
+
+    @classmethod
+    def of(cls, steps: Sequence[ClassifiedStep], graph: Graph | None, log: Log) -> "NameResolution":
+        resolver = Resolver.of_log(graph, log)
+        found = [evidence.read(step, resolver) for step in steps]
+        resolver.unmatched |= resolver.overcounted()
+        return cls(resolver, found)
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.resolver.graph
+
+    @property
+    def has_no_names(self) -> bool:
+        return all(found.kind == "none" for found in self.evidence)
+
+    @property
+    def unmatched_share(self) -> float:
+        return len(self.resolver.unmatched) / max(1, len(self.resolver.unmatched) + len(self.resolver.matched))
+
+
+def best(steps: Sequence[ClassifiedStep], graphs: Sequence[Graph], log: Log) -> NameResolution:
+    """Against the model with the fewest unmatched names, then the fewest unclaimed nodes."""
+
+    def distance(names: NameResolution) -> tuple[int, int, int]:
+        graph, resolver = names.graph, names.resolver
+        assert graph is not None
+        unclaimed = sum(graph.live) - len(resolver.matched) if resolver.matched else by_order.distance(steps, graph)
+        return len(resolver.unmatched), sum(map(len, resolver.counted.values())), unclaimed
+
+    if not graphs:
+        return NameResolution.of(steps, None, log)
+    return min((NameResolution.of(steps, graph, log) for graph in graphs), key=distance)
+
+
+def misfit(
+    steps: Sequence[ClassifiedStep], matches: list[NodeMatch], names: NameResolution, partial: bool
+) -> str | None:
+    """Why the model does not seem to be this engine's, if it does not. `partial` steps may leave out any node."""
+    graph, unmatched = names.graph, sorted(names.resolver.unmatched)
+    assert graph is not None
+    if names.unmatched_share > POOR_FIT or any(is_plugin(op_type_from_name(name)) for name in unmatched):
+        total = len(unmatched) + len(names.resolver.matched)
+        return f"{len(unmatched)} of the {total} nodes that the engine names are not in it, such as {unmatched[0]}"
+    if names.has_no_names:
+        # Fusion and merging leave fewer launches than nodes, but never a convolution where the model has none.
+        convs = sum(step.work.class_ == "conv" for step in steps)
+        if convs and not {"Conv", "ConvTranspose"} & set(graph.ops):
+            return f"the engine runs {convs} convolutions and the model has none"
+        return None
+    unexplained = (step for step, match in zip(steps, matches, strict=True) if not match.nodes)
+    if partial or any(step.work.class_ in MAY_HIDE_PRODUCT for step in unexplained):
+        return None
+    return _missing_nodes(matches, graph)
+
+
+def _missing_nodes(matches: list[NodeMatch], graph: Graph) -> str | None:
+    claimed = {node for match in matches for node in (*match.nodes, *match.region, *match.serves)}
+    # A plugin is a layer of its own, so its name would be there.
+    claimed -= {node for match in matches for node in match.inferred if is_plugin(graph.ops[graph.index[node]])}
+    main = [node for node, op in enumerate(graph.ops) if graph.live[node] and (op in HEAVY or is_plugin(op))]
+    missing = [node for node in main if graph.names[node] not in claimed]
+    if len(missing) > POOR_FIT * len(main) or any(is_plugin(graph.ops[node]) for node in missing):
+        return f"{len(missing)} of its {len(main)} main nodes are not in the engine, such as {graph.names[missing[0]]}"
+    return None

@@ -1,0 +1,173 @@
+"""Reads a baseline."""
+
+from pathlib import Path
+from typing import Any
+
+from traceq.baseline import KEY, VERSION
+from traceq.baseline.stored import Stored
+from traceq.errors import InputError
+from traceq.records import placement
+from traceq.records.engine import CpuNode, EngineRecord, NodeRecord, StoredSamples
+from traceq.records.samples import VariantCost
+from traceq.records.steps import LayerLabel, NodeMatch, RoundTrip, StepClass, StepRecord, StepTiming
+from traceq.results import (
+    BOUNDS,
+    CLASSES,
+    FOUND_BY,
+    LIBRARIES,
+    MODES,
+    PRECISIONS,
+    ROLES,
+    STEP_KINDS,
+    Engine,
+    Ncu,
+    Stats,
+    Untraced,
+)
+
+
+def read(content: dict[str, Any], path: Path) -> list[EngineRecord]:
+    if (version := content.get(KEY)) != VERSION:
+        raise InputError(
+            path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq"
+        )
+    try:
+        return [_record(Stored(engine)) for engine in Stored(content).required("engines", list)]
+    except ValueError as error:
+        raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
+
+
+def _record(stored: Stored) -> EngineRecord:
+    nodes = {node.node: node for node in map(_node, stored.children("nodes"))}
+    steps = [Stored(step) for step in stored.required("steps", list)]
+    variants = tuple(map(_variant, stored.children("shapes")))
+    lengths = {len(variant.own_ns) for variant in variants}
+    if lengths - {len(steps)} and lengths != {0}:
+        raise ValueError("a variant's times do not match the steps")
+    medians = {number: step.optional("median_ns", int) for number, step in enumerate(steps)}
+    return EngineRecord(
+        engine=_engine(Stored(stored.required("engine", dict))),
+        steps=tuple(_step(step, number, nodes) for number, step in enumerate(steps)),
+        layers=tuple(_step(step, number, nodes) for number, step in enumerate(stored.children("layers"))),
+        nodes=tuple(nodes.values()),
+        cpu_nodes=tuple(map(_cpu_node, stored.children("cpu_nodes"))),
+        samples=StoredSamples(variants, medians),
+    )
+
+
+def _engine(stored: Stored) -> Engine:
+    if (found_by := stored.word("found_by", FOUND_BY)) is None:
+        raise ValueError("found_by is missing")
+    return Engine(
+        id=stored.required("id", int),
+        found_by=found_by,
+        device=stored.optional("device", int),
+        gpu=stored.optional("gpu", str),
+        model=stored.optional("model", str),
+        model_fits=stored.optional("model_fits", bool),
+        mode=stored.word("mode", MODES),
+        threads=stored.optional("threads", int),
+        inferences=stored.optional("inferences", int),
+        steady=stored.optional("steady", int),
+        launches=stored.optional("launches", int),
+        kernels=stored.optional("kernels", int),
+        transfers=stored.optional("transfers", int),
+        cpu_nodes=stored.optional("cpu_nodes", int),
+        busy_ns=stored.child("busy_ns", _stats),
+        span_ns=stored.child("span_ns", _stats),
+        period_ns=stored.child("period_ns", _stats),
+        transfer_ns=stored.child("transfer_ns", _stats),
+        host_ns=stored.child("host_ns", _stats),
+        layer_time_ns=stored.optional("layer_time_ns", int),
+        launch_bound=stored.optional("launch_bound", bool),
+        untraced=stored.child("untraced", _untraced),
+    )
+
+
+def _stats(stored: Stored) -> Stats:
+    return Stats(*(stored.optional(key, int) for key in ("n", "mean", "median", "p90", "p99", "min", "max")))
+
+
+def _untraced(stored: Stored) -> Untraced:
+    return Untraced(*(stored.child(key, _stats) for key in ("compute_ns", "latency_ns", "enqueue_ns")))
+
+
+def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepRecord:
+    match = NodeMatch(*(stored.items(key, str) for key in ("nodes", "inferred", "serves", "region")))
+    if unlisted := [node for node in (*match.nodes, *match.serves, *match.region) if node not in nodes]:
+        raise ValueError(f"a step has the node {min(unlisted)}, which is not listed")
+    if (kind := stored.word("kind", STEP_KINDS)) is None:
+        raise ValueError("a step has no kind")
+    label = LayerLabel(
+        layer=stored.optional("layer", str),
+        myelin_op=stored.optional("myelin_op", str),
+        ort_op=stored.optional("ort_op", str),
+        layer_type=stored.optional("layer_type", str),
+        conversion=stored.optional("conversion", str),
+    )
+    return StepRecord(
+        kind=kind,
+        name=stored.required("name", str),
+        number=number,
+        timing=StepTiming(
+            seen=stored.optional("seen", int),
+            typical=stored.defaulted("typical", True),
+            own_ns=stored.optional("own_ns", int),
+            host_ns=stored.optional("host_ns", int),
+            gap_ns=stored.optional("gap_ns", int),
+            bytes=stored.optional("bytes", int),
+            round_trip=stored.child("stall", _round_trip),
+        ),
+        label=label,
+        ncu=stored.child("ncu", _ncu),
+        work=StepClass(
+            stored.word("class", CLASSES) or "other",
+            stored.word("library", LIBRARIES) or "other",
+            stored.word("role", ROLES) or "compute",
+            stored.word("precision", PRECISIONS),
+        ),
+        match=match,
+        placement=placement.place(label, match, nodes),
+        waits_for=stored.child("stall", lambda stall: stall.items("nodes", str)) or (),
+    )
+
+
+def _round_trip(stored: Stored) -> RoundTrip:
+    return RoundTrip(*(stored.required(key, int) for key in ("transfers", "to_host_ns", "to_device_ns")))
+
+
+def _ncu(stored: Stored) -> Ncu:
+    memory, compute, waves = (stored.optional(key, float) for key in ("memory_pct", "compute_pct", "waves"))
+    return Ncu(stored.optional("duration_ns", int), memory, compute, waves, stored.word("bound", BOUNDS))
+
+
+def _node(stored: Stored) -> NodeRecord:
+    name = stored.required("node", str)
+    return NodeRecord(
+        node=name,
+        op_type=stored.optional("op_type", str),
+        module=placement.module_in_name(name),
+        is_plugin=stored.defaulted("is_plugin", False),
+        consumers=stored.items("consumers", str),
+        attention=stored.optional("attention", str),
+        mode=stored.optional("mode", str),
+    )
+
+
+def _cpu_node(stored: Stored) -> CpuNode:
+    return CpuNode(
+        stored.optional("engine", int),
+        stored.required("node", str),
+        stored.required("op_type", str),
+        stored.required("harmless", bool),
+        stored.optional("host_ns", int),
+        stored.optional("line", int),
+        stored.optional("text", str),
+    )
+
+
+def _variant(stored: Stored) -> VariantCost:
+    if not (inferences := stored.required("inferences", int)):
+        raise ValueError("a variant has no inferences")
+    cost, spread, span = (stored.required(key, int) for key in ("cost_ns", "spread_ns", "span_ns"))
+    return VariantCost(stored.required("grids", str), inferences, cost, spread, span, stored.items("own_ns", int))

@@ -1,0 +1,161 @@
+"""Writes a baseline. It leaves out what only attribution needed, and what follows from the rest."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from traceq.baseline import KEY, VERSION
+from traceq.records.engine import CpuNode, EngineRecord, NodeRecord
+from traceq.records.samples import VariantCost
+from traceq.records.steps import StepRecord
+from traceq.results import Engine, Ncu, Stats, Untraced
+
+Json = dict[str, Any]
+STEP_DEFAULTS = {"class": "other", "library": "other", "role": "compute", "typical": True}
+STEP_DEPTH = 4  # within the file, its engines, an engine and its steps
+
+
+def text(engines: Sequence[EngineRecord]) -> str:
+    return _lines({KEY: VERSION, "engines": [_record(record) for record in engines]}, 0) + "\n"
+
+
+def _known(**values: Any) -> Json:
+    """A key that is unknown or empty is left out."""
+    return {key: value for key, value in values.items() if value not in (None, (), [])}
+
+
+def _record(record: EngineRecord) -> Json:
+    used = set[str]()
+    for step in (*record.steps, *record.layers):
+        used.update(step.match.nodes, step.match.serves, step.match.region)
+    return {
+        "engine": _engine(record.engine),
+        "steps": [_step(step, record.median_ns(step)) for step in record.steps],
+        **_known(
+            layers=[_step(step, record.median_ns(step)) for step in record.layers],
+            nodes=[_node(node) for node in record.nodes if node.op_type != "Constant" or node.node in used],
+            shapes=[_variant(variant) for variant in record.variants],
+            cpu_nodes=[_cpu_node(node) for node in record.cpu_nodes],
+        ),
+    }
+
+
+def _engine(engine: Engine) -> Json:
+    return _known(
+        id=engine.id,
+        found_by=engine.found_by,
+        device=engine.device,
+        gpu=engine.gpu,
+        model=engine.model,
+        model_fits=engine.model_fits,
+        mode=engine.mode,
+        threads=engine.threads,
+        inferences=engine.inferences,
+        steady=engine.steady,
+        launches=engine.launches,
+        kernels=engine.kernels,
+        transfers=engine.transfers,
+        cpu_nodes=engine.cpu_nodes,
+        busy_ns=_stats(engine.busy_ns),
+        span_ns=_stats(engine.span_ns),
+        period_ns=_stats(engine.period_ns),
+        transfer_ns=_stats(engine.transfer_ns),
+        host_ns=_stats(engine.host_ns),
+        layer_time_ns=engine.layer_time_ns,
+        launch_bound=engine.launch_bound,
+        untraced=engine.untraced and _untraced(engine.untraced),
+    )
+
+
+def _stats(stats: Stats | None) -> Json | None:
+    if stats is None:
+        return None
+    always = {"n": stats.n, "mean": stats.mean, "median": stats.median}
+    return always | _known(p90=stats.p90, p99=stats.p99, min=stats.min, max=stats.max)
+
+
+def _untraced(untraced: Untraced) -> Json:
+    return {
+        "compute_ns": _stats(untraced.compute_ns),
+        "latency_ns": _stats(untraced.latency_ns),
+        "enqueue_ns": _stats(untraced.enqueue_ns),
+    }
+
+
+def _step(step: StepRecord, median_ns: int | None) -> Json:
+    timing, label, match = step.timing, step.label, step.match
+    stall = None
+    if trip := timing.round_trip:
+        stall = _known(
+            transfers=trip.transfers, to_host_ns=trip.to_host_ns, to_device_ns=trip.to_device_ns, nodes=step.waits_for
+        )
+    usual = {"class": step.work.class_, "library": step.work.library, "role": step.work.role, "typical": timing.typical}
+    return {key: value for key, value in usual.items() if value != STEP_DEFAULTS[key]} | _known(
+        kind=step.kind,
+        name=step.name,
+        precision=step.work.precision,
+        layer=label.layer,
+        myelin_op=label.myelin_op,
+        ort_op=label.ort_op,
+        layer_type=label.layer_type,
+        conversion=label.conversion,
+        nodes=match.nodes,
+        inferred=match.inferred,
+        serves=match.serves,
+        region=match.region,
+        seen=timing.seen,
+        own_ns=timing.own_ns,
+        median_ns=median_ns,
+        host_ns=timing.host_ns,
+        gap_ns=timing.gap_ns,
+        bytes=timing.bytes,
+        stall=stall,
+        ncu=step.ncu and _ncu(step.ncu),
+    )
+
+
+def _ncu(ncu: Ncu) -> Json:
+    return {
+        "duration_ns": ncu.duration_ns,
+        "memory_pct": ncu.memory_pct,
+        "compute_pct": ncu.compute_pct,
+        "waves": ncu.waves,
+        "bound": ncu.bound,
+    }
+
+
+def _node(node: NodeRecord) -> Json:
+    followed = node.op_type == "Pad" or node.attention  # findings follow only these nodes' edges
+    return {"node": node.node, "op_type": node.op_type} | _known(
+        is_plugin=node.is_plugin or None,
+        consumers=node.consumers if followed else (),
+        attention=node.attention,
+        mode=node.mode,
+    )
+
+
+def _cpu_node(node: CpuNode) -> Json:
+    always = {"engine": node.engine, "node": node.node, "op_type": node.op_type, "harmless": node.harmless}
+    return always | _known(host_ns=node.host_ns, line=node.line, text=node.text)
+
+
+def _variant(variant: VariantCost) -> Json:
+    return _known(
+        grids=variant.grids,
+        inferences=variant.inferences,
+        cost_ns=variant.cost_ns,
+        spread_ns=variant.spread_ns,
+        span_ns=variant.span_ns,
+        own_ns=variant.own_ns,
+    )
+
+
+def _lines(value: Any, depth: int) -> str:
+    """Indented down to the steps, so that a changed step is one changed line."""
+    if depth >= STEP_DEPTH or not value or not isinstance(value, dict | list):
+        return json.dumps(value, sort_keys=True, ensure_ascii=False)
+    pad = " " * depth
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(f"{pad} {_lines(item, depth + 1)}" for item in value) + f"\n{pad}]"
+    keys = sorted(value, key=lambda key: (key != KEY, key))  # the file is recognised by its first key
+    return "{\n" + ",\n".join(f'{pad} "{key}": {_lines(value[key], depth + 1)}' for key in keys) + f"\n{pad}}}"

@@ -1,0 +1,52 @@
+"""From a measured engine to its record: classes, nodes, and the nodes on the CPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from traceq.pipeline import choose_model, classify, cpu_fallback
+from traceq.pipeline.inputs import Inputs
+from traceq.records.engine import EngineRecord, MeasuredEngine, NodeRecord
+from traceq.records.facts import OrtProfile
+from traceq.records.placement import place
+from traceq.records.steps import MeasuredStep, NodeMatch, StepRecord
+
+
+def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alone: bool) -> EngineRecord:
+    """`alone`: it is the run's only engine, so what a log says is about it."""
+    steps, layers = measured.steps, measured.layers
+    ort_ops = {layer.name: layer.label.ort_op for layer in layers if layer.label.ort_op}
+    matcher = choose_model.match
+    if ort_ops and all(step.label.layer in ort_ops for step in steps if step.label.layer):
+        steps = tuple(_with_operator(step, ort_ops) for step in steps)
+        matcher = choose_model.match_through_profile
+    defaults = classify.by_kernel(steps, rules)
+    match = matcher(measured.engine, defaults, classify.by_kernel(layers, rules), inputs)
+    nodes = match.nodes
+    record = EngineRecord(
+        engine=replace(measured.engine, model=match.model, model_fits=match.model_fits),
+        steps=_records(steps, match.steps, nodes, rules),
+        layers=_records(layers, match.layers, nodes, rules),
+        nodes=tuple(nodes.values()),
+        samples=measured.samples,
+    )
+    profile = next((fact for fact in inputs.all(OrtProfile) if fact.pid == record.engine.pid), None)
+    if profile or alone or any(step.work.library == "onnxruntime" for step in defaults):
+        return cpu_fallback.with_cpu_nodes(record, profile, inputs.log, next(iter(match.graphs), None))
+    return record
+
+
+def _with_operator(step: MeasuredStep, ort_ops: Mapping[str, str]) -> MeasuredStep:
+    return replace(step, label=replace(step.label, ort_op=ort_ops.get(step.label.layer or "")))
+
+
+def _records(
+    steps: Sequence[MeasuredStep], matches: list[NodeMatch], nodes: Mapping[str, NodeRecord], rules: classify.Rules
+) -> tuple[StepRecord, ...]:
+    records = []
+    for step, match in zip(steps, matches, strict=True):
+        placement = place(step.label, match, nodes)
+        work = classify.class_of(step, placement, rules)
+        if work.role == "compute" and match.serves:  # only overhead serves other nodes
+            match = replace(match, serves=())
+        records.append(StepRecord(**vars(step), work=work, match=match, placement=placement))
+    return tuple(records)

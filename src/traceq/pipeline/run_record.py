@@ -1,0 +1,39 @@
+"""A finished run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from traceq.pipeline.classify import KernelClass
+from traceq.records.engine import CpuNode, EngineRecord
+from traceq.records.facts import KernelTotal
+from traceq.records.samples import TraceTables
+from traceq.records.steps import Names
+from traceq.results import LogEvent, Note
+
+
+@dataclass(frozen=True)
+class LogLayer:
+    """A layer that a build log singles out."""
+
+    layer: str
+    nodes: Names
+    whole: bool  # the region is the whole graph
+    attention: int  # blocks within it
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """It needs no open file and no SQL session, and can be pickled."""
+
+    engines: tuple[EngineRecord, ...]
+    trace: TraceTables | None
+    kernel_totals: tuple[KernelTotal, ...] | None  # without a trace, from a file that lists the whole run's kernels
+    kernels: Mapping[str, KernelClass]  # by name
+    log: tuple[LogEvent, ...]
+    log_layers: tuple[LogLayer, ...]
+    cpu_nodes: tuple[CpuNode, ...]
+    logged_cpu_nodes: int | None  # how many, by the logs alone
+    notes: tuple[Note, ...]
+    models: tuple[Path, ...]
+    files: tuple[Path, ...]  # all that was read, and must never be written

@@ -1,0 +1,94 @@
+"""Offers a run's records to DuckDB as flat tables. Each goes there once, and only if a query needs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from traceq.db.session import Session
+from traceq.pipeline import from_trace, load_timeline, warmup
+from traceq.pipeline.classify import KernelClass
+from traceq.pipeline.run_record import LogLayer, RunRecord
+from traceq.records.engine import CpuNode, NodeRecord
+from traceq.records.facts import KernelTotal
+from traceq.records.options import Warmup
+from traceq.records.samples import TraceTables
+from traceq.records.steps import Names, StepRecord
+from traceq.results import Engine, LogEvent, Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepRow(Step):
+    """A row of step_records: the public step, and what findings need besides."""
+
+    engine: int
+    step: int
+    kernel: str  # its short name
+    typical: bool
+    runtime: str | None
+    layer_type: str | None
+    tactic: str | None
+    inputs: Names
+    outputs: Names
+    ort_op: str | None
+    foreign_node: str | None
+    opaque: bool
+    region: Names
+    op_types: Names
+    module: str | None
+    in_plugin: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeRow(NodeRecord):
+    engine: int
+    position: int
+
+
+def offer(session: Session, run: RunRecord) -> None:
+    """The session may be the one that measured the run, or a new one."""
+    engines = run.engines
+    steps = (_step_row(record.engine.id, step) for record in engines for step in record.steps)
+    nodes = (
+        NodeRow(**vars(node), engine=record.engine.id, position=position)
+        for record in engines
+        for position, node in enumerate(record.nodes)
+    )
+    from_trace.offer_tables(session, _trace_of(run))
+    if run.kernel_totals is not None:
+        session.provide("kernel_totals", KernelTotal, run.kernel_totals)
+    session.provide("kernel_classes", KernelClass, run.kernels.values())
+    session.provide("engine_rows", Engine, [record.engine for record in engines])
+    session.provide("step_records", StepRow, steps)
+    session.provide("node_rows", NodeRow, nodes)
+    session.provide("totals_without_engines", KernelTotal, () if engines else run.kernel_totals or ())
+    session.provide("cpu_nodes", CpuNode, run.cpu_nodes)
+    session.provide("log_events", LogEvent, run.log)
+    session.provide("log_layers", LogLayer, run.log_layers)
+
+
+def _trace_of(run: RunRecord) -> Callable[[], TraceTables]:
+    """Without a trace, its tables are empty."""
+    return cache(lambda: run.trace or warmup.marked(load_timeline.nothing(), Warmup(0, 0)))
+
+
+def _step_row(engine: int, step: StepRecord) -> StepRow:
+    label, runtime = step.label, step.label.runtime
+    return StepRow(
+        **vars(step.public()),
+        engine=engine,
+        step=step.number,
+        kernel=step.short_name,
+        typical=step.timing.typical,
+        runtime=runtime.name if runtime else None,
+        layer_type=label.layer_type,
+        tactic=label.tactic,
+        inputs=label.inputs,
+        outputs=label.outputs,
+        ort_op=label.ort_op,
+        foreign_node=label.foreign_node,
+        opaque=step.is_opaque,
+        region=step.match.region,
+        op_types=step.placement.op_types,
+        module=step.placement.module,
+        in_plugin=step.placement.in_plugin,
+    )

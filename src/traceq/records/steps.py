@@ -1,0 +1,167 @@
+"""A step, in the parts that the stages of the pipeline each add. docs/architecture.md defines the words."""
+
+from dataclasses import dataclass
+
+from traceq.common import kernel_names
+from traceq.results import Class, Library, Ncu, Precision, Role, Stall, Step, StepKind
+from traceq.runtimes import layer_names
+from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT, Runtime
+
+Names = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    """Transfers to the host and back that a step waits for, in mid-inference."""
+
+    transfers: int
+    to_host_ns: int
+    to_device_ns: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepTiming:
+    """Means per inference. Written by from_trace or from_profiles."""
+
+    seen: int | None = None  # the inferences that ran it
+    typical: bool = True  # most of them did
+    own_ns: int | None = None
+    host_ns: int | None = None
+    gap_ns: int | None = None
+    bytes: int | None = None
+    round_trip: RoundTrip | None = None
+
+    @property
+    def ns(self) -> int:
+        """Its time on the GPU or, where the files show only that, on the host."""
+        return (self.host_ns if self.own_ns is None else self.own_ns) or 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerLabel:
+    """What the runtime says of a step, in its ranges and in the files that merge_files adds."""
+
+    layer: str | None = None
+    myelin_op: str | None = None
+    ort_op: str | None = None  # the operator of one of ONNX Runtime's nodes
+    same_range_as_previous: bool = False
+    metadata_nodes: Names = ()
+    layer_type: str | None = None
+    tactic: str | None = None
+    output_format: str | None = None
+    conversion: str | None = None  # what a reformat changes
+    inputs: Names = ()
+    outputs: Names = ()
+
+    @property
+    def parsed(self) -> layer_names.Name:
+        return layer_names.parse(self.layer or "")
+
+    @property
+    def runtime(self) -> Runtime | None:
+        if self.layer is None and self.myelin_op is None:
+            return None
+        return ONNXRUNTIME if self.ort_op or self.parsed.kind == "ort" else TENSORRT
+
+    @property
+    def foreign_node(self) -> str | None:
+        """The ForeignNode or Myelin region that it lies in."""
+        return self.layer if self.parsed.kind == "foreign" else layer_names.region_of(self.layer or "")
+
+
+@dataclass(frozen=True)
+class StepClass:
+    """What a step or a kernel does. Written by classify."""
+
+    class_: Class = "other"
+    library: Library = "other"
+    role: Role = "compute"
+    precision: Precision | None = None
+
+    @property
+    def moves_data(self) -> bool:
+        return self.class_ in ("copy", "reformat")
+
+
+@dataclass(frozen=True)
+class NodeMatch:
+    """A step's ONNX nodes. Written by attribution."""
+
+    nodes: Names = ()  # that it carries out
+    inferred: Names = ()  # those of them that come from the graph alone
+    serves: Names = ()  # that it moves data for
+    region: Names = ()  # of a ForeignNode that no file looks into
+
+    @property
+    def is_guess(self) -> bool:
+        return bool(self.nodes) and len(self.inferred) == len(self.nodes)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What its nodes say of a step. Written by placement."""
+
+    op_types: Names = ()  # without the views that come along
+    module: str | None = None  # the deepest that holds all its nodes
+    in_plugin: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuredStep:
+    kind: StepKind
+    name: str  # of the kernel that it usually runs, or of the layer
+    number: int  # its place in the order of the API calls
+    sub_engine: int = 0  # under --range, the runtime's engine that it came from; -1 for the program's own launches
+    timing: StepTiming
+    label: LayerLabel
+    ncu: Ncu | None = None
+
+    @property
+    def short_name(self) -> str:
+        return kernel_names.short(self.name) if self.kind == "kernel" else self.name
+
+    @property
+    def is_opaque(self) -> bool:
+        """A whole ForeignNode, with nothing to show what runs within it."""
+        return self.kind == "layer" and self.label.parsed.kind == "foreign"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifiedStep(MeasuredStep):
+    """What attribution works from. Its class goes by its kernel and layer alone."""
+
+    work: StepClass
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepRecord(MeasuredStep):
+    """A finished step."""
+
+    work: StepClass
+    match: NodeMatch
+    placement: Placement
+    waits_for: Names = ()  # the nodes that run on the CPU during its round trip; written by cpu_fallback
+
+    def public(self) -> Step:
+        timing, trip = self.timing, self.timing.round_trip
+        return Step(
+            kind=self.kind,
+            name=self.name,
+            class_=self.work.class_,
+            library=self.work.library,
+            role=self.work.role,
+            layer=self.label.layer,
+            myelin_op=self.label.myelin_op,
+            precision=self.work.precision,
+            nodes=list(self.match.nodes),
+            inferred=list(self.match.inferred),
+            serves=list(self.match.serves),
+            seen=timing.seen,
+            own_ns=timing.own_ns,
+            host_ns=timing.host_ns,
+            gap_ns=timing.gap_ns,
+            bytes=timing.bytes,
+            conversion=self.label.conversion,
+            ncu=self.ncu,
+            stall=Stall(trip.transfers, trip.to_host_ns, trip.to_device_ns, list(self.waits_for)) if trip else None,
+        )
