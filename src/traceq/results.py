@@ -178,7 +178,7 @@ class Outside:
 
 @dataclass(frozen=True)
 class LogEvent:
-    """Something that a build log or an ONNX Runtime log says. queries/tables/log.sql lists the kinds."""
+    """Something that a build log or an ONNX Runtime log says. queries/internal/log.sql lists the kinds."""
 
     kind: str
     line: int
