@@ -94,7 +94,10 @@ def of_engines(base: EngineRecord, new: EngineRecord, notes: list[Note]) -> Engi
         Pair(a.transfers, b.transfers),
         total_ns=total,
         changes=found,
-        busy_ns=figures["busy_ns"], span_ns=figures["span_ns"], period_ns=figures["period_ns"], transfer_ns=figures["transfer_ns"],
+        busy_ns=figures["busy_ns"],
+        span_ns=figures["span_ns"],
+        period_ns=figures["period_ns"],
+        transfer_ns=figures["transfer_ns"],
     )
     if measure == "busy" and like and max(len(base.variants), len(new.variants)) > 1:
         headline = Pair(changes.time_of(base.steps), changes.time_of(new.steps))

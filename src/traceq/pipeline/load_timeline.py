@@ -9,7 +9,7 @@ import pyarrow as pa
 from traceq.common import globs
 from traceq.common.files import Scratch
 from traceq.errors import InputError
-from traceq.records.events import EVENTS, Trace, empty
+from traceq.records.events import GpuEvents, Trace, empty
 from traceq.records.facts import OrtProfile, TraceFile
 from traceq.records.options import Options
 from traceq.timeline import cache, ort_alignment
@@ -38,7 +38,7 @@ def timeline_of(
 
 
 def nothing() -> Timeline:
-    return build(Trace(empty(EVENTS), [""]))
+    return build(Trace(empty(GpuEvents), [""]))
 
 
 def _cached(trace: TraceFile, options: Options, scratch: Scratch) -> Timeline:

@@ -4,22 +4,25 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from traceq.common import text_input
 from traceq.common.files import Scratch
 from traceq.errors import InputError
 from traceq.graph import onnx_file
-from traceq.records.facts import Fact, ModelFile, Remark, TraceFile
+from traceq.records.facts import Fact, ModelFile, Remark, TraceFile, TraceFormat
 from traceq.results import Note
 
-MAGIC = {
+BinaryFormat = TraceFormat | Literal["ncu-rep", "onnx"]
+
+MAGIC: dict[bytes, BinaryFormat] = {
     b"SQLite format 3\0": "sqlite",
     b"NVIDIA Tegra Profiler Report": "report",
     b"U3w[END]": "qdstrm",
     b"NVR\0": "ncu-rep",
 }
 HEAD = 4096
+SKIPPED_LISTED = 5
 UNKNOWN = "this is not a profile, log or model that traceq can read; docs/inputs.md lists those it can"
 
 
@@ -54,7 +57,7 @@ def plain_file(path: Path, scratch: Scratch) -> Path:
         return _spool(stream, scratch) if text_input.is_compressed(local) else local
 
 
-def kind_of(head: bytes) -> str | None:
+def kind_of(head: bytes) -> BinaryFormat | None:
     """The binary format that these first bytes open, if any."""
     for magic, kind in MAGIC.items():
         if head.startswith(magic):
@@ -76,7 +79,7 @@ def traces_in(path: Path) -> list[Path]:
     if not path.is_dir() or is_table_folder(path):
         return [path]
     suffixes = {".nsys-rep", ".qdrep", ".qdstrm", ".sqlite"}
-    found = [each for each in sorted(path.iterdir()) if suffixes.intersection(each.suffixes) or _is_trace(each)]
+    found = [file for file in sorted(path.iterdir()) if suffixes.intersection(file.suffixes) or _is_trace(file)]
     return found or [path]
 
 
@@ -122,7 +125,9 @@ def _folder(folder: Path, scratch: Scratch) -> list[Fact]:
     if not facts:
         raise InputError(folder, "the folder holds no file that traceq can read")
     if skipped:
-        message = f"Not read, in {folder}: {', '.join(skipped[:5])}{', …' if len(skipped) > 5 else ''}"
+        message = f"Not read, in {folder}: {', '.join(skipped[:SKIPPED_LISTED])}"
+        if len(skipped) > SKIPPED_LISTED:
+            message += ", …"
         facts.append(Remark(folder, Note("skipped-files", message)))
     return facts
 

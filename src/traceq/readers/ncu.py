@@ -1,11 +1,16 @@
 """Nsight Compute's output: CSV details and raw pages, console text, and bare progress lines."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from traceq.readers.text.lines import LineReader, csv_cells, csv_header, cut_short
 from traceq.readers.text.numbers import NS_PER, Numbers, is_number, ungroup
 from traceq.records.facts import Fact, KernelTotal, KernelTotals, NcuKernel, NcuKernels
+from traceq.runtimes.ranges import CONTEXT_CALL, MYELIN_PREFIX, TENSORRT_DOMAIN
+
+Key = tuple[int, str]  # a table and an ID in it, or a line of console text and ""
 
 METRICS = {
     "Duration": "duration_ns",
@@ -32,14 +37,14 @@ class Ncu(LineReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.progress: list[str] = []
-        self.kernels: dict[object, NcuKernel] = {}
-        self.cells: list[tuple[NcuKernel, str, str, str]] = []  # kernel, field, unit, value
+        self.kernels: dict[Key, NcuKernel] = {}
+        self.cells: list[tuple[Key, str, str, str]] = []  # kernel, field, unit, value
         self.evidence: list[str] = []
         self.columns: list[str] = []
         self.units: dict[str, str] = {}
         self.delimiter = ","
         self.tables = 0
-        self.console: NcuKernel | None = None
+        self.console: Key | None = None
         self.connected = False
         self.last_line = ""
 
@@ -55,7 +60,8 @@ class Ncu(LineReader):
         elif self.columns:
             self._row(dict(zip(self.columns, csv_cells(line, self.delimiter), strict=False)))
         elif ", Context " in line and (launch := LAUNCH.search(line)):
-            self.console = self.kernels[number] = NcuKernel(line[: launch.start()].strip())
+            self.console = number, ""
+            self.kernels[self.console] = NcuKernel(line[: launch.start()].strip())
         elif self.console:
             self._console_row(self.console, ungroup(line).strip())
 
@@ -69,37 +75,42 @@ class Ncu(LineReader):
             ranges = next((cell for name, cell in row.items() if "Push/Pop_Range" in name), "")
             self.kernels[key] = NcuKernel(row["Kernel Name"], row.get("Process ID", ""), *_labels(ranges))
         if "Metric Name" in self.columns:
-            self._metric(self.kernels[key], *(row.get(f"Metric {each}", "") for each in ("Name", "Unit", "Value")))
+            self._metric(key, *(row.get(f"Metric {part}", "") for part in ("Name", "Unit", "Value")))
         else:
             for name in METRICS.keys() & row.keys():
-                self._metric(self.kernels[key], name, self.units.get(name, ""), row[name])
+                self._metric(key, name, self.units.get(name, ""), row[name])
 
-    def _console_row(self, kernel: NcuKernel, row: str) -> None:
+    def _console_row(self, key: Key, row: str) -> None:
         for name in METRICS:
             if row.startswith(name + " "):
                 first, _, rest = row[len(name) :].strip().partition(" ")
-                self._metric(kernel, name, *(("", f"{first} {rest}") if is_number(first) else (first, rest)))
+                if is_number(first):
+                    self._metric(key, name, "", f"{first} {rest}")
+                else:
+                    self._metric(key, name, first, rest)
 
-    def _metric(self, kernel: NcuKernel, name: str, unit: str, cell: str) -> None:
+    def _metric(self, key: Key, name: str, unit: str, cell: str) -> None:
         if len(self.evidence) < EVIDENCE:
             self.evidence.append(cell)
         field = METRICS.get(name)
         if field and (unit == "%" or not field.endswith("_pct")):  # a rate in bytes shares a name with the share
-            self.cells.append((kernel, field, unit, cell))
+            self.cells.append((key, field, unit, cell))
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
         mid_row = bool(self.columns) and not ends_in_newline and self.last_line.count('"') % 2 == 1
         if mid_row and self.cells and self.last_line.endswith(self.cells[-1][3]):
             self.cells.pop()
         numbers = Numbers(self.path, self.evidence)
-        for kernel, field, unit, cell in self.cells:
+        measured: dict[Key, dict[str, Any]] = {key: {} for key in self.kernels}
+        for key, field, unit, cell in self.cells:
             if field != "duration_ns":
-                setattr(kernel, field, numbers(cell))
+                measured[key][field] = numbers(cell)
             elif is_number(cell):
-                kernel.duration_ns = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1)
+                measured[key][field] = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1)
+        kernels = [replace(kernel, **measured[key]) for key, kernel in self.kernels.items()]
         facts: list[Fact] = []
         if self.kernels:
-            facts.append(NcuKernels(self.path, list(self.kernels.values())))
+            facts.append(NcuKernels(self.path, kernels))
         elif self.progress:
             facts.append(KernelTotals(self.path, [KernelTotal(name, 1, None) for name in self.progress], "ncu"))
         if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
@@ -112,8 +123,8 @@ def _labels(ranges: str) -> tuple[str | None, str | None]:
     layer = op = None
     for entry in ranges.split('"')[1::2]:
         domain, text = entry.partition(":")[0], MESSAGE.split(entry, 1)[-1]
-        if domain == "TensorRT" and not text.startswith("ExecutionContext::"):
+        if domain == TENSORRT_DOMAIN and not text.startswith(CONTEXT_CALL):
             layer = layer or text
-        elif domain.startswith("myelin") and not text.startswith("myelin"):
+        elif domain.startswith(MYELIN_PREFIX) and not text.startswith(MYELIN_PREFIX):
             op = text
     return layer, op

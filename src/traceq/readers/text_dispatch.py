@@ -42,14 +42,19 @@ def read_text(path: Path, blocks: Iterator[str]) -> list[Fact]:
     for bracket, key, reader in JSON_READERS:
         if (found := key.search(first)) and (start := _start(first, OPENINGS[bracket], found.end())) is not None:
             text = _whole(path, blocks)
-            return reader(path, text, start) + (_lines(path, iter([text[:start]])) if start else [])
+            facts = reader(path, text, start)
+            if start:
+                facts += _lines(path, iter([text[:start]]))
+            return facts
     return _lines(path, blocks)
 
 
 def _start(text: str, opening: re.Pattern[str], before: int) -> int | None:
     """Where the JSON begins: other output may precede it, so prefer the last opening at the start of a line."""
     starts = [match.start() for match in opening.finditer(text, 0, before)]
-    return max((at for at in starts if text[at - 1 : at] in ("", "\n")), default=starts[0] if starts else None)
+    if not starts:
+        return None
+    return max((at for at in starts if text[at - 1 : at] in ("", "\n")), default=starts[0])
 
 
 def _whole(path: Path, blocks: Iterator[str]) -> str:

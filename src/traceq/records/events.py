@@ -1,15 +1,23 @@
 """A trace as columns of events: what the trace readers fill and the timeline consumes. Times are nanoseconds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Annotated, Any, TypedDict, TypeVar, cast, get_args
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Columns = dict[str, Array]
+Table = TypeVar("Table", bound=Mapping[str, object])  # a TypedDict of arrays of one length
+
+Bool = Annotated[Array, "?"]
+Int8 = Annotated[Array, "i1"]
+Int16 = Annotated[Array, "i2"]
+Int32 = Annotated[Array, "i4"]
+Int64 = Annotated[Array, "i8"]
+UInt32 = Annotated[Array, "u4"]
 
 # A thread id is the process's id with the thread's number in these low bits.
 THREAD_BITS = 24
@@ -35,42 +43,100 @@ COPY_NAMES = {
     Kind.GRAPH: "[CUDA graph]",
 }
 
-# `name`, `text` and `detail` index Trace.strings. `size` is a kernel's packed grid, or a copy's bytes.
-# `graph` is the graph node that a launch replays, or the graph of a whole replay; 0 for neither.
-EVENTS = {
-    "kind": "i1", "start": "i8", "end": "i8", "process": "i8", "device": "i2", "stream": "i4",
-    "correlation": "u4", "name": "i4", "size": "i8", "pageable": "i1", "graph": "i8",
-}  # fmt: skip
-CALLS = {"start": "i8", "duration": "i4", "thread": "i8", "correlation": "u4"}
-# `stacked` marks push/pop ranges; `open` those that never closed, whose end is the end of the trace.
-RANGES = {
-    "start": "i8", "end": "i8", "thread": "i8", "domain": "i2", "text": "i4", "detail": "i4",
-    "stacked": "?", "open": "?",
-}  # fmt: skip
-# The making of a graph or graph node. `original` is what it was cloned or instantiated from, or 0.
-CREATIONS = {"time": "i8", "thread": "i8", "id": "i8", "original": "i8"}
+
+class GpuWork(TypedDict):
+    """What the GPU did, and when."""
+
+    kind: Int8  # a Kind
+    start: Int64
+    end: Int64
+    device: Int16
+    stream: Int32
+    name: Int32  # an index of Trace.strings
+    size: Int64  # a kernel's packed grid, or a copy's bytes
+    pageable: Int8  # 1 if a transfer's host memory is pageable
 
 
-def empty(layout: dict[str, str], rows: int = 0) -> Columns:
-    return {name: np.zeros(rows, dtype) for name, dtype in layout.items()}
+class GpuEvents(GpuWork):
+    """One row a kernel, copy, memset, transfer or whole replay of a graph, in any order."""
+
+    process: Int64  # a thread id whose THREAD_BITS are 0
+    correlation: UInt32  # that of its call; unique only within a process
+    graph: Int64  # the graph node that a launch replays, or the graph of a whole replay; 0 for neither
 
 
-def take(columns: Columns, rows: Array) -> Columns:
-    return {name: values[rows] for name, values in columns.items()}
+class Calls(TypedDict):
+    """One row a call of the CUDA API."""
+
+    start: Int64
+    duration: Int32
+    thread: Int64
+    correlation: UInt32
 
 
-def concat(parts: list[Columns]) -> Columns:
+class NvtxRanges(TypedDict):
+    """One row an NVTX range."""
+
+    start: Int64
+    end: Int64
+    thread: Int64
+    domain: Int16  # 0 for the default domain
+    text: Int32  # an index of Trace.strings
+    detail: Int32  # its payload, likewise
+    stacked: Bool  # a push/pop range
+    open: Bool  # it never closed, and its end is the end of the trace
+
+
+class Creations(TypedDict):
+    """One row the making of a graph or a graph node."""
+
+    time: Int64
+    thread: Int64
+    id: Int64
+    original: Int64  # what it was cloned or instantiated from, or 0
+
+
+def dtypes(schema: type) -> dict[str, str]:
+    return {name: get_args(hint)[1] for name, hint in schema.__annotations__.items()}
+
+
+def columns(table: Mapping[str, object]) -> dict[str, Array]:
+    """The table itself, typed for code that treats all its columns alike."""
+    return cast(dict[str, Array], table)
+
+
+def empty(schema: type[Table], rows: int = 0) -> Table:
+    return cast(Table, {name: np.zeros(rows, dtype) for name, dtype in dtypes(schema).items()})
+
+
+def select(schema: type[Table], table: Mapping[str, object]) -> Table:
+    """Only the columns that the schema lists."""
+    return cast(Table, {name: table[name] for name in schema.__annotations__})
+
+
+def take(table: Table, rows: Array | slice) -> Table:
+    return cast(Table, {name: values[rows] for name, values in columns(table).items()})
+
+
+def reorder(table: Table, order: Array) -> Table:
+    """As `take`, but it empties the table on the way, so that only one column is ever held twice."""
+    source = columns(table)
+    return cast(Table, {name: source.pop(name)[order] for name in list(source)})
+
+
+def concat(parts: list[Table]) -> Table:
     """Join the parts, emptying them on the way so that only one column is ever held twice."""
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+    return cast(Table, {name: np.concatenate([columns(part).pop(name) for part in parts]) for name in list(parts[0])})
 
 
-def to_arrow(columns: Columns) -> pa.Table:
-    """Share integer columns with Arrow. `pa.array` would import pandas, which takes longer than a cached run."""
-    arrays = [
-        pa.Array.from_buffers(pa.from_numpy_dtype(v.dtype), len(v), [None, pa.py_buffer(np.ascontiguousarray(v))])
-        for v in columns.values()
-    ]
-    return pa.Table.from_arrays(arrays, names=list(columns))
+def to_arrow(table: Mapping[str, object]) -> pa.Table:
+    return pa.Table.from_arrays([arrow_array(values) for values in columns(table).values()], names=list(table))
+
+
+def arrow_array(values: Array) -> pa.Array:
+    """Share integers with Arrow. `pa.array` would import pandas, which takes longer than a cached run."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
 def to_numpy(array: pa.Array) -> Array:
@@ -100,14 +166,14 @@ class Strings:
         return list(self.ids)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trace:
-    events: Columns
+    events: GpuEvents
     strings: list[str]
-    calls: Columns = field(default_factory=lambda: empty(CALLS))
-    ranges: Columns = field(default_factory=lambda: empty(RANGES))
-    graph_nodes: Columns = field(default_factory=lambda: empty(CREATIONS))
-    graphs: Columns = field(default_factory=lambda: empty(CREATIONS))
+    calls: Calls = field(default_factory=lambda: empty(Calls))
+    ranges: NvtxRanges = field(default_factory=lambda: empty(NvtxRanges))
+    graph_nodes: Creations = field(default_factory=lambda: empty(Creations))
+    graphs: Creations = field(default_factory=lambda: empty(Creations))
     domains: dict[tuple[int, int], str] = field(default_factory=dict)  # by process and domain id
     gpus: dict[str, str] = field(default_factory=dict)  # by "device" or, where a process renumbers them, "pid:device"
     lost_events: bool = False

@@ -2,29 +2,32 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from traceq.results import LogEvent, Note, Stats, Untraced
 
+TraceFormat = Literal["sqlite", "report", "qdstrm", "folder"]
 
-@dataclass
+
+@dataclass(frozen=True)
 class Fact:
     """One kind of knowledge from one file. A log may hold several."""
 
     path: Path
 
 
-@dataclass
+@dataclass(frozen=True)
 class TraceFile(Fact):
-    format: str  # sqlite, report, qdstrm or folder
+    format: TraceFormat
     local: Path  # where its bytes are, once unpacked
 
 
-@dataclass
+@dataclass(frozen=True)
 class ModelFile(Fact):
     local: Path
 
 
-@dataclass
+@dataclass(frozen=True)
 class Remark(Fact):
     note: Note
 
@@ -42,7 +45,7 @@ class Layer:
     time_ns: int | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class LayerInfo(Fact):
     layers: list[Layer]
 
@@ -51,14 +54,14 @@ class LayerInfo(Fact):
         return any(layer.type for layer in self.layers)
 
 
-@dataclass
+@dataclass(frozen=True)
 class LayerTimes(Fact):
     layers: list[Layer]
     runs: int | None
     complete: bool = True
 
 
-@dataclass
+@dataclass(frozen=True)
 class Timing(Fact):
     untraced: Untraced
     transfer_ns: Stats | None = None
@@ -73,13 +76,13 @@ class KernelTotal:
     total_ns: int | None
 
 
-@dataclass
+@dataclass(frozen=True)
 class KernelTotals(Fact):
     kernels: list[KernelTotal]
-    tool: str
+    tool: Literal["ncu", "nsys stats", "nvprof"]
 
 
-@dataclass
+@dataclass(frozen=True)
 class NcuKernel:
     name: str
     process: str = ""
@@ -91,12 +94,12 @@ class NcuKernel:
     waves: float | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class NcuKernels(Fact):
     kernels: list[NcuKernel]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Log(Fact):
     events: list[LogEvent]
     registered: dict[str, str] = field(default_factory=dict)  # layer name to ONNX node
@@ -111,11 +114,12 @@ class OrtEvent:
     thread: int
     start: int
     end: int
-    op_type: str = ""  # for a GPU event, the node that launched it
-    provider: str = ""
+    op_type: str = ""  # of a node
+    provider: str = ""  # of a node
+    parent_node: str = ""  # of a GPU event: the node that launched it
 
 
-@dataclass
+@dataclass(frozen=True)
 class OrtProfile(Fact):
     pid: int
     runs: list[OrtEvent]
@@ -123,6 +127,6 @@ class OrtProfile(Fact):
     kernels: list[OrtEvent]
 
 
-@dataclass
+@dataclass(frozen=True)
 class BaselineFile(Fact):
     content: dict[str, object]

@@ -52,6 +52,15 @@ def pick(values: Array, rows: Array, missing: int = 0) -> Array:
     return np.append(values, np.array(missing, values.dtype))[rows]
 
 
+def replaced(column: Array, rows: Array, values: Array | int) -> Array:
+    """The column with these values at these rows. The original is left as it is."""
+    if not len(rows):
+        return column
+    result = column.copy()
+    result[rows] = values
+    return result
+
+
 def mix(*columns: Array) -> Array:
     """A 64-bit hash of each row. Sums of these identify sets, and with a position column, sequences."""
     value = np.full(len(columns[0]), 0x9E3779B97F4A7C15, np.uint64)

@@ -1,27 +1,30 @@
-"""The timeline of a trace: its events, inferences and sites, as columns."""
+"""The timeline of a trace: its events, inferences and step kernels, as columns."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.records.events import COPY_NAMES, Array, Columns, Kind, Trace, take
+from traceq.records.events import COPY_NAMES, Array, Kind, Trace, take
 from traceq.timeline import inferences, markers, steps
 from traceq.timeline.arrays import pick
 from traceq.timeline.intervals import Axis, Intervals
-from traceq.timeline.locate import locate
+from traceq.timeline.locate import Located, locate
 from traceq.timeline.markers import Source
+from traceq.timeline.tables import Events, Inferences, OwnRanges, StepKernels
 
 RANGES_LISTED = 12
 
 
 @dataclass(frozen=True)
 class Timeline:
-    events: Columns
-    inferences: Columns
-    sites: Columns
-    own_ranges: Columns
+    """tables.py describes the columns."""
+
+    events: Events
+    inferences: Inferences
+    step_kernels: StepKernels
+    own_ranges: OwnRanges
     strings: list[str]
     gpus: dict[str, str]
     lost_events: bool
@@ -29,9 +32,8 @@ class Timeline:
     def kernel_names(self) -> list[str]:
         used = np.zeros(len(self.strings), bool)
         used[self.events["name"]] = True
-        return [
-            name for index in np.flatnonzero(used).tolist() if (name := self.strings[index]) not in COPY_NAMES.values()
-        ]
+        names = [self.strings[index] for index in np.flatnonzero(used).tolist()]
+        return [name for name in names if name not in COPY_NAMES.values()]
 
     def kernels_between_cycles(self) -> int:
         """The kernels in no inference that a thread launched amid inferences found from its sequence."""
@@ -47,18 +49,20 @@ class Timeline:
 
 
 def build(trace: Trace) -> Timeline:
-    events, found, own_ranges = locate(trace)
-    marker = events.pop("marker")
-    bare = Timeline(events, {}, {}, own_ranges, trace.strings, trace.gpus, trace.lost_events)
-    return regroup(bare, found, marker, np.zeros(len(marker), np.int8))
+    return assemble(locate(trace), trace.strings, trace.gpus, trace.lost_events)
 
 
-def regroup(timeline: Timeline, found: Columns, marker: Array, part: Array) -> Timeline:
-    """The same events, in the inferences that these markers give."""
-    events = dict(timeline.events)
-    work = inferences.Grouped(events, marker)
-    table = inferences.measure(events, found, work)
-    return replace(timeline, events=events, inferences=table, sites=steps.assign(events, table, work, part))
+def assemble(
+    located: Located, strings: list[str], gpus: dict[str, str], lost_events: bool, sub_engine: Array | None = None
+) -> Timeline:
+    """The events, in the inferences that their markers give. They may be those of another timeline."""
+    if sub_engine is None:
+        sub_engine = np.zeros(len(located.marker), np.int8)
+    work = inferences.Grouped(located.events, located.marker)
+    table, times, waits = inferences.measure(located.events, located.markers, work)
+    step_kernels, step_kernel = steps.assign(located.events, times["inference"], table, work, waits, sub_engine)
+    events: Events = {**located.events, **times, "step_kernel": step_kernel}
+    return Timeline(events, table, step_kernels, located.own_ranges, strings, gpus, lost_events)
 
 
 def by_range(timeline: Timeline, pattern: re.Pattern[str], glob: str) -> Timeline:
@@ -72,7 +76,9 @@ def by_range(timeline: Timeline, pattern: re.Pattern[str], glob: str) -> Timelin
     lookup = Intervals(axis, chosen, np.arange(len(chosen["text"])), outermost=True)
     marker = lookup.around(axis.place(events["thread"], events["call"]))
     found = markers.make(Source.RANGE, chosen["thread"], chosen["start"], chosen["end"], 1)
-    return regroup(timeline, found, marker, pick(timeline.inferences["engine"], events["inference"], -1))
+    sub_engine = pick(timeline.inferences["engine"], events["inference"], -1)
+    located = Located(events, found, marker, ranges)
+    return assemble(located, timeline.strings, timeline.gpus, timeline.lost_events, sub_engine)
 
 
 def _ranges_found(timeline: Timeline) -> str:

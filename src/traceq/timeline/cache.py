@@ -14,15 +14,26 @@ import pyarrow as pa
 
 from traceq.common.files import replacing
 from traceq.errors import TraceqError
-from traceq.records.events import to_arrow, to_numpy
+from traceq.records.events import arrow_array, to_numpy
 from traceq.timeline.build import Timeline
 from traceq.version import VERSION
 
 MAX_BYTES = 2 << 30
 MAX_ENTRIES = 300
 SUFFIX = ".timeline"
-MAKERS = ("readers/**/*.py", "runtimes/*.py", "timeline/*.py", "records/events.py")  # the code that makes a timeline
-TABLES = ("events", "inferences", "sites", "own_ranges")
+PACKAGE = Path(__file__).parent.parent
+# The code that makes a timeline.
+MAKERS = (
+    "common/*.py",
+    "errors.py",
+    "nsight/*.py",
+    "pipeline/load_timeline.py",
+    "readers/**/*.py",
+    "records/events.py",
+    "runtimes/*.py",
+    "timeline/*.py",
+)
+TABLES = ("events", "inferences", "step_kernels", "own_ranges")
 
 
 def folder() -> Path:
@@ -39,10 +50,10 @@ def entries() -> list[Path]:
 
 def entry_for(trace: Path) -> Path:
     """Named after the file's identity and traceq's own, which a checkout changes without a new version number."""
-    package = Path(__file__).parent.parent
-    code = sorted(path for part in MAKERS for path in package.glob(part))
+    code = sorted(path for pattern in MAKERS for path in PACKAGE.glob(pattern))
     digest = hashlib.sha256(f"{VERSION} {trace.resolve()}".encode(errors="replace"))
-    for path in (*code, *(sorted(trace.iterdir()) if trace.is_dir() else [trace])):
+    files = sorted(trace.iterdir()) if trace.is_dir() else [trace]
+    for path in code + files:
         status = path.stat()
         digest.update(str((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)).encode())
     return folder() / f"{digest.hexdigest()[:32]}{SUFFIX}"
@@ -58,19 +69,19 @@ def load(entry: Path) -> Timeline | None:
         return None
     with suppress(OSError):
         os.utime(entry)
-    columns = {tuple(name.split(".")): to_numpy(batch[name].values) for name in batch.schema.names}
-    tables = [{column: values for (owner, column), values in columns.items() if owner == table} for table in TABLES]
-    return Timeline(**json.loads(batch.schema.metadata[b"rest"]) | dict(zip(TABLES, tables, strict=True)))
+    fields = json.loads(batch.schema.metadata[b"rest"])
+    for name in batch.schema.names:
+        table, column = name.split(".")
+        fields.setdefault(table, {})[column] = to_numpy(batch[name].values)
+    return Timeline(**fields)
 
 
 def store(entry: Path, timeline: Timeline) -> None:
     cells = {}
     for table in TABLES:
         for name, values in getattr(timeline, table).items():
-            offsets, column = (
-                to_arrow({"": each})[0].chunk(0) for each in (np.array([0, len(values)], np.int64), values)
-            )
-            cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, column)
+            offsets = arrow_array(np.array([0, len(values)], np.int64))
+            cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, arrow_array(values))
     rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events")})
     batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
     with suppress(OSError, TraceqError):  # a cache that is full or read-only only makes the next run slower
@@ -93,7 +104,7 @@ def _checksum(data: bytes) -> bytes:
 
 def _evict() -> None:
     total = 0
-    newest_first = sorted(((path.stat(), path) for path in entries()), key=lambda each: -each[0].st_mtime)
+    newest_first = sorted(((path.stat(), path) for path in entries()), key=lambda entry: -entry[0].st_mtime)
     for count, (status, path) in enumerate(newest_first):
         total += status.st_size
         if total > MAX_BYTES or count >= MAX_ENTRIES:

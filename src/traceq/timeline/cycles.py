@@ -1,25 +1,54 @@
-"""Inferences in a trace with no markers, from the repeating sequence of a thread's kernels. Gaps are never used."""
+"""Inferences in a trace with no markers, from the repeating sequence of a thread's kernels. Gaps are never used.
+
+With a letter for each kernel, ^ for an upload and v for a download (real cycles must be longer than this one):
+
+    x y ^a b a b v ^a b a b v ^a b a z v ^a b a b v ^a b a b v ^a b a b v
+
+1. `_longest_repeat` finds the last twelve kernels, with the period 2: "a b".
+2. `_multiple` sees that the transfers repeat only every second period, which makes it 4. (`_within` is the reverse.)
+3. `_phase` begins the cycle at the transfers, and `_occurrences` finds "a b a b" five times in the whole sequence.
+4. `_with_near_misses` adds "a b a z" if it is alike enough; "x y" stays outside.
+5. If `_convincing`, these are inferences. They are struck out, and the search runs again for another model.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from traceq.records.events import Array, Columns, Kind
+from traceq.records.events import Array, GpuWork, Kind
 from traceq.timeline.arrays import distinct, mix, run_lengths, run_starts, spread
 
-MIN_REPEATS = 3
-MIN_SHORT_REPEATS = 5
 MIN_VARIETY = 8  # distinct kernels; the builder times each tactic in a loop of fewer
-ANCHORS = (1.0, 0.9, 0.75, 0.5, 0.25)
+MIN_REPEATS = 3
+MIN_SHARE = 0.25  # of the thread's kernels, for cycles that no transfers set apart
+MIN_SHORT_REPEATS = 5  # this and the next are for a cycle of less variety
+MIN_SHORT_SHARE = 0.8
+MOST = 0.5  # what holds for more than this share of the cycles is taken as their rule
+ANCHORS = (1.0, 0.9, 0.75, 0.5, 0.25)  # where to look for a repeat, as shares of the sequence
 MAX_MODELS = 8
-ALIKE = 0.85  # of its kernels, for a stretch to be an inference that ran a few other ones
+MIN_SAME_KERNELS = 0.85  # of its kernels, for a stretch to be an inference that ran a few other ones
+# Where a cycle begins: either kind of transfer outweighs being in step with both ends of the repeat.
+TRANSFER_SCORE, END_SCORE, START_SCORE = 4, 2, 1
 
 
-def find(events: Columns) -> list[tuple[Array, Array]]:
+class Repeat(NamedTuple):
+    start: int
+    end: int
+    period: int  # the shortest
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
+
+def find(events: GpuWork) -> list[tuple[Array, Array]]:
     """For one thread's events, in call order: the first and last row of each cycle, for each repeating sequence."""
     kind = events["kind"]
     kernels = np.flatnonzero(kind == Kind.KERNEL)
     # What lies between each kernel and the one before it. The last entry is for what follows the last kernel.
     edges = np.concatenate([[0], kernels, [len(kind)]])
-    uploads, downloads = (_counts(kind == each, edges) > 0 for each in (Kind.TO_DEVICE, Kind.TO_HOST))
+    uploads = _counts(kind == Kind.TO_DEVICE, edges) > 0
+    downloads = _counts(kind == Kind.TO_HOST, edges) > 0
     names = mix(events["name"][kernels])
     found = []
     for _ in range(MAX_MODELS):
@@ -28,12 +57,15 @@ def find(events: Columns) -> list[tuple[Array, Array]]:
             break
         first, last, period = repeat
         moved = (uploads | downloads)[first + 1 : last]
-        period *= _multiple(moved if moved.any() else events["size"][kernels[first + 1 : last]], period)
-        period = _within(names[first:last], moved, period)
+        if moved.any():
+            period *= _multiple(moved, period)
+            period = _within(names[first:last], moved, period)
+        else:
+            period *= _multiple(events["size"][kernels[first + 1 : last]], period)
         start = _phase(first, last, period, uploads, downloads)
         cycle = names[start : start + period]
         starts, lengths = _with_near_misses(names, cycle, _occurrences(names, cycle, start))
-        bracketed = np.mean((uploads | downloads)[starts]) > 0.5 if len(starts) else False
+        bracketed = len(starts) > 0 and np.mean((uploads | downloads)[starts]) > MOST
         if _convincing(cycle, len(starts), len(names), bool(bracketed)):
             found.append(_with_copies(kind, kernels, starts, lengths))
             covered = spread(starts, lengths)
@@ -49,8 +81,8 @@ def _counts(flags: Array, edges: Array) -> Array:
 def _convincing(cycle: Array, repeats: int, kernels: int, bracketed: bool) -> bool:
     variety, share = len(distinct(cycle)), repeats * len(cycle) / kernels
     if variety >= MIN_VARIETY:
-        return repeats >= MIN_REPEATS and (bracketed or share >= 0.25)
-    return repeats >= MIN_SHORT_REPEATS and share >= 0.8 and (variety > 1 or bracketed)
+        return repeats >= MIN_REPEATS and (bracketed or share >= MIN_SHARE)
+    return repeats >= MIN_SHORT_REPEATS and share >= MIN_SHORT_SHARE and (variety > 1 or bracketed)
 
 
 class _Hashes:
@@ -69,13 +101,13 @@ class _Hashes:
         return (self.sums[end] - self.sums[start]) * self.inverses[start]
 
 
-def _longest_repeat(symbols: Array) -> tuple[int, int, int] | None:
-    """The longest stretch that repeats, as start, end and shortest period; found from a few places in it."""
+def _longest_repeat(symbols: Array) -> Repeat | None:
+    """The longest stretch that repeats, found from a few places in it."""
     hashes = _Hashes(symbols)
-    best: tuple[int, int, int] | None = None
+    best: Repeat | None = None
     for share in ANCHORS:
         anchor = int(len(symbols) * share)
-        if best and best[0] < anchor <= best[1]:
+        if best and best.start < anchor <= best.end:
             continue
         periods = np.arange(1, anchor // 2 + 1)
         periods = periods[hashes.of(anchor - periods, periods) == hashes.of(anchor - 2 * periods, periods)]
@@ -85,8 +117,8 @@ def _longest_repeat(symbols: Array) -> tuple[int, int, int] | None:
             at = np.searchsorted(breaks, anchor)
             first = int(breaks[at - 1]) + 1 - period if at else 0
             last = int(breaks[at]) if at < len(breaks) else len(symbols)
-            if last - first >= 2 * period and (best is None or last - first > best[1] - best[0]):
-                best = first, last, period
+            if last - first >= 2 * period and (best is None or last - first > best.length):
+                best = Repeat(first, last, period)
             periods = periods[2 * periods > max(anchor - first, 2 * period)]
     return best
 
@@ -96,15 +128,19 @@ def _multiple(extra: Array, period: int) -> int:
     blocks = len(extra) // period
     cells = mix(extra[: blocks * period], np.tile(np.arange(period), blocks))
     repeat = _longest_repeat(cells.reshape(blocks, period).sum(axis=1))
-    return repeat[2] if repeat and 2 * (repeat[1] - repeat[0]) > blocks else 1
+    if repeat and repeat.length > MOST * blocks:
+        return repeat.period
+    return 1
 
 
 def _within(names: Array, moved: Array, period: int) -> int:
     """If every few inferences run another kernel, only all of them repeat exactly. The transfers show each."""
     moved = moved[: 2 * period]
+    if not moved.any():
+        return period
     divisors = np.flatnonzero(period % np.arange(MIN_VARIETY, period // 2 + 1) == 0) + MIN_VARIETY
-    for part in divisors.tolist() if moved.any() else ():
-        if (moved[part:] == moved[:-part]).all() and np.mean(names[part:] == names[:-part]) >= ALIKE:
+    for part in divisors.tolist():
+        if (moved[part:] == moved[:-part]).all() and np.mean(names[part:] == names[:-part]) >= MIN_SAME_KERNELS:
             return int(part)
     return period
 
@@ -113,9 +149,9 @@ def _phase(first: int, last: int, period: int, uploads: Array, downloads: Array)
     """Where a cycle begins: where results go out and inputs come in, and by preference in step with the end."""
     places = np.arange(first + 1, last)
     votes = np.bincount((places - first) % period, uploads[places].astype(int) + downloads[places], period)
-    score = np.rint(votes / np.bincount((places - first) % period, minlength=period).clip(1)) * 4
-    score[(last - first) % period] += 2
-    score[0] += 1
+    score = np.rint(votes / np.bincount((places - first) % period, minlength=period).clip(1)) * TRANSFER_SCORE
+    score[(last - first) % period] += END_SCORE
+    score[0] += START_SCORE
     return first + int(score.argmax())
 
 
@@ -141,11 +177,11 @@ def _with_near_misses(symbols: Array, cycle: Array, starts: Array) -> tuple[Arra
     gaps = np.append(starts, len(symbols)) - begins
     counts = np.where((gaps % period == 0) | (begins > starts[-1]), gaps // period, 0)
     whole = np.repeat(begins, counts) + spread(np.zeros(len(counts), int), counts) * period
-    whole = whole[(symbols[whole[:, None] + np.arange(period)] == cycle).mean(axis=1) >= ALIKE]
+    whole = whole[(symbols[whole[:, None] + np.arange(period)] == cycle).mean(axis=1) >= MIN_SAME_KERNELS]
     # Between two cycles, a stretch of nearly their length has a few kernels more or fewer.
     known = np.append(0, np.cumsum(np.isin(symbols, cycle)))
-    odd = (counts == 0) & (np.abs(gaps - period) <= (1 - ALIKE) * period) & (begins < starts[-1])
-    odd &= known[begins + gaps] - known[begins] >= ALIKE * gaps
+    odd = (counts == 0) & (np.abs(gaps - period) <= (1 - MIN_SAME_KERNELS) * period) & (begins < starts[-1])
+    odd &= known[begins + gaps] - known[begins] >= MIN_SAME_KERNELS * gaps
     found = np.concatenate([starts, whole, begins[odd]])
     lengths = np.append(np.full(len(starts) + len(whole), period), gaps[odd])
     order = np.argsort(found)
@@ -161,7 +197,7 @@ def _with_copies(kind: Array, kernels: Array, starts: Array, sizes: Array) -> tu
     copies = np.concatenate([np.repeat(np.where(is_copy[heads], lengths, 0), lengths), [0]])  # [-1] is 0 too
     before, after = copies[first - 1], copies[last + 1]
     lead, trail = int(np.median(before)), int(np.median(after))
-    if np.mean(last[:-1] + after[:-1] + 1 == first[1:]) > 0.5:  # nothing parts them; the last cycle shows its share
+    if np.mean(last[:-1] + after[:-1] + 1 == first[1:]) > MOST:  # nothing parts them; the last cycle shows its share
         trail = min(trail, int(after[-1]))
         lead -= min(lead, trail)
     first = first - np.minimum(before, lead)

@@ -1,16 +1,29 @@
 """From located events and markers to inferences, engines, variants and each launch's own time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from traceq.records.events import THREAD_MASK, Array, Columns, Kind, take
+from traceq.records.events import THREAD_MASK, Array, Kind, take
 from traceq.timeline.arrays import mix, number_by_first, pick, positions, run_lengths, run_starts, total_by
 from traceq.timeline.intervals import Axis
+from traceq.timeline.tables import (
+    CalledEvents,
+    EventTimes,
+    Inferences,
+    InferenceWork,
+    Markers,
+    Succession,
+    TransferTotals,
+)
+
+MIN_LAST_PERIOD = 2  # in spans: how long after its start an engine's last inference still owns transfers
 
 
 class Grouped:
     """The GPU work that lies in markers: its `rows` of the events, in call order, one stretch an inference."""
 
-    def __init__(self, events: Columns, marker: Array) -> None:
+    def __init__(self, events: CalledEvents, marker: Array) -> None:
         work = (marker >= 0) & ((events["kind"] <= Kind.MEMSET) | (events["kind"] == Kind.GRAPH))
         self.rows = np.flatnonzero(work)
         if len(run_starts(marker[self.rows])) > np.count_nonzero(np.bincount(marker[self.rows])):
@@ -23,60 +36,88 @@ class Grouped:
     def sum(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts, dtype=np.int64)
 
-    def each(self, values: Array) -> Array:
+    def repeat(self, values: Array) -> Array:
         """One value an inference, repeated for each of its rows."""
         return np.repeat(values, self.lengths)
 
+    def column(self, values: Array, length: int, outside: int) -> Array:
+        """One value a row, as a column of all the events."""
+        column = np.full(length, outside, values.dtype)
+        column[self.rows] = values
+        return column
+
     def sequence(self, *columns: Array) -> Array:
+        """A hash, for each inference, of these columns of the events in order."""
         return self.sum(mix(self.position, *(column[self.rows] for column in columns)))
 
 
-def measure(events: Columns, markers: Columns, work: Grouped) -> Columns:
-    """One row an inference. Adds `inference`, `own_ns` and `gap_ns` to the events. -1 stands for unknown."""
-    table = take(markers, work.marker)
-    start, end, kind = (events[name][work.rows] for name in ("start", "end", "kind"))
+class Waits(NamedTuple):
+    """The transfers in mid-inference, and the launch that each holds up, as rows of the events."""
+
+    transfer: Array
+    launch: Array
+
+
+def measure(events: CalledEvents, markers: Markers, work: Grouped) -> tuple[Inferences, EventTimes, Waits]:
+    start, end = events["start"][work.rows], events["end"][work.rows]
     first, last = np.minimum.reduceat(start, work.starts), np.maximum.reduceat(end, work.starts)
     own, gap = _own_times(work, start, end, first, last)
     del start, end
-    for name, values, outside in (
-        ("inference", work.each(np.arange(len(first), dtype=np.int32)), -1),
-        ("own_ns", own, 0),
-        ("gap_ns", gap, 0),
-    ):
-        events[name] = np.full(len(events["kind"]), outside, values.dtype)
-        events[name][work.rows] = values
+    inferences = _work(events, take(markers, work.marker), work, first, last, own)
+    succession = _succession(inferences)
 
+    length, count = len(events["kind"]), len(first)
+    inference = work.column(work.repeat(inferences["inference"]), length, -1)
+    transfers, owner = _owned_transfers(events, inferences, succession["period_ns"])
+    inference[transfers] = owner
+    times = EventTimes(inference=inference, own_ns=work.column(own, length, 0), gap_ns=work.column(gap, length, 0))
+
+    # The GPU's wait across a transfer in mid-inference is the host's work on the data, not the cost of launching.
+    waits = _waits(work, transfers, owner)
+    resumed = np.unique(waits.launch)
+    totals = TransferTotals(
+        transfers=np.bincount(owner, minlength=count),
+        transfer_ns=total_by(owner, count, events["end"][transfers] - events["start"][transfers]),
+        stall_ns=total_by(inference[resumed], count, times["gap_ns"][resumed]),
+    )
+    return {**inferences, **succession, **totals}, times, waits
+
+
+def _work(
+    events: CalledEvents, markers: Markers, work: Grouped, first: Array, last: Array, own: Array
+) -> InferenceWork:
+    """`markers`, `first` and `last` are each inference's marker and its times on the GPU; `own` is by row of work."""
+    kind = events["kind"][work.rows]
     device = events["device"][work.rows[work.starts]]
-    key = table["key"] if table["key"].all() else np.where(table["key"], table["key"], work.sequence(events["name"]))
+    key = markers["key"]
+    if not key.all():
+        key = np.where(key, key, work.sequence(events["name"]))
     by_time = np.argsort(first, kind="stable")
     engine = np.empty(len(first), np.int64)
-    engine[by_time] = number_by_first(mix(table["thread"] & ~THREAD_MASK, device, key)[by_time])[0]
+    engine[by_time] = number_by_first(mix(markers["thread"] & ~THREAD_MASK, device, key)[by_time])[0]
     opaque = work.sum(kind == Kind.GRAPH) > 0
     grids = np.where(events["kind"] == Kind.KERNEL, events["size"], 0)
-    inferences: Columns = {
+    return {
         "inference": np.arange(len(first), dtype=np.int32),
         "engine": engine,
-        "source": table["source"],
-        "thread": table["thread"],
+        "source": markers["source"],
+        "thread": markers["thread"],
         "device": device,
-        "shape": work.sequence(events["name"], grids),
-        "call_ns": table["start"],
-        "host_ns": table["end"] - table["start"],
+        "variant": work.sequence(events["name"], grids),
+        "call_ns": markers["start"],
+        "host_ns": markers["end"] - markers["start"],
         "start_ns": first,
         "span_ns": last - first,
         "busy_ns": np.where(opaque, -1, work.sum(own)),
         "launches": np.where(opaque, -1, work.lengths),
         "kernels": np.where(opaque, -1, work.sum(kind == Kind.KERNEL)),
     }
-    inferences.update(_succession(inferences))
-    inferences.update(_transfers(events, inferences, work))
-    return inferences
 
 
 def _own_times(work: Grouped, start: Array, end: Array, first: Array, last: Array) -> tuple[Array, Array]:
     """Own time, and the idle time before each launch. Inferences are laid end to end, so one pass serves all."""
     span = last - first
-    shift = work.each(np.cumsum(span) - span - first)
+    shift = work.repeat(np.cumsum(span) - span - first)
     start, end = start + shift, end + shift
     order = np.argsort(start, kind="stable")
     start, end = start[order], end[order]
@@ -87,8 +128,7 @@ def _own_times(work: Grouped, start: Array, end: Array, first: Array, last: Arra
     return own, gap
 
 
-def _succession(inferences: Columns) -> Columns:
-    """Each inference's place among those of its engine on its thread, and the time until the next."""
+def _succession(inferences: InferenceWork) -> Succession:
     order = np.lexsort((inferences["call_ns"], inferences["thread"], inferences["engine"]))
     heads = run_starts(inferences["engine"][order], inferences["thread"][order])
     start = inferences["start_ns"][order]
@@ -102,8 +142,11 @@ def _succession(inferences: Columns) -> Columns:
     }
 
 
-def _transfers(events: Columns, inferences: Columns, work: Grouped) -> Columns:
-    """A transfer belongs to the latest inference begun on its thread or, on a thread with none, in its process."""
+def _owned_transfers(events: CalledEvents, inferences: InferenceWork, period: Array) -> tuple[Array, Array]:
+    """The rows of the transfers that belong to an inference, and that inference.
+
+    It is the latest one begun on the transfer's thread or, on a thread with none, in its process.
+    """
     rows = np.flatnonzero((events["kind"] == Kind.TO_DEVICE) | (events["kind"] == Kind.TO_HOST))
     thread, call = events["thread"][rows], events["call"][rows]
     owner = _latest(inferences["thread"], inferences["call_ns"], thread, call)
@@ -113,26 +156,17 @@ def _transfers(events: Columns, inferences: Columns, work: Grouped) -> Columns:
     )
     # An engine's last inference has no period. Give it its longest, so that later work is not charged to it.
     longest = np.zeros(len(inferences["engine"]), np.int64)
-    np.maximum.at(longest, inferences["engine"], inferences["period_ns"])
-    ends = inferences["start_ns"] + np.maximum(longest[inferences["engine"]], 2 * inferences["span_ns"])
-    owner[(pick(inferences["period_ns"], owner) < 0) & (call > pick(ends, owner))] = -1
-    events["inference"][rows] = owner
+    np.maximum.at(longest, inferences["engine"], period)
+    ends = inferences["start_ns"] + np.maximum(longest[inferences["engine"]], MIN_LAST_PERIOD * inferences["span_ns"])
+    owner[(pick(period, owner) < 0) & (call > pick(ends, owner))] = -1
+    return rows[owner >= 0], owner[owner >= 0]
 
-    # The GPU's wait across a transfer in mid-inference is the host's work on the data, not the cost of launching.
-    rows, owner = rows[owner >= 0], owner[owner >= 0]
-    following = np.searchsorted(work.rows, rows)
-    inside = (
-        pick(events["inference"][work.rows], np.where(following < len(work.rows), following, -1), -1) == owner
-    ) & (rows > work.rows[work.starts][owner])
-    resumed = work.rows[np.unique(following[inside])]
-    events["resumes"] = np.full(len(events["kind"]), -1, np.int32)
-    events["resumes"][rows[inside]] = work.rows[following[inside]]
-    count = len(inferences["engine"])
-    return {
-        "transfers": np.bincount(owner, minlength=count),
-        "transfer_ns": total_by(owner, count, events["end"][rows] - events["start"][rows]),
-        "stall_ns": total_by(events["inference"][resumed], count, events["gap_ns"][resumed]),
-    }
+
+def _waits(work: Grouped, transfers: Array, owner: Array) -> Waits:
+    following = np.searchsorted(work.rows, transfers)
+    first = work.starts[owner]
+    midway = (transfers > work.rows[first]) & (following >= first) & (following < first + work.lengths[owner])
+    return Waits(transfers[midway], work.rows[following[midway]])
 
 
 def _latest(owners: Array, starts: Array, thread: Array, time: Array) -> Array:

@@ -3,15 +3,18 @@
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.records.events import Array, Columns
+from traceq.records.events import Array
 from traceq.timeline.arrays import distinct, pick
+from traceq.timeline.tables import Spans
 
 
 class Axis:
+    """Gives each moment on each thread a place, so that a thread's places all precede the next thread's."""
+
     def __init__(self, threads: list[Array], times: list[Array]) -> None:
-        self.threads = distinct(np.concatenate([distinct(each) for each in threads]))
-        self.first = min((int(each.min()) for each in times if len(each)), default=0)
-        self.length = max((int(each.max()) for each in times if len(each)), default=0) - self.first + 2
+        self.threads = distinct(np.concatenate([distinct(column) for column in threads]))
+        self.first = min((int(column.min()) for column in times if len(column)), default=0)
+        self.length = max((int(column.max()) for column in times if len(column)), default=0) - self.first + 2
         if self.length * max(1, len(self.threads)) >= 1 << 63:
             raise TraceqError("the trace's timestamps are damaged: they lie years apart")
 
@@ -24,7 +27,7 @@ class Axis:
 class Intervals:
     """Some rows of a table of ranges, ready for look-ups, which answer with rows of that table or -1."""
 
-    def __init__(self, axis: Axis, ranges: Columns, rows: Array, outermost: bool = False) -> None:
+    def __init__(self, axis: Axis, ranges: Spans, rows: Array, outermost: bool = False) -> None:
         thread = ranges["thread"][rows]
         start, end = axis.place(thread, ranges["start"][rows]), axis.place(thread, ranges["end"][rows])
         if (start[1:] <= start[:-1]).any():
@@ -39,7 +42,7 @@ class Intervals:
         self.rows, self.start, self.end, self.reach = rows, start, end, reach
 
     def around(self, places: Array) -> Array:
-        """The latest-starting range that holds each place: the innermost, where they nest."""
+        """The latest-starting range that holds column place: the innermost, where they nest."""
         found = np.searchsorted(self.start, places, side="right") - 1
         found[pick(self.reach, found, -1) < places] = -1
         missed = np.flatnonzero((found >= 0) & (pick(self.end, found) < places))
@@ -51,7 +54,7 @@ class Intervals:
         return pick(self.rows, found, -1)
 
     def _outer(self) -> Array:
-        """For each range, the latest earlier one that ends after it."""
+        """For column range, the latest earlier one that ends after it."""
         outer = np.arange(len(self.end)) - 1
         outer[self.end == self.reach] = -1
         rows = np.flatnonzero(outer >= 0)

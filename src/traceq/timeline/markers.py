@@ -4,10 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from traceq.records.events import Array, Columns
-
-# `key` tells engines apart. 0 means that no ranges do, and the launch sequence must.
-MARKERS = {"source": "i1", "thread": "i8", "start": "i8", "end": "i8", "key": "i8"}
+from traceq.records.events import Array
+from traceq.timeline.tables import Markers
 
 
 class Source(IntEnum):
@@ -19,7 +17,7 @@ class Source(IntEnum):
     PASS = 5  # every layer once, with no range around them
 
 
-def make(source: Source, thread: Array, start: Array, end: Array, key: Array | int) -> Columns:
+def make(source: Source, thread: Array, start: Array, end: Array, key: Array | int) -> Markers:
     count = len(start)
     return {
         "source": np.full(count, source, np.int8),

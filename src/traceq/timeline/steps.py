@@ -1,6 +1,6 @@
 """Steps: the n-th launch of a layer and Myelin op, across inferences.
 
-A site is a step together with one kernel that it ran; another input shape may run another kernel at the same step.
+A step kernel is a step together with one kernel that it ran; another input shape may run another there.
 Inferences that launch alike are worked out once.
 """
 
@@ -8,56 +8,67 @@ from collections import defaultdict
 
 import numpy as np
 
-from traceq.records.events import Array, Columns, Kind
+from traceq.records.events import Array, Kind, take
 from traceq.timeline.arrays import distinct, mix, number_by_first, occurrence, pick, spread
-from traceq.timeline.inferences import Grouped
+from traceq.timeline.inferences import Grouped, Waits
+from traceq.timeline.tables import Inferences, LocatedEvents, StepKernels
+
+MIN_RECURRENCE = 0.5  # a range that names a layer is in more than this share of its engine's inferences
 
 
-def assign(events: Columns, inferences: Columns, work: Grouped, part: Array) -> Columns:
-    """One row a site. Adds `site` to the events. `part` tells apart the engines within one of the user's ranges."""
+def assign(
+    events: LocatedEvents, inference: Array, inferences: Inferences, work: Grouped, waits: Waits, sub_engine: Array
+) -> tuple[StepKernels, Array]:
+    """The step kernels, and each event's. `inference` and `sub_engine` are columns of the events."""
     engine = inferences["engine"]
-    layer = _lasting_layers(events, inferences, work)
-    like, examples = number_by_first(mix(engine, work.sequence(layer, events["op"], events["name"], part)))
+    layer = _lasting_layers(events, inference, inferences, work)
+    like, examples = number_by_first(mix(engine, work.sequence(layer, events["op"], events["name"], sub_engine)))
     lengths = work.lengths[examples]
     rows = work.rows[spread(work.starts[examples], lengths)]
     example = np.repeat(np.arange(len(examples)), lengths)
     owner, name = engine[examples][example], events["name"][rows]
 
     labelled = (layer[rows] != 0) | (events["op"][rows] != 0)
-    label = mix(owner, part[rows], layer[rows], events["op"][rows], np.where(labelled, 0, name))
+    label = mix(owner, sub_engine[rows], layer[rows], events["op"][rows], np.where(labelled, 0, name))
     step, _ = number_by_first(mix(label, occurrence(mix(label, example))))
-    site, first = number_by_first(mix(step, name))
+    step_kernel, first = number_by_first(mix(step, name))
 
-    events["site"] = np.full(len(layer), -1, np.int32)
-    events["site"][work.rows] = site[work.each((np.cumsum(lengths) - lengths)[like]) + work.position]
-    events["site"][events["kind"] == Kind.GRAPH] = -1
-    resumes = events.pop("resumes")
-    waiting = np.flatnonzero(resumes >= 0)
-    events["site"][waiting] = events["site"][resumes[waiting]]  # a transfer's site is the launch that it holds up
+    # Each launch takes the step kernel at its position in the example that its inference is like.
+    example_starts = np.cumsum(lengths) - lengths
+    of_event = np.full(len(layer), -1, np.int32)
+    of_event[work.rows] = step_kernel[work.repeat(example_starts[like]) + work.position]
+    of_event[events["kind"] == Kind.GRAPH] = -1
+    of_event[waits.transfer] = of_event[waits.launch]
 
     scope = events["scope"][rows]
-    continues = np.concatenate([[False], (scope[1:] == scope[:-1]) & (example[1:] == example[:-1])]) & (scope >= 0)
-    return {
-        "site": np.arange(len(first)),
+    same_range = np.concatenate([[False], (scope[1:] == scope[:-1]) & (example[1:] == example[:-1])]) & (scope >= 0)
+    launch = take(events, rows[first])
+    step_kernels: StepKernels = {
+        "step_kernel": np.arange(len(first)),
         "engine": owner[first],
-        "part": part[rows][first],
+        "sub_engine": sub_engine[rows[first]],
         "step": _order(step, example, np.bincount(like)[example])[step[first]],
-        "continues": continues[first].astype(np.int8),
-        "layer": layer[rows][first],
-        **{column: events[column][rows][first] for column in ("kind", "name", "op", "detail", "size")},
+        "same_range_as_previous": same_range[first].astype(np.int8),
+        "layer": layer[rows[first]],
+        "kind": launch["kind"],
+        "name": launch["name"],
+        "op": launch["op"],
+        "detail": launch["detail"],
+        "size": launch["size"],
     }
+    return step_kernels, of_event
 
 
-def _lasting_layers(events: Columns, inferences: Columns, work: Grouped) -> Array:
+def _lasting_layers(events: LocatedEvents, inference: Array, inferences: Inferences, work: Grouped) -> Array:
     """A program's range names a layer only if it recurs, and leaves room for others: "request 17" does not."""
     layer = events["layer"]
     rows = work.rows[events["own_range"][work.rows] > 0]
     if not len(rows):
         return layer
-    inference = events["inference"][rows].astype(np.int64)
+    inference = inference[rows].astype(np.int64)
     pairs = distinct(inference << 32 | layer[rows])
     seen = np.bincount(pairs & 0xFFFFFFFF)
-    needed = np.bincount(inferences["engine"])[inferences["engine"]] / 2
+    needed = np.bincount(inferences["engine"])[inferences["engine"]] * MIN_RECURRENCE
     whole = np.bincount(inference, minlength=len(needed)) == work.lengths
     whole &= np.bincount(pairs >> 32, minlength=len(needed)) == 1
     whole &= work.lengths > 1

@@ -2,25 +2,31 @@
 
 import numpy as np
 
-from traceq.records.events import Array, Columns, Kind
+from traceq.records.events import Array, Kind, take
 from traceq.timeline.arrays import run_lengths, run_starts, runs_of
+from traceq.timeline.tables import CalledEvents
 
 MIN_WHOLE = 3  # inferences that show what a whole one launches
 
 
-def unmark(events: Columns, keys: Array) -> None:
-    """`keys` are the markers'. A cut at the start matters only without a key, where it would make an engine."""
+def without_cut(events: CalledEvents, marker: Array, keys: Array) -> Array:
+    """Each event's marker, or -1 where that was cut. `keys` are the markers'."""
+    marker = marker.copy()
     for head, end in runs_of(events["thread"]):
-        marker, start, stop = (events[name][head:end] for name in ("marker", "start", "end"))
-        rows = np.flatnonzero((marker >= 0) & (events["kind"][head:end] <= Kind.MEMSET))
+        thread, of_thread = take(events, slice(head, end)), marker[head:end]
+        rows = np.flatnonzero((of_thread >= 0) & (thread["kind"] <= Kind.MEMSET))
         if not len(rows):
             continue
-        first, last = marker[rows[[0, -1]]]
-        edges = [last] if start.max() <= stop[marker == last].max() else []
-        edges += [first] if marker[0] == first and not keys[first] else []
+        first, last = of_thread[rows[[0, -1]]]
+        edges = []
+        if thread["start"].max() <= thread["end"][of_thread == last].max():
+            edges.append(last)
+        if of_thread[0] == first and not keys[first]:  # only without a key would a cut at the start make an engine
+            edges.append(first)
         for edge in edges:
-            if _is_cut(edge, marker[rows], events["name"][head:end][rows], keys):
-                marker[marker == edge] = -1
+            if _is_cut(edge, of_thread[rows], thread["name"][rows], keys):
+                of_thread[of_thread == edge] = -1
+    return marker
 
 
 def _is_cut(edge: int, marker: Array, names: Array, keys: Array) -> bool:

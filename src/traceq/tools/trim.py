@@ -57,17 +57,16 @@ def _first(timeline: Timeline, count: int, engine: str | None, path: Path) -> Ar
 
 def _excerpt(timeline: Timeline, kept: Array, count: int) -> trim_export.Excerpt:
     events, table = timeline.events, timeline.inferences
-    chosen = take(
-        events,
-        pick(kept, events["inference"]) if len(kept) else np.argsort(events["start"])[: count * WITHOUT_INFERENCES],
-    )
-    first = take(table, kept)
+    if len(kept):
+        chosen, first = take(events, pick(kept, events["inference"])), take(table, kept)
+        windows = _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"])
+    else:
+        chosen = take(events, np.argsort(events["start"])[: count * WITHOUT_INFERENCES])
+        windows = _rows(chosen["thread"], chosen["call"], chosen["call"])
     return trim_export.Excerpt(
-        _rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
-        _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"])
-        if len(kept)
-        else _rows(chosen["thread"], chosen["call"], chosen["call"]),
-        _rows(table["thread"], table["call_ns"]),
+        events=_rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
+        windows=windows,
+        inferences=_rows(table["thread"], table["call_ns"]),
     )
 
 

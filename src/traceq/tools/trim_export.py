@@ -4,12 +4,25 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from traceq.errors import InputError
-from traceq.readers.nsys.export import GRAPH_TABLES, GRAPH_TRACE, KERNEL, MEMCPY, MEMSET, NVTX, RUNTIME, Fields
+from traceq.readers.nsys.export import (
+    DOMAIN_TYPE,
+    GRAPH_TABLES,
+    GRAPH_TRACE,
+    KERNEL,
+    MEMCPY,
+    MEMSET,
+    NVTX,
+    RANGE_TYPES,
+    RUNTIME,
+    Fields,
+)
 from traceq.readers.sqlite import Database, uri
-from traceq.records.events import THREAD_MASK
+from traceq.records.events import THREAD_BITS, THREAD_MASK
+from traceq.runtimes.ranges import Role, globs
 
 GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
 STRING_IDS = ("demangledName", "shortName", "mangledName", "nameId", "textId", "jsonTextId")
@@ -21,9 +34,13 @@ ONLY = {
 }
 PROCESS = f"(globalTid & ~{THREAD_MASK})"
 OURS = "IN (SELECT process FROM kept)"
+LAST = "(SELECT max(ended) FROM windows)"
+IN_A_WINDOW = (
+    "EXISTS (SELECT 1 FROM windows WHERE thread = globalTid AND began <= ifnull(e.[end], began) AND ended >= e.[start])"
+)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Excerpt:
     events: Sequence[Sequence[int]]  # process, start and end of the GPU work to keep
     windows: Sequence[Sequence[int]]  # thread, start and end of the stretches whose ranges to keep
@@ -48,23 +65,35 @@ def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
         raise InputError(name, f"cannot be written: {error}") from error
 
 
-def _fill(db: sqlite3.Connection, source: Database) -> None:
-    def copy(table: str, where: str) -> None:
-        present = [
-            row for row in source.rows("SELECT name, type FROM pragma_table_info(?)", table) if row[0].isidentifier()
-        ]
-        columns = [(name, kind) for name, kind in present if name in ONLY.get(table, (name,))]
-        if columns:
-            cells = (
-                f"[{name}]"
-                if name in TEXTS or table in ONLY
-                else f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END"
-                for name, _ in columns
-            )
-            declared = (f"[{name}] {kind if kind.isalpha() else ''}" for name, kind in columns)
-            db.execute(f"CREATE TABLE main.{table} ({', '.join(declared)})")
-            db.execute(f"INSERT INTO main.{table} SELECT {', '.join(cells)} FROM source.{table} e WHERE {where}")
+def _copy(db: sqlite3.Connection, source: Database, table: str, where: str) -> None:
+    declared, cells = [], []
+    for name, kind in source.rows("SELECT name, type FROM pragma_table_info(?)", table):
+        if not name.isidentifier() or (table in ONLY and name not in ONLY[table]):
+            continue
+        declared.append(f"[{name}] {kind if kind.isalpha() else ''}")
+        if name in TEXTS or table in ONLY:
+            cells.append(f"[{name}]")
+        else:
+            cells.append(f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END")
+    if declared:
+        db.execute(f"CREATE TABLE main.{table} ({', '.join(declared)})")
+        db.execute(f"INSERT INTO main.{table} SELECT {', '.join(cells)} FROM source.{table} e WHERE {where}")
 
+
+def _keep_captures(db: sqlite3.Connection, source: Database) -> None:
+    """An enqueue or run that is no inference captured a graph, whose replays need its ranges."""
+    field = Fields(source, NVTX)
+    label = f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.text('textId')}), {field.text('text')})"
+    is_marker = " OR ".join(f"{label} GLOB '{glob}'" for glob in globs(Role.ENQUEUE, Role.RUN))
+    db.execute(
+        f"INSERT INTO windows SELECT globalTid, [start], [end] FROM source.{NVTX} "
+        f"WHERE {PROCESS} {OURS} AND [end] <= {LAST} AND ({is_marker}) "
+        "AND (globalTid, [start]) NOT IN (SELECT * FROM inferences)"
+    )
+
+
+def _fill(db: sqlite3.Connection, source: Database) -> None:
+    copy = partial(_copy, db, source)
     work = [table for table in GPU_WORK if table in source.tables]
     for table in work:
         copy(table, f"({Fields(source, table)('globalPid')} & ~{THREAD_MASK}, [start], [end]) IN (SELECT * FROM kept)")
@@ -73,40 +102,20 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
     )
     copy(RUNTIME, f"({PROCESS}, correlationId) IN ({launched})" if work else "0")
 
-    last = "(SELECT max(ended) FROM windows)"
     graphs = [table for table in GRAPH_TABLES if table in source.tables]
     for table in graphs:
-        copy(table, f"{PROCESS} {OURS} AND [start] <= {last}")
+        copy(table, f"{PROCESS} {OURS} AND [start] <= {LAST}")
     if NVTX in source.tables:
-        field = Fields(source, NVTX)
-        if graphs or GRAPH_TRACE in work:  # an enqueue that is no inference captured a graph
-            label = (
-                f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.text('textId')}), "
-                f"{field.text('text')})"
-            )
-            db.execute(
-                "INSERT INTO windows SELECT globalTid, [start], "
-                f"[end] FROM source.{NVTX} WHERE {PROCESS} {OURS} AND [end] <= {last} "
-                f"AND ({label} GLOB '*ExecutionContext::*' OR {label} GLOB 'Batch-* Forward') AND (globalTid, "
-                "[start]) NOT IN (SELECT * FROM inferences)"
-            )
+        if graphs or GRAPH_TRACE in work:
+            _keep_captures(db, source)
         for table in graphs:
             db.execute(f"INSERT INTO windows SELECT globalTid, [start], [start] FROM main.{table}")
-        overlaps = (
-            "EXISTS (SELECT 1 FROM windows WHERE thread = globalTid AND began <= ifnull(e.[end], "
-            "began) AND ended >= e.[start])"
-        )
-        copy(
-            NVTX,
-            f"{PROCESS} {OURS} AND (eventType = 75 OR (eventType IN (59, 60, 70, "
-            f"71) AND [start] <= {last} AND {overlaps}))",
-        )
+        wanted = f"eventType IN ({RANGE_TYPES}) AND [start] <= {LAST} AND {IN_A_WINDOW}"
+        copy(NVTX, f"{PROCESS} {OURS} AND (eventType = {DOMAIN_TYPE} OR ({wanted}))")
 
     copy("TARGET_INFO_GPU", "1")
-    copy(
-        "TARGET_INFO_CUDA_DEVICE",
-        f"{Fields(source, 'TARGET_INFO_CUDA_DEVICE')('pid')} IN (SELECT (process >> 24) & {THREAD_MASK} FROM kept)",
-    )
+    pid = Fields(source, "TARGET_INFO_CUDA_DEVICE")("pid")
+    copy("TARGET_INFO_CUDA_DEVICE", f"{pid} IN (SELECT (process >> {THREAD_BITS}) & {THREAD_MASK} FROM kept)")
     copy("META_DATA_EXPORT", "name GLOB 'EXPORT_SCHEMA_VERSION*' OR name = 'EXPORT_PRODUCT_VERSION'")
     used = [
         f"SELECT [{name}] FROM main.{table}"

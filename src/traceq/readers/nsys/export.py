@@ -4,29 +4,30 @@ Reading costs by the cell, so small fields travel packed into one integer and ar
 """
 
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from traceq.errors import InputError
 from traceq.readers.sqlite import Database
 from traceq.records.events import (
-    CALLS,
     COPY_NAMES,
-    CREATIONS,
-    EVENTS,
-    RANGES,
     THREAD_MASK,
     Array,
-    Columns,
+    Calls,
+    Creations,
+    GpuEvents,
     Kind,
+    NvtxRanges,
     Strings,
+    Table,
     Trace,
     concat,
     empty,
     take,
     to_numpy,
 )
+from traceq.runtimes.ranges import Role, globs
 
 KERNEL = "CUPTI_ACTIVITY_KIND_KERNEL"
 MEMCPY = "CUPTI_ACTIVITY_KIND_MEMCPY"
@@ -55,11 +56,18 @@ COPY_KIND = (
     f"CASE WHEN copyKind IN (1, 3, 11) THEN {Kind.TO_DEVICE:d} WHEN copyKind IN (2, 4, 12) THEN {Kind.TO_HOST:d} "
     f"ELSE {Kind.MEMCPY:d} END"
 )
-# Myelin's bookkeeping is over half of all ranges, and never names a node.
-WANTED_RANGES = "({text} IS NULL OR {text} NOT GLOB 'myelin[A-Z]*') AND eventType IN (59, 60, 70, 71, 75)"
+PUSH_POP_TYPES, RANGE_TYPES, DOMAIN_TYPE = "59, 70", "59, 60, 70, 71", 75  # of NVTX events
 PUSH_POP, NAMES_DOMAIN = 1, 2
 DOMAIN_MASK = 0x3FFF
 LOW_32 = 0xFFFFFFFF
+MAX_DENSE_ID = 1 << 24  # string ids below this are renumbered through a table, which is quicker than a search
+
+
+class RangeChunk(TypedDict):
+    ranges: NvtxRanges  # whose texts and payloads are still the export's string ids
+    names_domain: Array  # the rows that are no ranges, but give a domain its name
+    inline: Array  # each row's entry of `written`
+    written: list[bytes]  # a text and a payload that were not registered, with a NUL between them
 
 
 def read(db: Database, of_ranges: Database) -> Trace:
@@ -70,9 +78,9 @@ def read(db: Database, of_ranges: Database) -> Trace:
     pending_ranges, pending_events, pending_calls = _scan_ranges(of_ranges), _scan_events(db), _scan_calls(db)
     strings = Strings()
     ranges, domains = _gather_ranges(of_ranges, pending_ranges, strings)
-    events = gather(pending_events, EVENTS)
-    calls = gather(pending_calls, CALLS)
-    name_events(events, _renumber(db, events["name"], strings), strings)
+    events = gather(pending_events, GpuEvents)
+    calls = gather(pending_calls, Calls)
+    events["name"] = event_names(events, _renumber(db, events["name"], strings), strings)
     if (events["end"] < events["start"]).any():
         raise InputError(db.path, "the export is damaged: a GPU event ends before it starts")
     last = max(int(times.max(initial=0)) for times in (ranges["end"], events["end"], calls["start"]))
@@ -90,13 +98,13 @@ def read(db: Database, of_ranges: Database) -> Trace:
     )
 
 
-def name_events(events: Columns, kernel_names: Array, strings: Strings) -> None:
+def event_names(events: GpuEvents, kernel_names: Array, strings: Strings) -> Array:
     names = np.array([0, *(strings.add(COPY_NAMES[kind]) for kind in Kind if kind != Kind.KERNEL)], np.int32)
-    events["name"] = np.where(events["kind"] == Kind.KERNEL, kernel_names, names[events["kind"]])
+    return np.where(events["kind"] == Kind.KERNEL, kernel_names, names[events["kind"]])
 
 
-def gather(pending: list[Future[Columns]], layout: dict[str, str]) -> Columns:
-    return concat([empty(layout), *(chunk.result() for chunk in pending)])
+def gather(pending: list[Future[Table]], schema: type[Table]) -> Table:
+    return concat([empty(schema), *(chunk.result() for chunk in pending)])
 
 
 def _integers(arrays: list[Any]) -> list[Array]:
@@ -119,7 +127,7 @@ class Fields:
         return f"[{name}]" if name in self.present else "NULL"
 
 
-def _scan_events(db: Database) -> list[Future[Columns]]:
+def _scan_events(db: Database) -> list[Future[GpuEvents]]:
     pending = []
     for table in (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE):
         field = Fields(db, table)
@@ -146,7 +154,7 @@ def _scan_events(db: Database) -> list[Future[Columns]]:
     return pending
 
 
-def unpack_events(arrays: list[Any]) -> Columns:
+def unpack_events(arrays: list[Any]) -> GpuEvents:
     start, end, place, ids, what, size, graph = _integers(arrays)
     kind, name = what.astype("i1"), (what >> 8).astype("i4")
     copies = kind != Kind.KERNEL  # they have no name, so its bits say whether the host memory is pageable
@@ -165,38 +173,43 @@ def unpack_events(arrays: list[Any]) -> Columns:
     }
 
 
-def _scan_calls(db: Database) -> list[Future[Columns]]:
+def _scan_calls(db: Database) -> list[Future[Calls]]:
     select = ["[start]", "ifnull(min([end] - [start], 2147483647), 0) << 32 | correlationId", "ifnull(globalTid, 0)"]
     return db.scan(RUNTIME, select, "correlationId > 0", unpack_calls)
 
 
-def unpack_calls(arrays: list[Any]) -> Columns:
+def unpack_calls(arrays: list[Any]) -> Calls:
     start, packed, thread = _integers(arrays)
     duration, correlation = (packed >> 32).astype("i4"), packed.astype("u4")
     return {"start": start, "duration": duration, "thread": thread, "correlation": correlation}
 
 
-def _scan_ranges(db: Database) -> list[Future[tuple[Columns, list[bytes]]]]:
+def _scan_ranges(db: Database) -> list[Future[RangeChunk]]:
     field = Fields(db, NVTX)
     text, detail = f"ifnull({field.text('text')}, '')", field.text("jsonText")
     select = [
         "[start]",
         f"(ifnull([end] - [start], -1) << 14 | ({field('domainId')} & {DOMAIN_MASK})) << 2 "
-        f"| CASE WHEN eventType IN (59, 70) THEN {PUSH_POP} WHEN eventType = 75 THEN {NAMES_DOMAIN} ELSE 0 END",
+        f"| CASE WHEN eventType IN ({PUSH_POP_TYPES}) THEN {PUSH_POP} "
+        f"WHEN eventType = {DOMAIN_TYPE} THEN {NAMES_DOMAIN} ELSE 0 END",
         "ifnull(globalTid, 0)",
         f"{field('jsonTextId')} << 32 | {field('textId')}",
         f"cast(CASE WHEN {detail} IS NULL THEN {text} ELSE {text} || char(0) || {detail} END AS blob)",
     ]
-    # A range closed on another thread encloses no thread's calls.
-    where = WANTED_RANGES.format(text=field.text("text")) + f" AND {field('endGlobalTid')} IN (0, globalTid)"
+    label = field.text("text")
+    no_noise = " AND ".join(f"{label} NOT GLOB '{glob}'" for glob in globs(Role.NOISE))
+    where = (
+        f"({label} IS NULL OR {no_noise}) AND eventType IN ({RANGE_TYPES}, {DOMAIN_TYPE}) "
+        f"AND {field('endGlobalTid')} IN (0, globalTid)"  # a range closed on another thread encloses no thread's calls
+    )
     return db.scan(NVTX, select, where, _unpack_ranges)
 
 
-def _unpack_ranges(arrays: list[Any]) -> tuple[Columns, list[bytes]]:
+def _unpack_ranges(arrays: list[Any]) -> RangeChunk:
     start, packed, thread, ids = _integers(arrays[:4])
     inline = arrays[4].dictionary_encode()
     duration = packed >> 16
-    columns = {
+    ranges: NvtxRanges = {
         "start": start,
         "end": start + duration,
         "thread": thread,
@@ -204,45 +217,50 @@ def _unpack_ranges(arrays: list[Any]) -> tuple[Columns, list[bytes]]:
         "text": (ids & LOW_32).astype("i4"),
         "detail": (ids >> 32).astype("i4"),
         "stacked": (packed & PUSH_POP).astype(bool),
-        "names_domain": (packed & NAMES_DOMAIN).astype(bool),
         "open": duration < 0,
-        "inline": to_numpy(inline.indices),
     }
-    return columns, inline.dictionary.to_pylist()
+    return {
+        "ranges": ranges,
+        "names_domain": (packed & NAMES_DOMAIN).astype(bool),
+        "inline": to_numpy(inline.indices),
+        "written": inline.dictionary.to_pylist(),
+    }
 
 
 def _gather_ranges(
-    db: Database, pending: list[Future[tuple[Columns, list[bytes]]]], strings: Strings
-) -> tuple[Columns, dict[tuple[int, int], str]]:
-    """A range's text and payload are each either a registered string or written inline."""
-    parts, domains = [empty(RANGES)], {}
-    for chunk in pending:
-        columns, texts = chunk.result()
-        pairs = [raw.decode(errors="replace").partition("\0") for raw in texts]
-        inline = columns.pop("inline")
-        for name, index in (("text", 0), ("detail", 2)):
-            written = np.array([strings.add(pair[index]) for pair in pairs], np.int32)[inline]
-            registered = _renumber(db, columns[name], strings)
-            columns[name] = np.where(registered > 0, registered, written)
-        if (naming := columns.pop("names_domain")).any():
-            for thread, domain, text in zip(
-                *(columns[name][naming].tolist() for name in ("thread", "domain", "text")), strict=True
-            ):
-                domains[thread & ~THREAD_MASK, domain] = text
-            columns = take(columns, ~naming)
-        parts.append(columns)
+    db: Database, pending: list[Future[RangeChunk]], strings: Strings
+) -> tuple[NvtxRanges, dict[tuple[int, int], str]]:
+    parts, domains = [empty(NvtxRanges)], {}
+    while pending:
+        chunk = pending.pop(0).result()  # a future would keep its chunk alive
+        ranges, inline = chunk["ranges"], chunk["inline"]
+        written = [raw.decode(errors="replace").partition("\0") for raw in chunk["written"]]
+        ranges["text"] = _texts(db, ranges["text"], [text for text, _, _ in written], inline, strings)
+        ranges["detail"] = _texts(db, ranges["detail"], [detail for _, _, detail in written], inline, strings)
+        if chunk["names_domain"].any():
+            for row in np.flatnonzero(chunk["names_domain"]):
+                domains[int(ranges["thread"][row]) & ~THREAD_MASK, int(ranges["domain"][row])] = ranges["text"][row]
+            ranges = take(ranges, ~chunk["names_domain"])
+        parts.append(ranges)
     names = strings.values()
     return concat(parts), {key: names[text] for key, text in domains.items()}
+
+
+def _texts(db: Database, ids: Array, written: list[str], inline: Array, strings: Strings) -> Array:
+    """A range's text and payload are each either a registered string or written inline."""
+    unregistered = np.array([strings.add(text) for text in written], np.int32)[inline]
+    registered = _renumber(db, ids, strings)
+    return np.where(registered > 0, registered, unregistered)
 
 
 def _renumber(db: Database, ids: Array, strings: Strings) -> Array:
     """From the export's string ids to ours. No name has the id 0, which stands for none."""
     if not ids.any():
         return ids
-    dense = ids.min() >= 0 and ids.max() < 1 << 24
+    dense = ids.min() >= 0 and ids.max() < MAX_DENSE_ID
     used = np.flatnonzero(np.bincount(ids)) if dense else np.unique(ids)
     values = db.strings("StringIds", "id", used[used != 0].tolist())
-    ours = np.array([strings.add(values.get(each, "")) for each in used.tolist()], np.int32)
+    ours = np.array([strings.add(values.get(key, "")) for key in used.tolist()], np.int32)
     if not dense:
         return ours[np.searchsorted(used, ids)]
     lookup = np.zeros(used[-1] + 1, np.int32)
@@ -250,14 +268,19 @@ def _renumber(db: Database, ids: Array, strings: Strings) -> Array:
     return lookup[ids]
 
 
-def _creations(db: Database, column: str, original: str) -> Columns:
+def _creations(db: Database, column: str, original: str) -> Creations:
     pending = []
     for table in GRAPH_TABLES:
         field = Fields(db, table)
         if column in field.present:
             select = ["[start]", field("globalTid"), field(column), field(original)]
-            pending += db.scan(table, select, "1", lambda cells: dict(zip(CREATIONS, _integers(cells), strict=True)))
-    return gather(pending, CREATIONS)
+            pending += db.scan(table, select, "1", _unpack_creations)
+    return gather(pending, Creations)
+
+
+def _unpack_creations(arrays: list[Any]) -> Creations:
+    time, thread, number, original = _integers(arrays)
+    return {"time": time, "thread": thread, "id": number, "original": original}
 
 
 def _gpus(db: Database) -> dict[str, str]:

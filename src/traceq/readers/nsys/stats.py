@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 
 from traceq.errors import InputError
@@ -9,11 +10,24 @@ from traceq.readers.text.lines import LineReader, csv_cells, csv_header, cut_sho
 from traceq.readers.text.numbers import NS_PER, Numbers, is_number, ungroup
 from traceq.records.facts import Fact, KernelTotal, KernelTotals, Remark
 from traceq.results import Note
+from traceq.runtimes.ranges import CONTEXT_CALL
 
 TIME_COLUMN = re.compile(r"(Total Time|Duration) ?(?:\((\w{1,7})\))?")
 GAP = re.compile(r"\s{2,}|\t")
 COUNTS = ("Kern Inst", "Instances", "Num Calls", "Count", "Operations", "CorrId")
 NAMES = ("Kernel Name", "Name", "Operation", "Range")
+EVIDENCE_ROWS = 200  # enough to tell the locale
+WHOLE_PCT = 99.9  # what the shares of a whole table add up to, at least
+ROUNDING_PCT = 0.05  # less this for each row
+
+
+class Rank(IntEnum):
+    """How well a table gives kernel totals."""
+
+    NO_KERNELS = 0
+    BY_RANGE = 1
+    LAUNCHES = 2
+    TOTALS = 3
 
 
 @dataclass
@@ -29,16 +43,20 @@ class Table:
     @property
     def time(self) -> tuple[str, str]:
         """The column of times, and its unit."""
-        return next(((name, m[2] or "ns") for name in self.columns if (m := TIME_COLUMN.fullmatch(name))), ("", ""))
+        for name in self.columns:
+            if match := TIME_COLUMN.fullmatch(name):
+                return name, match[2] or "ns"
+        return "", ""
 
     @property
-    def rank(self) -> int:
-        """How well it gives kernel totals: 0 for not at all."""
+    def rank(self) -> Rank:
         if "Kern Inst" in self.columns:
-            return 1
+            return Rank.BY_RANGE
         if "CorrId" in self.columns:
-            return 2 if "GrdX" in self.columns else 0
-        return 3 if "Instances" in self.columns and self.column(NAMES) != "Range" else 0
+            return Rank.LAUNCHES if "GrdX" in self.columns else Rank.NO_KERNELS
+        if "Instances" in self.columns and self.column(NAMES) != "Range":
+            return Rank.TOTALS
+        return Rank.NO_KERNELS
 
 
 class NsysStats(LineReader):
@@ -65,12 +83,12 @@ class NsysStats(LineReader):
         tables = [table for table in self.tables if table.rows]
         if not tables:
             return []
-        table = max(tables, key=lambda each: each.rank)
-        if not table.rank:
+        table = max(tables, key=lambda table: table.rank)
+        if table.rank == Rank.NO_KERNELS:
             raise InputError(self.path, "this nsys report lists no kernels; ask for --report cuda_gpu_kern_sum")
         (time, unit), count, name = table.time, table.column(COUNTS), table.column(NAMES)
         rows = [row for row in table.rows if not row[name].startswith("[CUDA ")]
-        cells = [cell for row in rows[:200] for cell in row.values()]
+        cells = [cell for row in rows[:EVIDENCE_ROWS] for cell in row.values()]
         numbers, whole = Numbers(self.path, cells, [row[count] for row in rows]), NS_PER.get(unit) == 1
         kernels = [
             KernelTotal(
@@ -79,7 +97,7 @@ class NsysStats(LineReader):
             for row in rows
         ]
         remarks: list[Fact] = []
-        if table.rank == 1:
+        if table.rank == Rank.BY_RANGE:
             kernels = _once_each(kernels, [row.get("NVTX Range", "") for row in rows])
             message = (
                 "nvtx_kern_sum lists a kernel under every range around it, so only the launches within enqueues or in "
@@ -87,7 +105,7 @@ class NsysStats(LineReader):
             )
             remarks.append(Remark(self.path, Note("nested-ranges", message)))
         shares = [numbers(row.get("Time (%)") or row.get("Time(%)") or "") for row in table.rows]
-        if None not in shares and sum(share or 0 for share in shares) < 99.9 - 0.05 * len(shares):
+        if None not in shares and sum(share or 0 for share in shares) < WHOLE_PCT - ROUNDING_PCT * len(shares):
             remarks.append(cut_short(self.path, "in its table of kernels"))
         return [KernelTotals(self.path, kernels, "nsys stats"), *remarks]
 
@@ -113,6 +131,6 @@ def _row(table: Table, line: str) -> dict[str, str] | None:
 
 
 def _once_each(kernels: list[KernelTotal], ranges: list[str]) -> list[KernelTotal]:
-    counted = [kernel for kernel, text in zip(kernels, ranges, strict=True) if not text or "ExecutionContext::" in text]
+    counted = [kernel for kernel, text in zip(kernels, ranges, strict=True) if not text or CONTEXT_CALL in text]
     unknown = {kernel.name for kernel in kernels} - {kernel.name for kernel in counted}
     return counted + [KernelTotal(name, None, None) for name in sorted(unknown)]

@@ -1,12 +1,13 @@
 """nvprof's own SQLite file (`nvprof -o`). It holds one process; a range is a pair of marker rows; names are mangled."""
 
 import struct
+from typing import cast
 
 import numpy as np
 
-from traceq.readers.nsys.export import COPY_KIND, Fields, gather, name_events, unpack_calls, unpack_events
+from traceq.readers.nsys.export import COPY_KIND, Fields, event_names, gather, unpack_calls, unpack_events
 from traceq.readers.sqlite import Database
-from traceq.records.events import CALLS, EVENTS, RANGES, THREAD_BITS, THREAD_MASK, Columns, Kind, Strings, Trace
+from traceq.records.events import THREAD_BITS, THREAD_MASK, Calls, GpuEvents, Kind, NvtxRanges, Strings, Trace, dtypes
 
 PREFIX = "CUPTI_ACTIVITY_KIND_"
 PAGEABLE = 1  # CUPTI's own number; nsys shifts it
@@ -22,7 +23,7 @@ def read(db: Database) -> Trace:
         "min([end] - [start], 2147483647) << 32 | correlationId",
         f"threadId & {THREAD_MASK} | {process}",
     ]
-    calls = gather([chunk for table in tables for chunk in db.scan(table, call, "1", unpack_calls)], CALLS)
+    calls = gather([chunk for table in tables for chunk in db.scan(table, call, "1", unpack_calls)], Calls)
 
     pending = []
     for table in ("CONCURRENT_KERNEL", "KERNEL", "MEMCPY", "MEMSET"):
@@ -36,14 +37,13 @@ def read(db: Database) -> Trace:
         place, ids = f"{process} | {field('deviceId')}", f"{field('streamId')} << 32 | {field('correlationId')}"
         where = "copyKind != 9" if table == "MEMCPY" else "1"
         pending += db.scan(PREFIX + table, ["[start]", "[end]", place, ids, what, size, "0"], where, unpack_events)
-    events = gather(pending, EVENTS)
+    events = gather(pending, GpuEvents)
 
     strings = Strings()
     used, inverse = np.unique(events["name"], return_inverse=True)
     names = db.strings("StringTable", "_id_", used.tolist())
-    name_events(
-        events, np.array([strings.add(names.get(each, "")) for each in used.tolist()], np.int32)[inverse], strings
-    )
+    ours = np.array([strings.add(names.get(key, "")) for key in used.tolist()], np.int32)
+    events["name"] = event_names(events, ours[inverse], strings)
     ranges, domains = _ranges(db, process, strings)
     gpus = {}
     if {"id", "name"} <= db.columns(PREFIX + "DEVICE"):
@@ -51,7 +51,7 @@ def read(db: Database) -> Trace:
     return Trace(events, strings.values(), calls, ranges, domains=domains, gpus=gpus)
 
 
-def _ranges(db: Database, process: int, strings: Strings) -> tuple[Columns, dict[tuple[int, int], str]]:
+def _ranges(db: Database, process: int, strings: Strings) -> tuple[NvtxRanges, dict[tuple[int, int], str]]:
     rows, domains = [], Strings()
     if PREFIX + "MARKER" in db.tables:
         domain = "a.domain" if "domain" in db.columns(PREFIX + "MARKER") else "NULL"
@@ -63,6 +63,6 @@ def _ranges(db: Database, process: int, strings: Strings) -> tuple[Columns, dict
         for start, end, owner, name, text in db.rows(query):
             thread = struct.unpack_from("<II", owner)[1] & THREAD_MASK | process
             rows.append((start, end, thread, domains.add(name), strings.add(text), 0, True, False))
-    table = np.array(rows, list(RANGES.items()))
+    table = np.array(rows, list(dtypes(NvtxRanges).items()))
     named = {(process, number): name for name, number in domains.ids.items() if name}
-    return {name: table[name].copy() for name in RANGES}, named
+    return cast(NvtxRanges, {name: table[name].copy() for name in dtypes(NvtxRanges)}), named

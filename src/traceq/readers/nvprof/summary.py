@@ -53,8 +53,11 @@ class NvprofText(LineReader):
         self._text_rows(line[position:])
 
     def _text_rows(self, text: str) -> None:
-        rows = list(CELLS.finditer(text)) if self.on_gpu and not self.in_ranges else []
-        for row, end in zip(rows, [*(each.start() for each in rows[1:]), len(text)], strict=False):
+        if not self.on_gpu or self.in_ranges:
+            return
+        rows = list(CELLS.finditer(text))
+        ends = [row.start() for row in rows[1:]] + [len(text)]
+        for row, end in zip(rows, ends, strict=False):
             self.rows.append((text[row.end() : end].strip(), row[3], row[1], row[2]))
 
     def _csv_row(self, row: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from traceq.records.facts import Fact, Log, Remark
 from traceq.results import LogEvent, Note
 
 PREFIX = re.compile(r"\[([VIWEF]):onnxruntime:[^\]]{0,400}\] ?")
+PREFIX_WITHIN = 600  # characters of the start of a line
 NO_KERNEL = re.compile(
     r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?"
 )
@@ -24,13 +25,15 @@ class OrtLog(LineReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.log = Log(path, [])
+        self.events: list[LogEvent] = []
+        self.op_types: dict[str, str] = {}
+        self.knows_placement = False
         self.nodes: dict[str, LogEvent] = {}
         self.provider = ""
         self.seen = False
 
     def feed(self, number: int, line: str) -> None:
-        prefix = PREFIX.search(line, 0, 600)
+        prefix = PREFIX.search(line, 0, PREFIX_WITHIN)
         message = line[prefix.end() :].rstrip() if prefix else line.rstrip()
         self.seen |= bool(prefix)
         if match := NO_KERNEL.search(message):
@@ -40,19 +43,17 @@ class OrtLog(LineReader):
             self._node("shape_node", number, node, op_type, message)
         elif match := COPY.search(message):
             tensor = message[match.end() :].rpartition(" for ")[0]
-            self.log.events.append(LogEvent("memcpy_node", number, tensor, match[1], text=message))
+            self.events.append(LogEvent("memcpy_node", number, tensor, match[1], text=message))
         elif match := COPY_COUNT.search(message):
-            self.log.events.append(LogEvent("memcpy_count", number, amount=int(match[1]), text=message))
+            self.events.append(LogEvent("memcpy_count", number, amount=int(match[1]), text=message))
         elif "Maximum number of events reached" in message:
-            self.log.events.append(LogEvent("profile_full", number, text=message))
+            self.events.append(LogEvent("profile_full", number, text=message))
         elif match := PLACED.search(message):
             self.provider = match[2] if match[1] == "Node(s)" else ""
-            self.log.knows_placement = True
+            self.knows_placement = True
             if match.groups() == ("All nodes", "CPUExecutionProvider"):
                 count = NODE_COUNT.search(message)
-                self.log.events.append(
-                    LogEvent("all_on_cpu", number, amount=int(count[1]) if count else 1, text=message)
-                )
+                self.events.append(LogEvent("all_on_cpu", number, amount=int(count[1]) if count else 1, text=message))
         elif self.provider == "CPUExecutionProvider" and (match := PLACEMENT.fullmatch(message)):
             self._node("cpu_placed", number, match[2], match[1], message.strip())
         elif prefix and not message.startswith(" "):
@@ -63,15 +64,14 @@ class OrtLog(LineReader):
         name = name or f"{op_type} on line {number}"
         self.nodes.setdefault(name, LogEvent(kind, number, name, op_type, text=message))
         if op_type:
-            self.log.op_types[name] = op_type
+            self.op_types[name] = op_type
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
-        self.log.events += self.nodes.values()
-        self.log.events.sort(key=lambda event: event.line)
-        if not self.log.events and not self.seen:
+        events = sorted([*self.events, *self.nodes.values()], key=lambda event: event.line)
+        if not events and not self.seen:
             return []
-        facts: list[Fact] = [self.log]
-        if not self.nodes and not self.log.knows_placement:
+        facts: list[Fact] = [Log(self.path, events, op_types=self.op_types, knows_placement=self.knows_placement)]
+        if not self.nodes and not self.knows_placement:
             message = (
                 f"{self.path.name} names no node that fell back to the CPU, which proves nothing at the default "
                 "log level. Set log_severity_level = 0 to list them."

@@ -17,6 +17,8 @@ NO_IMPLEMENTATION = "Could not find any implementation for node "
 CAUSES = ("NVRTC", "MyelinCheckException", "out of memory", "OutOfMemory", "Assertion", "insufficient memory")
 PRECISIONS = {"Float": "FP32", "Half": "FP16", "Int8": "INT8", "BFloat16": "BF16"}
 MAX_ERRORS = 20
+MAX_ATTEMPTS = 200  # lines kept of one layer's failed timings
+ERROR_TAIL = 80  # errors that end in this many of the same characters are one error
 QUOTED = 400  # characters of a line that are kept as evidence
 
 
@@ -47,7 +49,7 @@ class Build:
 
     def feed(self, number: int, level: str, message: str) -> None:
         if message.startswith(self.openings):
-            opening = next(each for each in self.openings if message.startswith(each))
+            opening = next(opening for opening in self.openings if message.startswith(opening))
             self.handlers[opening](
                 LogEvent("", number, text=message[:QUOTED].rstrip()), message[len(opening) :].rstrip()
             )
@@ -121,7 +123,7 @@ class Build:
             self._accumulate(event, took)
         if message.endswith("Time: inf"):
             attempts = self.failed.setdefault(layer, [])
-            if len(attempts) < 10 * MAX_ERRORS:
+            if len(attempts) < MAX_ATTEMPTS:
                 attempts += [*self.causes, replace(event, kind="attempt", detail=self.precision, amount=took)]
         self.causes = []
 
@@ -147,8 +149,10 @@ class Build:
             self.errors.setdefault(layer, replace(event, kind="failure", subject=layer))
         elif match := PARSE_ERROR.search(message):
             earlier = self.errors.get("parse", replace(event, kind="parse_failure"))
-            node = message[match.end() :]
-            self.errors["parse"] = replace(earlier, detail=match[1]) if match[1] else replace(earlier, subject=node)
+            if match[1]:
+                self.errors["parse"] = replace(earlier, detail=match[1])
+            else:
+                self.errors["parse"] = replace(earlier, subject=message[match.end() :])
         elif "failed" in message.lower() and "Error" not in message:
             self.errors.setdefault("gave_up", replace(event, kind="gave_up"))
         elif (
@@ -157,15 +161,16 @@ class Build:
             and not message.partition(": ")[2].startswith("input")
         ):
             self._cause(replace(event, kind="cause"))
-            self.errors.setdefault(message[-80:], event)
+            self.errors.setdefault(message[-ERROR_TAIL:], event)
 
     def finish(self) -> list[Fact]:
         events = self.log.events + list(self.totals.values()) + list(self.errors.values())
         for failure in (event for event in self.errors.values() if event.kind == "failure"):
             events += self.failed.get(failure.subject, [])
             events += [cause for cause in self.causes if cause.subject == failure.subject]
-        self.log.events = sorted(events, key=lambda event: (event.line, event.kind))
-        return [self.log] if events or self.log.registered or self.log.op_types else []
+        if not (events or self.log.registered or self.log.op_types):
+            return []
+        return [replace(self.log, events=sorted(events, key=lambda event: (event.line, event.kind)))]
 
 
 def _without_brackets(text: str) -> str:

@@ -23,12 +23,12 @@ def layer_from_json(entry: Any) -> Layer | None:
         return Layer(entry)
     if not isinstance(entry, dict) or not isinstance(entry.get("Name"), str):
         return None
-    stated = entry.get("Metadata") or entry.get("Layers") or ""
+    metadata = entry.get("Metadata") or entry.get("Layers") or ""
     return Layer(
         entry["Name"],
         _text(entry.get("LayerType")),
         _text(entry.get("TacticName")),
-        onnx_nodes("".join(map(str, stated)) if isinstance(stated, list) else str(stated)),
+        onnx_nodes("".join(map(str, metadata)) if isinstance(metadata, list) else str(metadata)),
         _format(entry.get("Inputs")),
         _format(entry.get("Outputs")),
         _names(entry.get("Inputs")),
@@ -51,7 +51,9 @@ def _text(value: Any) -> str | None:
 
 
 def _names(tensors: Any) -> list[str]:
-    return [str(each.get("Name")) for each in tensors if isinstance(each, dict)] if isinstance(tensors, list) else []
+    if not isinstance(tensors, list):
+        return []
+    return [str(tensor.get("Name")) for tensor in tensors if isinstance(tensor, dict)]
 
 
 def _format(tensors: Any) -> str | None:

@@ -43,7 +43,7 @@ def _described(message: str) -> Layer:
     name, _, rest = message.removeprefix("Name: ").partition(", LayerType: ")
     inputs, _, outputs = rest.partition(", Outputs: ")
     sides = inputs.partition(", Constants: ")[0], outputs
-    taken, given = (match[1].replace(", Format:", "") if (match := FORMAT.search(side)) else None for side in sides)
+    taken, given = map(_format, sides)
     reads, writes = ([entry.partition(", ")[0] for entry in side.split("{ Name: ")[1:]] for side in sides)
     return Layer(
         name,
@@ -55,6 +55,11 @@ def _described(message: str) -> Layer:
         reads,
         writes,
     )
+
+
+def _format(tensors: str) -> str | None:
+    match = FORMAT.search(tensors)
+    return match[1].replace(", Format:", "") if match else None
 
 
 def _described_before_10(message: str) -> Layer:

@@ -12,7 +12,7 @@ from traceq.records.facts import Fact, Remark
 from traceq.results import Note
 
 PREFIX = re.compile(r"\[([IVWEF])\] ?(?:\[TRT\] ?)?|\[TensorRT\] ([IVWE])[A-Z_]{3,13}: |\d +([IVWE])[A-Z]{3,6}\] ")
-
+PREFIX_WITHIN = 160  # characters of the start of a line
 ONCE_A_RUN = ("=== Profile (", "=== Performance summary")
 
 
@@ -31,7 +31,7 @@ class TrtLog(LineReader):
 
     def feed(self, number: int, line: str) -> None:
         level = ""
-        if prefix := PREFIX.search(line, 0, 160):
+        if prefix := PREFIX.search(line, 0, PREFIX_WITHIN):
             level, line = prefix[prefix.lastindex or 0], line[prefix.end() :]
         elif "&&&& " in line:
             self.running = "&&&& RUNNING" in line
@@ -45,4 +45,6 @@ class TrtLog(LineReader):
         if (runs := max(self.titles.values(), default=0)) > 1:
             message = f"{self.path.name} holds {runs} runs of trtexec, and only the last is used. Split the file."
             facts.append(Remark(self.path, Note("several-runs", message)))
-        return [*facts, cut_short(self.path, "before trtexec's last line")] if facts and self.running else facts
+        if facts and self.running:
+            facts.append(cut_short(self.path, "before trtexec's last line"))
+        return facts

@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
+from traceq.common.stats import VALUES_NEEDED
 from traceq.readers.text.lines import cut_short
 from traceq.readers.text.numbers import Numbers, is_number, ungroup
 from traceq.records.facts import Fact, Layer, LayerTimes, Remark, Timing
-from traceq.results import NEEDED_FOR, Note, Stats, Untraced
+from traceq.results import Note, Stats, Untraced
 
 ITERATIONS = re.compile(r"=== Profile \((.{1,30}?) iterations")
 SPACED_NUMBER = re.compile(r"(?<=\s\d) (?=\d{3}[., ])|(?<=\s\d\d) (?=\d{3}[., ])|(?<=\s\d{3}) (?=\d{3}[., ])")
+TOTAL_IS_FINER = 100  # past this many runs: the total has two decimals and the average four
 
 
 class ProfileTable:
@@ -47,8 +49,10 @@ class ProfileTable:
             return []
         numbers = Numbers(self.path, [cell for _, cells in self.rows for cell in cells])
         runs = numbers.count(self.iterations)
-        # The total has two decimals and the average four, so past 100 runs the total is the finer figure.
-        column, scale = (0, 1e6 / runs) if runs and runs > 100 else (1, 1e6)
+        if runs and runs > TOTAL_IS_FINER:
+            column, scale = 0, 1e6 / runs
+        else:
+            column, scale = 1, 1e6
         layers = [Layer(name, time_ns=numbers.scaled(numbers(cells[column]), scale)) for name, cells in self.rows]
         times = LayerTimes(self.path, layers, runs, complete=not self.columns)
         return [times] if times.complete else [times, cut_short(self.path, "before the profile's Total row")]
@@ -65,6 +69,7 @@ SECTIONS = {
     "GPU Compute Time": "compute",
     "GPU Compute": "compute",
 }
+MAX_SUMMARY_LINE = 1000  # characters
 PROFILER_SIGNS = ("==PROF==", "Collecting data...", "Generating '")
 
 
@@ -80,7 +85,7 @@ class Summary:
         self.profiler = ""
 
     def feed(self, number: int, level: str, message: str) -> None:
-        if level == "V" or len(message) > 1000:
+        if level == "V" or len(message) > MAX_SUMMARY_LINE:
             return
         title, _, rest = ungroup(message).strip().partition(": ")
         if title in SECTIONS and (not rest or rest.startswith("min =")):
@@ -113,7 +118,7 @@ class Summary:
         def stats(section: str) -> Stats | None:
             cells = self.cells.get(section, {})
             names = ("mean", "median", "p90", "p99", "min", "max")
-            enough = [name for name in names if not count or count >= NEEDED_FOR.get(name, 0)]
+            enough = [name for name in names if not count or count >= VALUES_NEEDED.get(name, 0)]
             values = [numbers.time(cells.get(name, ""), "ms") if name in enough else None for name in names]
             return Stats(count, *values) if cells else None
 

@@ -19,7 +19,9 @@ COUNT = re.compile(r'"count" : (.{1,30}?) \}')
 
 def layer_info(path: Path, text: str, start: int) -> list[Fact]:
     entries = json_text.value(path, text, start).get("Layers")
-    layers = [layer for entry in entries if (layer := layer_from_json(entry))] if isinstance(entries, list) else []
+    if not isinstance(entries, list):
+        entries = []
+    layers = [layer for entry in entries if (layer := layer_from_json(entry))]
     if not layers:
         raise InputError(path, "the layer list is empty; build the engine with --profilingVerbosity=detailed")
     return [LayerInfo(path, layers)]

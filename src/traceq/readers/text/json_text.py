@@ -13,6 +13,8 @@ HALF_PAIR = re.compile(r"(\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w)|\\u[dD][8
 REPLACEMENT = r"\u003f"  # a question mark, as long as what it replaces
 RECORD = re.compile(r'\{\s{0,200}"')
 MAX_BAD_RECORDS = 10_000
+MAX_NUMBER = 1e30
+NEAR_END = 200  # characters; an error this close to the end means that the file was cut
 
 
 def value(path: Path, text: str, start: int) -> Any:
@@ -22,7 +24,7 @@ def value(path: Path, text: str, start: int) -> Any:
     except RecursionError:
         raise InputError(path, "the JSON is nested more deeply than traceq's limit of about 1,000 levels") from None
     except json.JSONDecodeError as error:
-        cause = "is cut short" if len(text) - error.pos < 200 or "Unterminated" in error.msg else "is damaged"
+        cause = "is cut short" if len(text) - error.pos < NEAR_END or "Unterminated" in error.msg else "is damaged"
         raise InputError(path, f"the JSON {cause} at line {error.lineno}: {error.msg.lower()}") from None
     except ValueError as error:
         raise InputError(path, f"the JSON is damaged: {error}") from None
@@ -33,7 +35,9 @@ def records(path: Path, text: str, start: int) -> tuple[list[dict[str, Any]], bo
     """The objects of the array at `start`, and whether the array was whole. Failing that, those that fill a line."""
     try:
         found = value(path, text, start)
-        return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else [], True
+        if not isinstance(found, list):
+            return [], True
+        return [record for record in found if isinstance(record, dict)], True
     except InputError:
         found, bad = [], 0
         for line in text[start:].split("\n"):
@@ -49,6 +53,6 @@ def records(path: Path, text: str, start: int) -> tuple[list[dict[str, Any]], bo
 
 def number(record: dict[str, Any], *keys: str) -> float | None:
     for key in keys:
-        if isinstance(found := record.get(key), int | float) and abs(found) < 1e30:
+        if isinstance(found := record.get(key), int | float) and abs(found) < MAX_NUMBER:
             return float(found)
     return None

@@ -1,0 +1,129 @@
+"""The timeline's tables, column by column. A finished table joins the parts that the stages return.
+
+Times are nanoseconds. A text is an index of `Timeline.strings`, and 0 for none.
+"""
+
+from typing import TypedDict
+
+from traceq.records.events import Array, GpuWork
+
+
+class Spans(TypedDict):
+    """Stretches of a thread's time."""
+
+    thread: Array
+    start: Array
+    end: Array
+
+
+class OwnRanges(Spans):
+    """One row an NVTX range that the program wrote itself."""
+
+    text: Array
+
+
+class Markers(Spans):
+    """One row a stretch that is an inference, if it launches anything."""
+
+    source: Array  # a markers.Source
+    key: Array  # tells engines apart; 0 if no ranges do, and the launch sequence must
+
+
+class LaunchIds(TypedDict):
+    """The reader's ids for each event, which are dropped once the replays of graphs are found."""
+
+    correlation: Array
+    graph: Array
+
+
+class CalledEvents(GpuWork):
+    """The events, each with the API call that launched it."""
+
+    thread: Array  # of the call; the process's thread 0 if the trace lacks it
+    call: Array  # when the call began; the event's own start if the trace lacks it
+    call_ns: Array  # how long the call took; -1 if the trace lacks it
+
+
+class Labels(TypedDict):
+    """What the ranges around each event's call say."""
+
+    layer: Array  # text: the TensorRT layer, ONNX Runtime node or program's range
+    op: Array  # text: the Myelin op
+    detail: Array  # text: the payload of the innermost of these
+    scope: Array  # tells one occurrence of that innermost range from the next; -1 if there is none
+    own_range: Array  # 1 if `layer` is a range of the program's own
+
+
+class LocatedEvents(CalledEvents, Labels):
+    """In order of thread and call."""
+
+
+class EventTimes(TypedDict):
+    """Each event's place in an inference."""
+
+    inference: Array  # -1 if it is in none
+    own_ns: Array  # the time that no earlier launch of its inference covers; 0 for a transfer
+    gap_ns: Array  # how long its inference left the GPU idle just before it
+
+
+class Events(LocatedEvents, EventTimes):
+    """One row a kernel, copy, memset, transfer or whole replay of a graph."""
+
+    step_kernel: Array  # a transfer has that of the launch that it holds up; -1 for none
+
+
+class InferenceWork(TypedDict):
+    """What each inference is by itself. The last three are -1 if it replays a graph traced without its nodes."""
+
+    inference: Array  # the row's number
+    engine: Array  # numbered in order of first GPU work
+    source: Array  # a markers.Source
+    thread: Array
+    device: Array
+    variant: Array  # a hash of its kernels and their grids
+    call_ns: Array  # when its marker began
+    host_ns: Array  # how long its marker lasted
+    start_ns: Array  # when its first launch began on the GPU
+    span_ns: Array  # from then to the end of its last
+    busy_ns: Array  # the sum of its launches' own time
+    launches: Array
+    kernels: Array
+
+
+class Succession(TypedDict):
+    """Each inference's place among those of its engine on its thread."""
+
+    ordinal: Array  # from 0
+    elapsed_ns: Array  # since the start of the first
+    period_ns: Array  # until the start of the next; -1 for the last
+
+
+class TransferTotals(TypedDict):
+    """Each inference's copies between host and device."""
+
+    transfers: Array
+    transfer_ns: Array
+    stall_ns: Array  # how long the GPU waited across those in mid-inference
+
+
+class Inferences(InferenceWork, Succession, TransferTotals):
+    """One row an inference."""
+
+
+class StepKernels(TypedDict):
+    """One row a step and a kernel that ran at it: another input shape may run another kernel at the same step.
+
+    The columns from `layer` on are those of its first launch.
+    """
+
+    step_kernel: Array  # the row's number
+    engine: Array
+    sub_engine: Array  # where an inference is a range of the user's: the engine within it, or -1; otherwise 0
+    step: Array  # ranks the steps of an engine in launch order
+    same_range_as_previous: Array  # 1 if the launch before it came from the same occurrence of the same range
+    layer: Array
+    kind: Array
+    name: Array
+    op: Array
+    detail: Array
+    size: Array
