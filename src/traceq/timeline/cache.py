@@ -1,11 +1,12 @@
 """Keeps each trace's timeline, so that the next command need not read the trace. Any of it may be lost at any time.
 
-A file is an Arrow stream of one row, whose cells are the timeline's columns, and then a checksum.
+A file is an Arrow stream of one row, whose cells are the timeline's columns, and then its CRC-32.
 """
 
 import hashlib
 import json
 import os
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from traceq.version import VERSION
 MAX_BYTES = 2 << 30
 MAX_ENTRIES = 300
 SUFFIX = ".timeline"
+CRC_BYTES = 4
+BLOCK_BYTES = 1 << 22
 PACKAGE = Path(__file__).parent.parent
 # The code that makes a timeline.
 MAKERS = (
@@ -62,9 +65,12 @@ def entry_for(trace: Path) -> Path:
 def load(entry: Path) -> Timeline | None:
     try:
         data = pa.memory_map(str(entry)).read_buffer()
-        if len(data) < 16 or _checksum(data[:-8]) != data[-8:].to_pybytes():
+        if len(data) <= CRC_BYTES:
             return None
-        batch = pa.ipc.open_stream(data[:-8]).read_next_batch()
+        stream, crc = data[:-CRC_BYTES], data[-CRC_BYTES:]
+        if zlib.crc32(stream) != int.from_bytes(crc, "little"):
+            return None
+        batch = pa.ipc.open_stream(stream).read_next_batch()
     except (OSError, ValueError, pa.ArrowException, StopIteration):
         return None
     with suppress(OSError):
@@ -90,16 +96,11 @@ def store(entry: Path, timeline: Timeline) -> None:
             with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
                 writer.write_batch(batch)
             with partial.open("r+b") as file:
-                total = sum(
-                    int.from_bytes(_checksum(block), "little") for block in iter(lambda: file.read(1 << 22), b"")
-                )
-                file.write((total % (1 << 64)).to_bytes(8, "little"))
+                crc = 0
+                while block := file.read(BLOCK_BYTES):
+                    crc = zlib.crc32(block, crc)
+                file.write(crc.to_bytes(CRC_BYTES, "little"))
         _evict()
-
-
-def _checksum(data: bytes) -> bytes:
-    """A sum of words: it finds damage, and costs a tenth of a CRC."""
-    return int(np.frombuffer(data, np.uint64).sum()).to_bytes(8, "little")
 
 
 def _evict() -> None:
