@@ -71,6 +71,25 @@ def test_reading_and_writing_a_released_baseline_gives_the_same_bytes(tmp_path):
     assert (tmp_path / "again.json").read_bytes() == (FIXTURES / "baseline.v1.json").read_bytes()
 
 
+def test_an_input_is_not_overwritten_after_the_program_changes_folder(trace, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = traceq.open(trace.infer([("a", "k")]).write().name)
+    monkeypatch.chdir("/")
+
+    with pytest.raises(traceq.TraceqError, match="one of the input files"):
+        run.write_budget(trace.path)
+
+
+@pytest.mark.parametrize(
+    ("whole", "damaged"),
+    [('"median": 167042, ', ""), ('"class": "reformat"', '"class": null'), ('"seen": 49', '"seen": -1')],
+)
+def test_a_damaged_baseline_is_refused(write, whole, damaged):
+    text = (FIXTURES / "baseline.v1.json").read_text(encoding="utf-8")
+
+    assert "damaged" in cli("summarize", write(text.replace(whole, damaged))).err
+
+
 def test_python_writes_the_files_that_the_commands_write(tmp_path, encoder):
     encoder.write_baseline(tmp_path / "python.json")
     encoder.write_budget(tmp_path / "python.toml")

@@ -98,6 +98,10 @@ class Stats:
         return cls(n, round(sum(ordered) / n), round(median(ordered)), p90, p99, round(ordered[0]), round(ordered[-1]))
 
 
+def median_of(stats: Stats | None) -> int | None:
+    return stats.median if stats else None
+
+
 @dataclass(frozen=True)
 class Untraced:
     """What trtexec measured itself. `compute_ns` compares with the span; `latency_ns` adds the transfers."""

@@ -85,16 +85,18 @@ def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[
         for node, later in zip(graph.nodes, graph.after, strict=True):
             consumers[node.name] = tuple(graph.names[index] for index in later)
             modes[node.name] = node.mode
-        attention = {graph.names[index]: graph.names[block[1]] for block in graph.attention for index in block}
+        for first, softmax, last in graph.attention:
+            attention.update({graph.names[index]: graph.names[softmax] for index in (first, softmax, last)})
     return [
         NodeRecord(
             node=name,
             op_type=op_type,
+            position=position,
             module=module_in_name(name),
             is_plugin=name in plugins,
             consumers=consumers.get(name, ()),
             attention=attention.get(name),
             mode=modes.get(name),
         )
-        for name, op_type in op_types.items()
+        for position, (name, op_type) in enumerate(op_types.items())
     ]

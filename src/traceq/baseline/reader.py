@@ -32,13 +32,17 @@ def read(content: dict[str, Any], path: Path) -> list[EngineRecord]:
             path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq"
         )
     try:
-        return [_record(Stored(engine)) for engine in Stored(content).required("engines", list)]
+        records = [_record(Stored(engine)) for engine in Stored(content).required("engines", list)]
+        if len({record.engine.id for record in records}) < len(records):
+            raise ValueError("two engines have one number")
+        return records
     except ValueError as error:
         raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
 
 
 def _record(stored: Stored) -> EngineRecord:
-    nodes = {node.node: node for node in map(_node, stored.children("nodes"))}
+    listed = [_node(node, position) for position, node in enumerate(stored.children("nodes"))]
+    nodes = {node.node: node for node in listed}
     steps = [Stored(step) for step in stored.required("steps", list)]
     variants = tuple(map(_variant, stored.children("shapes")))
     lengths = {len(variant.own_ns) for variant in variants}
@@ -56,16 +60,14 @@ def _record(stored: Stored) -> EngineRecord:
 
 
 def _engine(stored: Stored) -> Engine:
-    if (found_by := stored.word("found_by", FOUND_BY)) is None:
-        raise ValueError("found_by is missing")
     return Engine(
         id=stored.required("id", int),
-        found_by=found_by,
+        found_by=stored.word("found_by", FOUND_BY),
         device=stored.optional("device", int),
         gpu=stored.optional("gpu", str),
         model=stored.optional("model", str),
         model_fits=stored.optional("model_fits", bool),
-        mode=stored.word("mode", MODES),
+        mode=stored.optional_word("mode", MODES),
         threads=stored.optional("threads", int),
         inferences=stored.optional("inferences", int),
         steady=stored.optional("steady", int),
@@ -85,6 +87,8 @@ def _engine(stored: Stored) -> Engine:
 
 
 def _stats(stored: Stored) -> Stats:
+    if not {"n", "mean", "median"} <= stored.values.keys():
+        raise ValueError("a time lacks its count, mean or median")
     return Stats(*(stored.optional(key, int) for key in ("n", "mean", "median", "p90", "p99", "min", "max")))
 
 
@@ -96,8 +100,6 @@ def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepReco
     match = NodeMatch(*(stored.items(key, str) for key in ("nodes", "inferred", "serves", "region")))
     if unlisted := [node for node in (*match.nodes, *match.serves, *match.region) if node not in nodes]:
         raise ValueError(f"a step has the node {min(unlisted)}, which is not listed")
-    if (kind := stored.word("kind", STEP_KINDS)) is None:
-        raise ValueError("a step has no kind")
     label = LayerLabel(
         layer=stored.optional("layer", str),
         myelin_op=stored.optional("myelin_op", str),
@@ -106,7 +108,7 @@ def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepReco
         conversion=stored.optional("conversion", str),
     )
     return StepRecord(
-        kind=kind,
+        kind=stored.word("kind", STEP_KINDS),
         name=stored.required("name", str),
         number=number,
         timing=StepTiming(
@@ -121,10 +123,10 @@ def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepReco
         label=label,
         ncu=stored.child("ncu", _ncu),
         work=StepClass(
-            stored.word("class", CLASSES) or "other",
-            stored.word("library", LIBRARIES) or "other",
-            stored.word("role", ROLES) or "compute",
-            stored.word("precision", PRECISIONS),
+            stored.word("class", CLASSES, "other"),
+            stored.word("library", LIBRARIES, "other"),
+            stored.word("role", ROLES, "compute"),
+            stored.optional_word("precision", PRECISIONS),
         ),
         match=match,
         placement=placement.place(label, match, nodes),
@@ -138,14 +140,15 @@ def _round_trip(stored: Stored) -> RoundTrip:
 
 def _ncu(stored: Stored) -> Ncu:
     memory, compute, waves = (stored.optional(key, float) for key in ("memory_pct", "compute_pct", "waves"))
-    return Ncu(stored.optional("duration_ns", int), memory, compute, waves, stored.word("bound", BOUNDS))
+    return Ncu(stored.optional("duration_ns", int), memory, compute, waves, stored.optional_word("bound", BOUNDS))
 
 
-def _node(stored: Stored) -> NodeRecord:
+def _node(stored: Stored, position: int) -> NodeRecord:
     name = stored.required("node", str)
     return NodeRecord(
         node=name,
         op_type=stored.optional("op_type", str),
+        position=position,
         module=placement.module_in_name(name),
         is_plugin=stored.defaulted("is_plugin", False),
         consumers=stored.items("consumers", str),

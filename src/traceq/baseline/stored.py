@@ -22,11 +22,14 @@ class Stored:
     def defaulted(self, key: str, default: T) -> T:
         return self.required(key, type(default)) if key in self.values else default
 
-    def word(self, key: str, words: tuple[T, ...], default: T | None = None) -> T | None:
-        value = self.values.get(key, default)
-        if value is not None and value not in words:
+    def word(self, key: str, words: tuple[T, ...], default: T | None = None) -> T:
+        value: Any = self.values.get(key, default)
+        if value not in words:
             raise ValueError(f"there is no {key} {str(value)[:40]}")
         return value
+
+    def optional_word(self, key: str, words: tuple[T, ...]) -> T | None:
+        return None if self.values.get(key) is None else self.word(key, words)
 
     def items(self, key: str, kind: type[T]) -> tuple[T, ...]:
         return tuple(_checked(item, kind) for item in self.defaulted(key, list[Any]()))

@@ -89,8 +89,8 @@ def _sorted(nodes: list[Node]) -> list[Node]:
         return list(nodes)
     users = defaultdict(list)
     for index, earlier in enumerate(needs):
-        for each in earlier:
-            users[each].append(index)
+        for producer_index in earlier:
+            users[producer_index].append(index)
     ready, order = [index for index, earlier in enumerate(needs) if not earlier], []
     while ready:
         order.append(heapq.heappop(ready))

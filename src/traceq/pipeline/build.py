@@ -26,6 +26,7 @@ from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord, MeasuredEngine
 from traceq.records.facts import BaselineFile, OrtProfile, TraceFile
 from traceq.records.options import Options, Warmup
+from traceq.records.steps import have_layer_names
 
 
 def build_run(paths: Sequence[Path], options: Options, opening: Future[Session]) -> RunRecord:
@@ -49,18 +50,18 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
             measured, kernels = from_trace.engines(session, trace, timeline.gpus), timeline.kernel_names()
         else:
             measured, kernels = from_profiles.engines(inputs, profile, cold), [total.name for total in totals or ()]
-        if unknown := inputs.pinned.keys() - {item.engine.id for item in measured}:
-            raise TraceqError(f"--onnx {min(unknown)}=… names no engine. {_listed(measured)}")
+        _require_pinned_engines(inputs, measured)
         rules = classify.load_rules(session, [*kernels, *classify.kernels_in_layers(inputs, measured)], options.rules)
         if options.labels_from:
             measured, inputs = _with_borrowed_labels(measured, inputs, options.labels_from, options)
-        measured = merge_files.merge(measured, inputs, rules, profile if trace_file else None, cold)
-        engines = [finish_engine.finish(item, inputs, rules, alone=len(measured) == 1) for item in measured]
+        merged = merge_files.merge(measured, inputs, rules, profile if trace_file else None, cold)
+        engines = [finish_engine.finish(item, inputs, rules, alone=len(merged) == 1) for item in merged]
     engines = merge_files.with_timing(_chosen(engines, options.engine), inputs)
 
     cpu_nodes = [node for record in engines for node in record.cpu_nodes]
     cpu_nodes = cpu_nodes or cpu_fallback.from_log(inputs.log, None, next(iter(inputs.models), None))
     models = [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
+    files = [*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))]
     return RunRecord(
         engines=tuple(engines),
         trace=trace,
@@ -71,9 +72,15 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         cpu_nodes=tuple(cpu_nodes),
         logged_cpu_nodes=cpu_fallback.count(cpu_nodes, inputs.log),
         notes=(*inputs.notes, *notes.of_engines(engines), *notes.of_timeline(timeline, bool(engines))),
-        models=tuple(models),
-        files=(*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))),
+        # Absolute, since a program may change its folder before it writes anything.
+        models=tuple(path.absolute() for path in models),
+        files=tuple(path.absolute() for path in files),
     )
+
+
+def _require_pinned_engines(inputs: Inputs, engines: list[MeasuredEngine]) -> None:
+    if unknown := inputs.pinned.keys() - {item.engine.id for item in engines}:
+        raise TraceqError(f"--onnx {min(unknown)}=… names no engine. {_listed(engines)}")
 
 
 def _from_baseline(baseline: BaselineFile, inputs: Inputs) -> list[EngineRecord]:
@@ -93,7 +100,7 @@ def _with_borrowed_labels(
     sources = build_run([path], plain, Session.in_background(options.threads)).engines
     if not any(source.engine.found_by == "layers" for source in sources):
         return [merge_files.with_labels_of_trace(item, sources, path, inputs) for item in engines], inputs
-    if all(item.has_layer_names for item in engines):
+    if all(have_layer_names(item.steps) for item in engines):
         return engines, inputs
     with Scratch() as scratch:
         return engines, replace(inputs, facts=inputs.facts + gather([path], plain, scratch).facts)

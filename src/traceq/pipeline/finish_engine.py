@@ -14,10 +14,8 @@ from traceq.records.steps import MeasuredStep, NodeMatch, StepRecord
 def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alone: bool) -> EngineRecord:
     """`alone`: it is the run's only engine, so what a log says is about it."""
     steps, layers = measured.steps, measured.layers
-    ort_ops = {layer.name: layer.label.ort_op for layer in layers if layer.label.ort_op}
     matcher = choose_model.match
-    if ort_ops and all(step.label.layer in ort_ops for step in steps if step.label.layer):
-        steps = tuple(_with_operator(step, ort_ops) for step in steps)
+    if any(layer.label.ort_op for layer in layers) and all(step.label.ort_op for step in steps if step.label.layer):
         matcher = choose_model.match_through_profile
     defaults = classify.by_kernel(steps, rules)
     match = matcher(measured.engine, defaults, classify.by_kernel(layers, rules), inputs)
@@ -33,10 +31,6 @@ def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alon
     if profile or alone or any(step.work.library == "onnxruntime" for step in defaults):
         return cpu_fallback.with_cpu_nodes(record, profile, inputs.log, next(iter(match.graphs), None))
     return record
-
-
-def _with_operator(step: MeasuredStep, ort_ops: Mapping[str, str]) -> MeasuredStep:
-    return replace(step, label=replace(step.label, ort_op=ort_ops.get(step.label.layer or "")))
 
 
 def _records(

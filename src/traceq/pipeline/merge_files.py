@@ -11,8 +11,8 @@ from traceq.pipeline.inputs import Inputs
 from traceq.records.engine import EngineRecord, MeasuredEngine
 from traceq.records.facts import Fact, LayerInfo, LayerTimes, NcuKernels, OrtProfile, Timing
 from traceq.records.options import Warmup
-from traceq.records.steps import LayerLabel
-from traceq.results import Engine, Untraced
+from traceq.records.steps import LayerLabel, have_layer_names
+from traceq.results import Engine, Untraced, median_of
 
 UNLIKE = 1.5  # an untraced inference takes between the traced busy time and span, give or take this factor
 OTHER_LAYERS = "its layers are not those of any engine in this run"
@@ -46,7 +46,7 @@ def _relabelled(item: MeasuredEngine, labels: Sequence[LayerLabel]) -> MeasuredE
 def with_labels_of_trace(
     item: MeasuredEngine, sources: Sequence[EngineRecord], path: Path, inputs: Inputs
 ) -> MeasuredEngine:
-    if item.has_layer_names:
+    if have_layer_names(item.steps):
         return item
     number = item.engine.id
     for source in sources:
@@ -60,7 +60,7 @@ def with_labels_of_trace(
 
 
 def _with_names_of_layer_list(item: MeasuredEngine, inputs: Inputs, rules: classify.Rules) -> MeasuredEngine:
-    if item.has_layer_names or not item.steps:
+    if have_layer_names(item.steps) or not item.steps:
         return item
     for info in reversed(inputs.layer_lists()):
         if labels := label_transfer.from_layers(classify.by_kernel(item.steps, rules), info.layers):
@@ -113,7 +113,12 @@ def _with_ncu(engines: Engines, profiled: NcuKernels, inputs: Inputs) -> Engines
 def _with_ort_profile(item: MeasuredEngine, profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
     if item.engine.pid != profile.pid:
         return item
-    return replace(item, layers=from_profiles.of_ort_profile(profile, warmup).steps)
+    item = replace(item, layers=from_profiles.of_ort_profile(profile, warmup).steps)
+    operators = {layer.name: layer.label.ort_op for layer in item.layers if layer.label.ort_op}
+    labels = [step.label for step in item.steps]
+    if any(label.layer and label.layer not in operators for label in labels):
+        return item  # its ranges have names of their own
+    return _relabelled(item, [replace(label, ort_op=operators.get(label.layer or "")) for label in labels])
 
 
 def with_timing(engines: list[EngineRecord], inputs: Inputs) -> list[EngineRecord]:
@@ -139,7 +144,7 @@ def with_timing(engines: list[EngineRecord], inputs: Inputs) -> list[EngineRecor
 def _timed_engines(engines: list[EngineRecord], timing: Timing, inputs: Inputs) -> list[int]:
     """The places of those that it could be of, by any layers that its file lists."""
     lists = [fact for fact in inputs.facts if isinstance(fact, LayerInfo | LayerTimes) and fact.path == timing.path]
-    if not lists or not any(record.has_layer_names for record in engines):
+    if not lists or not any(have_layer_names(record.steps) for record in engines):
         return list(range(len(engines)))
     return [
         place
@@ -151,10 +156,8 @@ def _timed_engines(engines: list[EngineRecord], timing: Timing, inputs: Inputs) 
 def _contradiction(engine: Engine, timing: Timing) -> str | None:
     if timing.gpu and engine.gpu and timing.gpu != engine.gpu:
         return f"it was measured on {timing.gpu}, and the trace on {engine.gpu}"
-    untraced, busy, span = (
-        stats.median or 0 if stats else 0 for stats in (timing.untraced.compute_ns, engine.busy_ns, engine.span_ns)
-    )
-    if untraced and busy and not busy / UNLIKE <= untraced <= span * UNLIKE:
+    untraced, busy, span = map(median_of, (timing.untraced.compute_ns, engine.busy_ns, engine.span_ns))
+    if untraced and busy and span and not busy / UNLIKE <= untraced <= span * UNLIKE:
         return f"its inferences take {duration(untraced)}, and the trace's {duration(span)}"
     return None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from traceq.common.units import counted, duration
 from traceq.records.coverage import evidence_of
 from traceq.records.engine import EngineRecord
+from traceq.records.steps import have_layer_names
 from traceq.results import Engine, Note
 from traceq.timeline.build import Timeline
 
@@ -113,7 +114,7 @@ def _of_trace(record: EngineRecord) -> Iterator[Note]:
         yield CYCLES
     if engine.launch_bound:
         yield from _profiler_overhead(engine)
-    if steps and not record.has_layer_names:
+    if steps and not have_layer_names(record.steps):
         yield Note("no-layer-names", f"The launches have no layer names. {_how_to_get_names(record)}")
     elif engine.model_fits is None and any(
         step.label.foreign_node and evidence_of(step) == "unknown" for step in steps

@@ -41,18 +41,13 @@ class StepRow(Step):
 @dataclass(frozen=True, kw_only=True)
 class NodeRow(NodeRecord):
     engine: int
-    position: int
 
 
 def offer(session: Session, run: RunRecord) -> None:
     """The session may be the one that measured the run, or a new one."""
     engines = run.engines
     steps = (_step_row(record.engine.id, step) for record in engines for step in record.steps)
-    nodes = (
-        NodeRow(**vars(node), engine=record.engine.id, position=position)
-        for record in engines
-        for position, node in enumerate(record.nodes)
-    )
+    nodes = (NodeRow(**vars(node), engine=record.engine.id) for record in engines for node in record.nodes)
     from_trace.offer_tables(session, _trace_of(run))
     if run.kernel_totals is not None:
         session.provide("kernel_totals", KernelTotal, run.kernel_totals)

@@ -12,6 +12,7 @@ from traceq.results import Engine
 class NodeRecord:
     node: str
     op_type: str | None
+    position: int  # in the model
     module: str
     is_plugin: bool = False
     consumers: Names = ()
@@ -47,10 +48,6 @@ class MeasuredEngine:
     layers: tuple[MeasuredStep, ...] = ()  # beside a trace, the rows of trtexec's or ONNX Runtime's profile
     samples: Samples | StoredSamples = field(default_factory=StoredSamples)
 
-    @property
-    def has_layer_names(self) -> bool:
-        return any(step.label.layer for step in self.steps)
-
 
 @dataclass(frozen=True, kw_only=True)
 class EngineRecord:
@@ -62,10 +59,6 @@ class EngineRecord:
     nodes: tuple[NodeRecord, ...] = ()
     cpu_nodes: tuple[CpuNode, ...] = ()
     samples: Samples | StoredSamples = field(default_factory=StoredSamples)
-
-    @property
-    def has_layer_names(self) -> bool:
-        return any(step.label.layer for step in self.steps)
 
     @property
     def variants(self) -> tuple[VariantCost, ...]:

@@ -1,5 +1,6 @@
 """A step, in the parts that the stages of the pipeline each add. docs/architecture.md defines the words."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from traceq.common import kernel_names
@@ -165,3 +166,7 @@ class StepRecord(MeasuredStep):
             ncu=self.ncu,
             stall=Stall(trip.transfers, trip.to_host_ns, trip.to_device_ns, list(self.waits_for)) if trip else None,
         )
+
+
+def have_layer_names(steps: Iterable[MeasuredStep]) -> bool:
+    return any(step.label.layer for step in steps)
