@@ -100,3 +100,16 @@ def test_python_writes_the_files_that_the_commands_write(tmp_path, encoder):
     assert json.loads((tmp_path / "python.json").read_text()) == json.loads((tmp_path / "command.json").read_text())
     assert (tmp_path / "python.html").read_bytes() == (tmp_path / "command.html").read_bytes()
     assert (tmp_path / "python.toml").read_text() == cli("budget", SAMPLES / "encoder.sqlite").out
+
+
+def test_one_node_of_onnx_runtimes_hides_no_plugin_of_tensorrts(trace):
+    for _ in range(3):
+        with trace.range("Batch- Forward", kind=60):
+            with trace.range("Relu.0(/pre/Relu)", kind=60):
+                trace.kernel("relu")
+            with trace.enqueue(), trace.layer("/neck/ToyWarp"):
+                trace.kernel("warp")
+
+    nodes = trace.open().table("nodes").to_pylist()
+
+    assert {row["node"]: row["is_plugin"] for row in nodes} == {"/pre/Relu": False, "/neck/ToyWarp": True}

@@ -69,6 +69,7 @@ def _op_types(steps: Sequence[ClassifiedStep], matches: list[NodeMatch], graph: 
 
 
 def _plugins(steps: Sequence[ClassifiedStep], matches: list[NodeMatch], op_types: OpTypes) -> set[str]:
+    """Where ONNX Runtime hands only part of a model to TensorRT, only that part can have plugins."""
     runtimes = {runtime for step in steps if (runtime := step.label.runtime)}
     plugins = set[str]()
     if runtimes and all(runtime.has_plugins for runtime in runtimes):
@@ -76,6 +77,8 @@ def _plugins(steps: Sequence[ClassifiedStep], matches: list[NodeMatch], op_types
     for step, match in zip(steps, matches, strict=True):
         if is_plugin_type(step.label.layer_type):
             plugins.update(match.nodes)
+        elif step.label.runtime and step.label.runtime.has_plugins:
+            plugins.update(node for node in match.nodes if is_plugin(op_types[node]))
     return plugins
 
 
