@@ -26,6 +26,7 @@ def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alon
         layers=_records(layers, match.layers, nodes, rules),
         nodes=tuple(nodes.values()),
         samples=measured.samples,
+        scope=measured.scope,
     )
     profile = next((fact for fact in inputs.all(OrtProfile) if fact.pid == record.engine.pid), None)
     if profile or alone or any(step.work.library == "onnxruntime" for step in defaults):

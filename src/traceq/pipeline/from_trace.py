@@ -61,6 +61,7 @@ def _steps(rows: list[Row]) -> tuple[MeasuredStep, ...]:
             own_ns=own_ns,
             gap_ns=row["gap_ns"],
             bytes=row["bytes"],
+            grid=row["grid"],
             round_trip=RoundTrip(**row["round_trip"]) if row["round_trip"] else None,
         )
         label = LayerLabel(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from traceq.records.samples import Samples, VariantCost
+from traceq.records.scope import Scope
 from traceq.records.steps import MeasuredStep, Names, StepRecord
 from traceq.results import Engine
 
@@ -47,6 +48,7 @@ class MeasuredEngine:
     steps: tuple[MeasuredStep, ...]
     layers: tuple[MeasuredStep, ...] = ()  # beside a trace, the rows of trtexec's or ONNX Runtime's profile
     samples: Samples | StoredSamples = field(default_factory=StoredSamples)
+    scope: Scope = field(default_factory=Scope)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +61,7 @@ class EngineRecord:
     nodes: tuple[NodeRecord, ...] = ()
     cpu_nodes: tuple[CpuNode, ...] = ()
     samples: Samples | StoredSamples = field(default_factory=StoredSamples)
+    scope: Scope = field(default_factory=Scope)
 
     @property
     def variants(self) -> tuple[VariantCost, ...]:

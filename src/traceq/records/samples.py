@@ -10,7 +10,6 @@ import numpy as np
 
 from traceq.records.events import Array, Kind
 
-MAX_VARIANTS = 32
 TIME_BITS = 40  # a launch lasts less than 18 minutes
 
 
@@ -24,6 +23,9 @@ class VariantCost:
     spread_ns: int  # the width of the middle half of those
     span_ns: int
     own_ns: tuple[int, ...] = ()  # the mean of each of the engine's steps; empty if it is the only variant
+    name: str = ""  # what people and budgets call it; empty in a baseline of format 1
+    busy_ns: tuple[int, ...] = ()  # of each inference, sorted; a baseline keeps evenly spaced ones, or none in format 1
+    marks: tuple[str, ...] = ()  # what tells it from the engine's other variants, and may survive a rebuild
 
 
 @dataclass(frozen=True)
@@ -119,13 +121,17 @@ class Samples:
         return dict(zip(steps.tolist(), middle.tolist(), strict=True))
 
     @cached_property
-    def variants(self) -> tuple[VariantCost, ...]:
-        """The commonest first."""
-        table, events = self.tables.inferences, self.tables.events
+    def variant_inferences(self) -> list[Array]:
+        """Each variant's rows of the inferences' table, in the order of `variants`."""
+        table = self.tables.inferences
         rows = self._inferences("in_statistics")
         rows = rows[table["busy_ns"][rows] >= 0]
-        members = sorted(_rows_by(table["variant"][rows], rows).values(), key=lambda rows: (-len(rows), rows[0]))
-        members = members[:MAX_VARIANTS]
+        return sorted(_rows_by(table["variant"][rows], rows).values(), key=lambda rows: (-len(rows), rows[0]))
+
+    @cached_property
+    def variants(self) -> tuple[VariantCost, ...]:
+        """The commonest first."""
+        table, events, members = self.tables.inferences, self.tables.events, self.variant_inferences
         found = []
         for rows in members:
             chosen = np.isin(events["inference"][self._launches], rows)
@@ -144,6 +150,8 @@ class Samples:
                     int(quartiles[1] - quartiles[0]),
                     int(np.median(table["span_ns"][rows]) + 0.5),
                     tuple(own_ns.tolist()) if len(members) > 1 else (),
+                    name=str(len(found) + 1),
+                    busy_ns=tuple(np.sort(table["busy_ns"][rows]).tolist()),
                 )
             )
         return tuple(found)

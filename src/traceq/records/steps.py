@@ -30,6 +30,7 @@ class StepTiming:
     host_ns: int | None = None
     gap_ns: int | None = None
     bytes: int | None = None
+    grid: int | None = None  # a kernel's, packed as in events.py, at its first launch
     round_trip: RoundTrip | None = None
 
     @property
