@@ -25,8 +25,12 @@ def open(
     rules: _File | None = None,
     labels_from: _File | None = None,
     cache: bool = True,
+    reruns: bool = False,
 ) -> "Run":
-    """Read the files of one run. The keywords are the command line's flags. Bad input raises TraceqError."""
+    """Read the files of one run. The keywords are the command line's flags. Bad input raises TraceqError.
+
+    With `reruns`, several traces are runs of one thing, for diff, check, budgets and baselines.
+    """
     from traceq.records.options import Options
     from traceq.run import Run
 
@@ -38,6 +42,7 @@ def open(
         Path(rules) if rules else None,
         Path(labels_from) if labels_from else None,
         cache,
+        reruns,
     )
     return Run([Path(file) for file in files], options)
 

@@ -23,6 +23,9 @@ Mode = Literal["eager", "graph-node", "graph"]
 # The first six are ways to find the inferences of a trace. The rest name the file that stands in for one.
 FoundBy = Literal["enqueue", "graph", "run", "range", "cycle", "pass", "layers", "ncu", "timing", "log"]
 Bound = Literal["memory", "compute", "small"]
+DiffVerdict = Literal["slower", "faster", "same", "unclear"]
+CheckVerdict = Literal["pass", "fail", "unknown"]
+Measure = Literal["busy", "layer_time", "host_time", "span", "none"]
 Breakdown = Literal["group", "step", "layer", "op_type", "module"]
 
 CLASSES: tuple[Class, ...] = get_args(Class)
@@ -339,14 +342,14 @@ class Change:
     round_trip: bool = hidden(False)  # its times are waits for the host, and not launches
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EngineDiff:
     id: int
     new_id: int
-    verdict: str
+    verdict: DiffVerdict
     summary: str
     matched_by: str  # nodes, names, layers or classes
-    measure: str  # what the changes add up to: busy, layer_time or host_time
+    measure: Measure  # what the changes add up to
     launches: Pair
     transfers: Pair
     busy_ns: Pair
@@ -355,13 +358,16 @@ class EngineDiff:
     transfer_ns: Pair
     total_ns: Pair
     changes: list[Change]
+    judged: float  # the share of the engine's GPU time that the verdict rests on
+    runs: Pair
+    interval: list[float] | None  # of new over base, with 90% confidence; it takes three runs a side
     headline: str = hidden("")  # the summary's first sentence
     detail: str = hidden("")  # and the rest of it
 
 
 @dataclass(frozen=True)
 class Diff(Result):
-    verdict: str
+    verdict: DiffVerdict
     summary: str
     engines: list[EngineDiff]
     notes: list[Note]
@@ -371,20 +377,23 @@ class Diff(Result):
 @dataclass(frozen=True, kw_only=True)
 class LimitResult:
     name: str
-    engine: int | None
+    engine: int | None = None
     metric: str
     unit: str
     level: str
-    verdict: str
-    actual: float | None
-    limit: float | None
-    baseline: float | None
-    reason: str
+    verdict: CheckVerdict
+    actual: float | None = None
+    limit: float | None = None
+    baseline: float | None = None
+    reason: str = ""
     culprits: list[str] = field(default_factory=list)
+    judged: float | None = None  # these three are as in EngineDiff
+    runs: Pair
+    interval: list[float] | None = None
 
 
 @dataclass(frozen=True)
 class Check(Result):
-    verdict: str
+    verdict: CheckVerdict
     limits: list[LimitResult]
     notes: list[Note]

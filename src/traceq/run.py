@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from traceq.common.files import write_text
+from traceq.common.files import refuse_inputs, write_text
 from traceq.db.query_files import PUBLIC_TABLES
 from traceq.db.session import Session
 from traceq.errors import TraceqError
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from traceq.budget.limits import Budget
 
 File = str | PathLike[str]
+INCOMPLETE = ("lost-events", "cut-short", "several-runs")  # the warnings that a baseline keeps
 
 
 def check_report_name(target: Path, of_diff: bool = False) -> None:
@@ -41,7 +42,7 @@ class Run:
         from traceq.pipeline import build, sql_tables  # while DuckDB starts
 
         self._paths = list(paths)
-        self._record = build.build_run(paths, options, opening)
+        self._record = build.build_runs(paths, options, opening)
         self._open_session: Session | None = opening.result()
         sql_tables.offer(self._open_session, self._record)
 
@@ -75,7 +76,7 @@ class Run:
     @property
     def notes(self) -> list[Note]:
         """What the files lack, and how the figures were come by."""
-        return list(self._record.notes)
+        return self._record.all_notes
 
     def summarize(self) -> Summary:
         """Latency, launches, classes and top kernels."""
@@ -113,7 +114,7 @@ class Run:
         if not isinstance(budget, limits.Budget):
             budget = limits.read(Path(budget))
         base = baseline._record if baseline else None
-        result = judge.check(budget.limits, self._record, base)
+        result = judge.check(budget, self._record, base)
         if junit:
             from traceq.render import ci
 
@@ -122,20 +123,42 @@ class Run:
 
     def budget(self) -> str:
         """A starting budget, in TOML."""
-        from traceq.budget.starter import starting_budget
+        from traceq.budget import writer
 
-        return starting_budget(self._record)
+        return writer.new(self._record)
+
+    def update_budget(self, budget: File) -> list[str]:
+        """Refresh the written limits of a budget file, and keep the rest of it. Gives what changed."""
+        from traceq.budget import writer
+
+        update = writer.updated(Path(budget), self._record)
+        write_text(Path(budget), update.text, self._record.files)
+        return update.changes
 
     def write_budget(self, target: File) -> None:
         write_text(Path(target), self.budget(), self._record.files)
 
-    def write_baseline(self, target: File) -> None:
-        """A small JSON file that stands in for this run in diff and check."""
+    def write_baseline(self, target: File) -> Diff | None:
+        """A small JSON file that stands in for this run in diff and check. Gives what changed, if it replaces one."""
         from traceq.baseline import writer
+        from traceq.diff import reruns
 
         if not self._record.engines:
             raise TraceqError("these files show no inferences or layers to write a baseline from")
-        write_text(Path(target), writer.text(self._record.engines), self._record.files)
+        reruns.engines_of(self._record)  # refuses traces that are not reruns
+        refuse_inputs(Path(target), self._record.files)
+        replaced = self._changes_since(Path(target))
+        warnings = [note for note in self._record.all_notes if note.code in INCOMPLETE]
+        write_text(Path(target), writer.text([run.engines for run in self._record.runs], warnings))
+        return replaced
+
+    def _changes_since(self, path: Path) -> Diff | None:
+        from traceq.pipeline.split_reruns import is_baseline
+
+        try:
+            return Run([path], Options()).diff(self) if is_baseline(path) else None
+        except TraceqError:  # a damaged one is replaced all the same
+            return None
 
     def write_report(self, target: File) -> None:
         """The name says the format: .html, .png, .svg, .perfetto.json, or .onnx for Netron."""

@@ -1,7 +1,9 @@
 """Reads a baseline."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from traceq.baseline import KEY, VERSION
 from traceq.baseline.stored import Stored
@@ -9,6 +11,7 @@ from traceq.errors import InputError
 from traceq.records import placement
 from traceq.records.engine import CpuNode, EngineRecord, NodeRecord, StoredSamples
 from traceq.records.samples import VariantCost
+from traceq.records.scope import Gap, GapKind, Scope
 from traceq.records.steps import LayerLabel, NodeMatch, RoundTrip, StepClass, StepRecord, StepTiming
 from traceq.results import (
     BOUNDS,
@@ -21,27 +24,47 @@ from traceq.results import (
     STEP_KINDS,
     Engine,
     Ncu,
+    Note,
     Stats,
     Untraced,
 )
 
 
-def read(content: dict[str, Any], path: Path) -> list[EngineRecord]:
+@dataclass(frozen=True)
+class Baseline:
+    runs: list[list[EngineRecord]]
+    warnings: list[Note]
+
+
+def read(content: dict[str, Any], path: Path) -> Baseline:
     if (version := content.get(KEY)) != VERSION:
         raise InputError(
             path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq"
         )
     try:
-        records = [_record(Stored(engine)) for engine in Stored(content).required("engines", list)]
-        if len({record.engine.id for record in records}) < len(records):
-            raise ValueError("two engines have one number")
-        return records
+        stored = Stored(content)
+        first = _run(stored.required("engines", list), {})
+        nodes = {record.engine.id: record.nodes for record in first}
+        reruns = [_run(stored.required(key, list), nodes) for key in stored.items("reruns", str)]
+        warnings = [
+            Note(note.required("code", str), note.required("message", str)) for note in stored.children("warnings")
+        ]
+        return Baseline([first, *reruns], warnings)
     except ValueError as error:
         raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
 
 
-def _record(stored: Stored) -> EngineRecord:
-    listed = [_node(node, position) for position, node in enumerate(stored.children("nodes"))]
+def _run(engines: list[object], first_nodes: Mapping[int, tuple[NodeRecord, ...]]) -> list[EngineRecord]:
+    records = [_record(Stored(engine), first_nodes) for engine in engines]
+    if len({record.engine.id for record in records}) < len(records):
+        raise ValueError("two engines have one number")
+    return records
+
+
+def _record(stored: Stored, first_nodes: Mapping[int, tuple[NodeRecord, ...]]) -> EngineRecord:
+    listed = tuple(_node(node, position) for position, node in enumerate(stored.children("nodes")))
+    if (same_as := stored.optional("nodes_of_engine", int)) is not None:
+        listed = first_nodes.get(same_as, ())
     nodes = {node.node: node for node in listed}
     steps = [Stored(step) for step in stored.required("steps", list)]
     variants = tuple(map(_variant, stored.children("shapes")))
@@ -56,7 +79,16 @@ def _record(stored: Stored) -> EngineRecord:
         nodes=tuple(nodes.values()),
         cpu_nodes=tuple(map(_cpu_node, stored.children("cpu_nodes"))),
         samples=StoredSamples(variants, medians),
+        scope=stored.child("scope", _scope) or Scope(),
     )
+
+
+def _scope(stored: Stored) -> Scope:
+    gaps = (
+        Gap(gap.word("kind", get_args(GapKind)), gap.required("ns", int), gap.required("inferences", int))
+        for gap in stored.children("gaps")
+    )
+    return Scope(stored.required("measured_ns", int), tuple(gaps), stored.defaulted("events_dropped", False))
 
 
 def _engine(stored: Stored) -> Engine:
@@ -118,6 +150,7 @@ def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepReco
             host_ns=stored.optional("host_ns", int),
             gap_ns=stored.optional("gap_ns", int),
             bytes=stored.optional("bytes", int),
+            grid=stored.optional("grid", int),
             round_trip=stored.child("stall", _round_trip),
         ),
         label=label,
@@ -173,4 +206,14 @@ def _variant(stored: Stored) -> VariantCost:
     if not (inferences := stored.required("inferences", int)):
         raise ValueError("a variant has no inferences")
     cost, spread, span = (stored.required(key, int) for key in ("cost_ns", "spread_ns", "span_ns"))
-    return VariantCost(stored.required("grids", str), inferences, cost, spread, span, stored.items("own_ns", int))
+    return VariantCost(
+        stored.required("grids", str),
+        inferences,
+        cost,
+        spread,
+        span,
+        stored.items("own_ns", int),
+        name=stored.defaulted("name", ""),
+        busy_ns=stored.items("busy_ns", int),
+        marks=stored.items("marks", str),
+    )

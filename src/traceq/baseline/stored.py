@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-MAX_INTEGER = 1 << 62
+MAX_INTEGER = 1 << 63
 
 
 class Stored:

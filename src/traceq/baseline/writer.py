@@ -7,16 +7,32 @@ from typing import Any
 from traceq.baseline import KEY, VERSION
 from traceq.records.engine import CpuNode, EngineRecord, NodeRecord
 from traceq.records.samples import VariantCost
+from traceq.records.scope import Scope
 from traceq.records.steps import StepRecord
-from traceq.results import Engine, Ncu, Stats, Untraced
+from traceq.results import Engine, Ncu, Note, Stats, Untraced
 
 Json = dict[str, Any]
 STEP_DEFAULTS = {"class": "other", "library": "other", "role": "compute", "typical": True}
+TIMES_KEPT = 51  # of a variant's inferences: enough to tell whether a tenth of them are slow
 STEP_DEPTH = 4  # within the file, its engines, an engine and its steps
 
 
-def text(engines: Sequence[EngineRecord]) -> str:
-    return _lines({KEY: VERSION, "engines": [_record(record) for record in engines]}, 0) + "\n"
+def text(runs: Sequence[Sequence[EngineRecord]], warnings: Sequence[Note]) -> str:
+    """Each rerun's engines stand under a key of their own, at the depth of the first run's."""
+    first = [_record(record) for record in runs[0]]
+    reruns = {
+        f"rerun {number}": [_without_same_nodes(_record(record), first) for record in engines]
+        for number, engines in enumerate(runs[1:], 2)
+    }
+    notes = [{"code": note.code, "message": note.message} for note in warnings]
+    return _lines({KEY: VERSION, "engines": first, **reruns, **_known(reruns=list(reruns), warnings=notes)}, 0) + "\n"
+
+
+def _without_same_nodes(stored: Json, first: list[Json]) -> Json:
+    for other in first:
+        if "nodes" in stored and stored["nodes"] == other.get("nodes"):
+            return {key: stored[key] for key in stored if key != "nodes"} | {"nodes_of_engine": other["engine"]["id"]}
+    return stored
 
 
 def _known(**values: Any) -> Json:
@@ -35,9 +51,17 @@ def _record(record: EngineRecord) -> Json:
             layers=[_step(step, record.median_ns(step)) for step in record.layers],
             nodes=[_node(node) for node in record.nodes if node.op_type != "Constant" or node.node in used],
             shapes=[_variant(variant) for variant in record.variants],
+            scope=_scope(record.scope),
             cpu_nodes=[_cpu_node(node) for node in record.cpu_nodes],
         ),
     }
+
+
+def _scope(scope: Scope) -> Json | None:
+    if not scope.gaps and not scope.events_dropped:
+        return None
+    gaps = [{"kind": gap.kind, "ns": gap.ns, "inferences": gap.inferences} for gap in scope.gaps]
+    return {"measured_ns": scope.measured_ns, "gaps": gaps, "events_dropped": scope.events_dropped}
 
 
 def _engine(engine: Engine) -> Json:
@@ -109,6 +133,7 @@ def _step(step: StepRecord, median_ns: int | None) -> Json:
         host_ns=timing.host_ns,
         gap_ns=timing.gap_ns,
         bytes=timing.bytes,
+        grid=timing.grid,
         stall=stall,
         ncu=step.ncu and _ncu(step.ncu),
     )
@@ -147,7 +172,16 @@ def _variant(variant: VariantCost) -> Json:
         spread_ns=variant.spread_ns,
         span_ns=variant.span_ns,
         own_ns=variant.own_ns,
+        name=variant.name or None,
+        busy_ns=_evenly_spaced(variant.busy_ns),
+        marks=variant.marks,
     )
+
+
+def _evenly_spaced(values: tuple[int, ...]) -> tuple[int, ...]:
+    if len(values) <= TIMES_KEPT:
+        return values
+    return tuple(values[(2 * place + 1) * len(values) // (2 * TIMES_KEPT)] for place in range(TIMES_KEPT))
 
 
 def _lines(value: Any, depth: int) -> str:

@@ -4,42 +4,56 @@ import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, cast, get_args
 
 from traceq.common import toml_tables, units
 from traceq.errors import InputError
 from traceq.results import CLASSES, LIBRARIES, PRECISIONS, ROLES
 
+Unit = Literal["count", "ns", "share"]
+Stat = Literal["median", "mean", "p90", "p99", "min", "max"]
+
 VERSION = 1
-UNITS = {
-    **dict.fromkeys(("launches", "transfers", "nodes", "cpu_nodes"), "count"),
-    **dict.fromkeys(("busy", "span", "period", "layer_time"), "ns"),
-    **dict.fromkeys(("share", "unknown_share"), "share"),
+UNITS: dict[str, Unit] = {
+    "launches": "count",
+    "transfers": "count",
+    "nodes": "count",
+    "cpu_nodes": "count",
+    "busy": "ns",
+    "span": "ns",
+    "period": "ns",
+    "layer_time": "ns",
+    "share": "share",
+    "unknown_share": "share",
 }
-STATS = ("median", "mean", "p90", "p99", "min", "max")
+STATS: tuple[Stat, ...] = get_args(Stat)
 LEVELS = ("error", "warn")
 WORDS = {"class": CLASSES, "library": LIBRARIES, "role": ROLES, "precision": PRECISIONS}
 GLOBS = ("kernel", "layer", "node", "op_type")
-KEYS = ("name", "metric", "stat", "level", "min", "max", "max_increase", "engine", *WORDS, *GLOBS)
-# The metrics that belong to a whole inference, and the selectors that each still takes.
+KEYS = ("name", "metric", "stat", "level", "min", "max", "max_increase", "engine", "variant", "written", *WORDS, *GLOBS)
+ENGINE_KEYS = ("name", "gpu", "cuda_graph", "fingerprint", "variants")
+# The metrics that belong to a whole inference, and the selectors of steps that each still takes.
 WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_nodes": ("node", "op_type")}
 PERCENT = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*%\s*")
+MIN_INCREASE_NS = 500  # a share of a short time is noise
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
     name: str
     metric: str
-    stat: str = "median"
+    stat: Stat | None = None
     level: str = "error"
     engine: str | None = None
-    selectors: dict[str, str] = field(default_factory=dict)
+    variant: str | None = None
+    selectors: dict[str, str] = field(default_factory=dict)  # of steps
     min: float | None = None
     max: float | None = None
     increase: float | None = None  # an amount
     growth: float | None = None  # a share of the baseline
 
     @property
-    def unit(self) -> str:
+    def unit(self) -> Unit:
         return UNITS[self.metric]
 
     @property
@@ -50,77 +64,146 @@ class Limit:
     def is_ban(self) -> bool:
         return self.max == 0
 
+    @property
+    def usual_stat(self) -> Stat:
+        return self.stat or "median"
+
+    @property
+    def stat_of_max(self) -> Stat:
+        """A ban is for every inference."""
+        return self.stat or ("max" if self.is_ban else "median")
+
+    @property
+    def stat_of_min(self) -> Stat:
+        """So is a minimum on the launches of a class."""
+        return self.stat or ("min" if self.metric == "launches" and "class" in self.selectors else "median")
+
+    def allowed(self, baseline: float) -> float:
+        if self.increase is not None:
+            return baseline + self.increase
+        least = MIN_INCREASE_NS if self.unit == "ns" else 0
+        return baseline + max(baseline * (self.growth or 0), least)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownEngine:
+    """An engine that the budget was written from."""
+
+    name: str
+    fingerprint: str
+    gpu: str | None = None
+    cuda_graph: bool | None = None
+    variants: dict[str, str] = field(default_factory=dict)  # their fingerprints, by name
+
 
 @dataclass(frozen=True)
 class Budget:
     path: Path
     limits: list[Limit]
+    engines: list[KnownEngine]
 
 
-def read(path: Path) -> Budget:
+def read(path: Path, may_be_empty: bool = False) -> Budget:
     document = toml_tables.read(path)
-    document.only(("version", "limit", "rule"))
+    document.only(("version", "limit", "engine", "rule"))
     if (version := document.values.get("version", VERSION)) != VERSION or isinstance(version, bool):
         raise document.error("version", f"this traceq reads budgets of version {VERSION}, not {version!r}")
-    if not (tables := document.array("limit")):
+    if not (tables := document.array("limit")) and not may_be_empty:
         raise InputError(
             path, "the budget has no [[limit]] tables, so it could never fail. `traceq budget` writes a first one"
         )
-    return Budget(path, [_limit(table) for table in tables])
+    engines: dict[str, KnownEngine] = {}
+    for table in document.array("engine"):
+        engine = _engine(table)
+        if engines.setdefault(engine.name, engine) is not engine:
+            raise table.error("name", f"another engine has the name {engine.name!r}")
+    return Budget(path, [_limit(table) for table in tables], list(engines.values()))
+
+
+def _engine(table: toml_tables.Table) -> KnownEngine:
+    table.only(ENGINE_KEYS)
+    name, fingerprint = table.text("name"), table.text("fingerprint")
+    if not name or not fingerprint:
+        raise table.error("name", "it needs a name and a fingerprint, as `traceq budget` writes them")
+    if not isinstance(cuda_graph := table.values.get("cuda_graph"), bool | None):
+        raise table.error("cuda_graph", "cuda_graph is true or false")
+    variants = table.values.get("variants", {})
+    if not isinstance(variants, dict) or not all(isinstance(text, str) for text in variants.values()):
+        raise table.error("variants", "variants is a table of fingerprints, as `traceq budget` writes it")
+    return KnownEngine(
+        name=name, fingerprint=fingerprint, gpu=table.text("gpu"), cuda_graph=cuda_graph, variants=variants
+    )
 
 
 def _limit(table: toml_tables.Table) -> Limit:
     table.only(KEYS)
     if (metric := table.word("metric", UNITS)) is None:
         raise table.error("metric", f"it needs a metric: {', '.join(UNITS)}")
-    chosen = {key: table.word(key, words) for key, words in WORDS.items()} | {key: table.text(key) for key in GLOBS}
-    selectors = {key: value for key, value in chosen.items() if value is not None}
+    selectors, variant = _selectors(table, metric), table.text("variant")
+    if variant is not None and metric in ("layer_time", "cpu_nodes"):
+        raise table.error("variant", f"{metric} is known only for the whole run, so it takes no variant")
+    engine = table.values.get("engine")
+    if isinstance(engine, bool) or not isinstance(engine, int | str | None):
+        raise table.error("engine", "engine is a number, or the name of an [[engine]] or of a model's file")
+    if not isinstance(table.values.get("written", False), bool):
+        raise table.error("written", "written is true or false")
+
+    percent = PERCENT.fullmatch(str(table.values.get("max_increase")))
+    least, most = _amount(table, "min", UNITS[metric]), _amount(table, "max", UNITS[metric])
+    increase = None if percent else _amount(table, "max_increase", UNITS[metric])
+    if not table.values.keys() & {"min", "max", "max_increase"}:
+        raise table.error("metric", "it needs max, min or max_increase")
+    if least is not None and most is not None and least > most:
+        raise table.error("min", "min is above max")
+    stat = cast(Stat | None, table.word("stat", STATS))
+    return Limit(
+        name=table.text("name") or default_name(metric, stat, selectors, variant),
+        metric=metric,
+        stat=stat,
+        level=table.word("level", LEVELS) or "error",
+        engine=None if engine is None else str(engine),
+        variant=variant,
+        selectors=selectors,
+        min=least,
+        max=most,
+        increase=increase,
+        growth=float(percent[1]) / 100 if percent else None,
+    )
+
+
+def default_name(metric: str, stat: str | None, selectors: dict[str, str], variant: str | None) -> str:
+    words = [metric, *(f"{key}={value}" for key, value in selectors.items())]
+    if stat and stat != "median":
+        words.insert(0, stat)
+    if variant is not None:
+        words.append(f"variant={variant}")
+    return " ".join(words)
+
+
+def _selectors(table: toml_tables.Table, metric: str) -> dict[str, str]:
+    given = {key: table.word(key, words) for key, words in WORDS.items()} | {key: table.text(key) for key in GLOBS}
+    selectors = {key: value for key, value in given.items() if value is not None}
     for key in selectors:
-        if key not in WHOLE.get(metric, selectors):
+        if metric in WHOLE and key not in WHOLE[metric]:
             raise table.error(
                 key, f"{metric} belongs to the whole inference, so it takes no {key}. Use busy or launches"
             )
     if metric == "share" and not selectors:
         raise table.error("metric", 'share needs a selector, such as class = "copy": the whole is always 100%')
-    engine = table.values.get("engine")
-    if isinstance(engine, bool) or not isinstance(engine, int | str | None):
-        raise table.error("engine", "engine is a number, or a model's file name without its extension")
-
-    relative = PERCENT.fullmatch(str(table.values.get("max_increase")))
-    least, most = _amount(table, "min", UNITS[metric]), _amount(table, "max", UNITS[metric])
-    increase = None if relative else _amount(table, "max_increase", UNITS[metric])
-    if not table.values.keys() & {"min", "max", "max_increase"}:
-        raise table.error("metric", "it needs max, min or max_increase")
-    if least is not None and most is not None and least > most:
-        raise table.error("min", "min is above max")
-    stat = table.word("stat", STATS) or "median"
-    described = " ".join(
-        [*([stat] if stat != "median" else []), metric, *(f"{key}={value}" for key, value in selectors.items())]
-    )
-    return Limit(
-        name=table.text("name") or described,
-        metric=metric,
-        stat=stat,
-        level=table.word("level", LEVELS) or "error",
-        engine=None if engine is None else str(engine),
-        selectors=selectors,
-        min=least,
-        max=most,
-        increase=increase,
-        growth=float(relative[1]) / 100 if relative else None,
-    )
+    return selectors
 
 
-def _amount(table: toml_tables.Table, key: str, unit: str) -> float | None:
+def _amount(table: toml_tables.Table, key: str, unit: Unit) -> float | None:
     value = table.values.get(key)
     if value is None:
         return None
-    number = value if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf else None
-    if number == 0 or (number is not None and (unit == "count" or (unit == "share" and number <= 1))):
-        return number
-    if unit == "ns" and (ns := units.parse_time(str(value))) is not None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        most = {"count": math.inf, "share": 1, "ns": 0}[unit]  # a time needs its unit, unless it is 0
+        if 0 <= value <= most and math.isfinite(value):
+            return value
+    elif unit == "ns" and (ns := units.parse_time(str(value))) is not None:
         return ns
-    if unit == "share" and (percent := PERCENT.fullmatch(str(value))):
+    elif unit == "share" and (percent := PERCENT.fullmatch(str(value))):
         return float(percent[1]) / 100
     wanted = {
         "ns": 'a time with its unit (ns, us, µs, ms or s), such as "130 us"',

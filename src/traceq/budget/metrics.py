@@ -1,157 +1,204 @@
-"""The figure that a limit is about, from one engine. What the files cannot show raises Unknown."""
+"""The figure that a limit is about, in one run of one engine. What the files cannot show raises Unknown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from traceq.budget.limits import Limit
+import numpy as np
+
+from traceq.budget import selection
+from traceq.budget.limits import Limit, Stat
 from traceq.budget.selection import NoMatch, Selector, Unknown
 from traceq.common.stats import VALUES_NEEDED, median, percentile
-from traceq.pipeline.classify import NO_KERNEL
-from traceq.pipeline.run_record import RunRecord
-from traceq.records.coverage import coverage
+from traceq.diff import minority
+from traceq.diff.minority import Times
+from traceq.pipeline.classify import NO_KERNEL, KernelClass
+from traceq.records.coverage import coverage, evidence_of
 from traceq.records.engine import EngineRecord
+from traceq.records.events import Array
 from traceq.records.samples import Samples
 from traceq.records.steps import StepRecord
 from traceq.results import Stats
 
 TIMED = ("busy", "span", "period", "share")
+OF_LAUNCHES = ("launches", "busy", "share")
+OF_STEPS = (*OF_LAUNCHES, "nodes", "layer_time")
+PERCENTILES = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}
 
 
-def figure(
-    limit: Limit, run: RunRecord, record: EngineRecord, from_steps: bool = False
-) -> tuple[float, Sequence[StepRecord]]:
-    """Also the steps that it covers.
+class Metric:
+    """Making one checks that the files can show it."""
 
-    `from_steps` adds up the steps' own figures, which is all that a baseline holds.
-    """
-    engine, metric = record.engine, limit.metric
-    if metric in TIMED and engine.steady == 0:
-        raise Unknown("there is only the warm-up to go on")
-    if metric in ("span", "period"):
-        return _of_stats(getattr(engine, f"{metric}_ns"), limit), record.steps
-    if metric == "cpu_nodes":
-        return _cpu_nodes(limit, record), []
-    if metric == "transfers":
-        return _transfers(limit, run, record), []
+    def __init__(self, limit: Limit, record: EngineRecord, kernels: Mapping[str, KernelClass]) -> None:
+        self.limit, self.record, self.kernels = limit, record, kernels
+        self.selector = Selector(limit.selectors, record)
+        self.steps = record.layers or record.steps if limit.metric == "layer_time" else record.steps
+        self.samples = record.samples if isinstance(record.samples, Samples) else None
+        self._require_times()
+        if limit.metric in (*OF_STEPS, "unknown_share"):
+            self._require_steps()
+        if limit.metric in OF_STEPS and (limit.selectors or limit.metric == "nodes"):
+            selection.require_evidence(limit, self.selector, self.steps)
+            selection.require_match(limit, self.selector, list(self._step_kernels.values()) or self.steps)
 
-    steps = steps_for(limit, record)
-    _require(limit, record, steps)
-    if metric == "unknown_share":
-        shares = coverage(steps)
-        return shares.unknown if shares else 0, [
-            step for step in steps if step.work.role == "compute" and not step.match.nodes
-        ]
-    selector = Selector(limit, record)
-    selector.require_evidence(steps)
-    exact = run.trace is not None and metric in ("launches", "busy", "share") and not (from_steps and limit.selectors)
-    sites = _sites(run, record) if exact and limit.selectors else {}
-    selector.require_match(list(sites.values()) or steps)
-    chosen = [step for step in steps if selector.takes(step)]
-    if metric == "nodes":
-        return len({node for step in chosen for node in selector.nodes(step)}), chosen
-    if metric == "busy" and not limit.selectors:
-        return _of_stats(engine.busy_ns, limit), chosen
-    if not exact:
-        return _from_steps(limit, record, chosen, steps), chosen
-    assert isinstance(record.samples, Samples)
-    if not limit.selectors:
-        return _of_values(record.samples.launches.tolist(), limit), chosen
-    launches, own_ns = record.samples.selected([site for site, step in sites.items() if selector.takes(step)])
-    values = {"launches": launches, "busy": own_ns, "share": own_ns / record.samples.busy_ns.clip(1)}[metric]
-    return _of_values(values.tolist(), limit), chosen
+    @cached_property
+    def chosen(self) -> list[StepRecord]:
+        """The steps that it covers."""
+        if self.limit.metric == "unknown_share":
+            return [step for step in self.steps if evidence_of(step) == "unknown"]
+        if self.limit.metric in ("cpu_nodes", "transfers"):
+            return []
+        usual = self.selector.chosen(self.steps)
+        numbers = {step.number for step in usual}
+        rare = [step for step in self._step_kernels.values() if step.number not in numbers]
+        return usual + self.selector.chosen(rare)
 
+    def require_no_hidden_nodes(self) -> None:
+        if self.limit.metric in OF_STEPS:
+            selection.require_no_hidden_nodes(self.limit, self.selector, self.steps, self.chosen)
 
-def steps_for(limit: Limit, record: EngineRecord) -> Sequence[StepRecord]:
-    return record.layers or record.steps if limit.metric == "layer_time" else record.steps
+    def value(self, stat: Stat, as_baseline: bool = False) -> float:
+        """`as_baseline` adds up the steps' own figures, which is all that a baseline holds."""
+        limit, metric, engine = self.limit, self.limit.metric, self.record.engine
+        if metric in ("span", "period") or (metric == "busy" and not limit.selectors):
+            return self._of_stats(getattr(engine, f"{metric}_ns"), stat)
+        if metric == "cpu_nodes":
+            return self._cpu_nodes()
+        if metric == "transfers":
+            return self._transfers(stat)
+        if metric == "unknown_share":
+            shares = coverage(self.steps)
+            return shares.unknown if shares else 0
+        if metric == "nodes":
+            return len({node for step in self.chosen for node in self.selector.nodes(step)})
+        if self.samples and metric in OF_LAUNCHES and not (as_baseline and limit.selectors):
+            return self._of_values(self._by_inference.tolist(), stat)
+        return self._from_steps(stat)
 
+    def gpu_times(self) -> list[Times]:
+        """The time of its steps in each variant."""
+        record = self.record
+        if not self.limit.selectors:
+            return minority.busy_times(record)
+        places = [place for place, step in enumerate(record.steps) if self.selector.takes(step)]
+        whole_run = sum(record.steps[place].timing.ns for place in places)
+        means = [sum(item.own_ns[place] for place in places) if item.own_ns else whole_run for item in record.variants]
+        if self.samples is None:
+            return [Times(mean, (mean,)) for mean in means]
+        numbers = {record.steps[place].number for place in places}
+        step_kernels = [ran.id for ran in self.samples.step_kernels if ran.step in numbers]
+        own_ns, rows = self.samples.selected(step_kernels)[1], self.samples.inferences("gives_steps")
+        values = [own_ns[np.searchsorted(rows, members)].tolist() for members in self.samples.variant_inferences]
+        return list(map(Times, means, values))
 
-def _require(limit: Limit, record: EngineRecord, steps: Sequence[StepRecord]) -> None:
-    engine = record.engine
-    if limit.metric == "layer_time":
-        if engine.layer_time_ns is None:
-            raise Unknown("there is no whole profile from trtexec; give the file from --exportProfile")
-    elif engine.mode == "graph" and (limit.metric in TIMED or not steps):
-        raise Unknown("the graph replays were traced without their nodes; record with --cuda-graph-trace=node")
-    elif not steps or (engine.mode is None and limit.metric in ("launches", "busy", "share")):
-        raise Unknown(f"only a trace shows {limit.metric if limit.metric != 'share' else 'busy time'}")
+    def _require_times(self) -> None:
+        engine = self.record.engine
+        if self.limit.metric in TIMED:
+            if engine.steady == 0:
+                raise Unknown("there is only the warm-up to go on")
+            if (times := engine.busy_ns or engine.span_ns) and times.median == 0:
+                raise Unknown("the durations in the files are zero")
+        if self.limit.metric == "layer_time" and engine.layer_time_ns == 0:
+            raise Unknown("the durations in the files are zero")
 
+    def _require_steps(self) -> None:
+        engine, metric = self.record.engine, self.limit.metric
+        if metric == "layer_time":
+            if engine.layer_time_ns is None:
+                raise Unknown("there is no whole profile from trtexec; give the file from --exportProfile")
+        elif engine.mode == "graph" and (metric in TIMED or not self.steps):
+            raise Unknown("the graph replays were traced without their nodes; record with --cuda-graph-trace=node")
+        elif not self.steps or (engine.mode is None and metric in OF_LAUNCHES):
+            raise Unknown(f"only a trace shows {'busy time' if metric == 'share' else metric}")
 
-def _sites(run: RunRecord, record: EngineRecord) -> dict[int, StepRecord]:
-    """Another input shape may run another kernel at a step, and a limit must see that one too."""
-    assert isinstance(record.samples, Samples)
-    steps = {step.number: step for step in record.steps}
-    found = {}
-    for ran in record.samples.step_kernels:
-        if step := steps.get(ran.step):
-            if ran.name != step.name:
-                kernel = run.kernels.get(ran.name, NO_KERNEL)
+    @cached_property
+    def _step_kernels(self) -> dict[int, StepRecord]:
+        """Another input shape may run another kernel at a step, and a limit must see that one too."""
+        if not (self.samples and self.limit.selectors and self.limit.metric in OF_LAUNCHES):
+            return {}
+        steps = {step.number: step for step in self.steps}
+        found = {}
+        for ran in self.samples.step_kernels:
+            step = steps.get(ran.step)
+            if step and ran.name != step.name:
+                kernel = self.kernels.get(ran.name, NO_KERNEL)
                 work = replace(step.work, library=kernel.library)
                 if work.role == "compute":
                     work = replace(work, class_=kernel.class_, precision=kernel.precision or work.precision)
                 step = replace(step, name=ran.name, work=work)
-            found[ran.id] = step
-    return found
+            if step:
+                found[ran.id] = step
+        return found
+
+    @cached_property
+    def _by_inference(self) -> Array:
+        assert self.samples
+        if not self.limit.selectors:
+            return self.samples.launches
+        wanted = [number for number, step in self._step_kernels.items() if self.selector.takes(step)]
+        launches, own_ns = self.samples.selected(wanted)
+        if self.limit.metric == "launches":
+            return launches
+        return own_ns if self.limit.metric == "busy" else own_ns / self.samples.busy_ns.clip(1)
+
+    def _from_steps(self, stat: Stat) -> float:
+        limit, chosen = self.limit, self.selector.chosen(self.steps)
+        if limit.stat not in (None, "median", "mean"):
+            raise Unknown(f"these files give a median and a mean of this, but no {limit.stat}")
+        if limit.metric == "launches":
+            most = max(step.timing.seen or 0 for step in self.steps)
+            if stat == "mean" and most:
+                return round(sum(step.timing.seen or 0 for step in chosen) / most, 6)
+            if stat == "min":
+                return sum(step.timing.seen == most for step in chosen)
+            return len(chosen) if stat == "max" else sum(step.timing.typical for step in chosen)
+
+        def time_of(steps: Sequence[StepRecord]) -> int:
+            return sum((self.record.median_ns(step) if stat == "median" else step.timing.own_ns) or 0 for step in steps)
+
+        return time_of(chosen) / max(time_of(self.steps), 1) if limit.metric == "share" else time_of(chosen)
+
+    def _cpu_nodes(self) -> float:
+        record, selector = self.record, self.selector
+        if record.engine.cpu_nodes is None:
+            raise Unknown(
+                "the files do not say where nodes ran; give ONNX Runtime's profile, or its log at log_severity_level = 0"
+            )
+        if not self.limit.selectors:
+            return record.engine.cpu_nodes
+        if record.engine.cpu_nodes > len(record.cpu_nodes):
+            raise Unknown("a whole session runs on the CPU, and the log does not name its nodes")
+        count = sum(not node.harmless and selector.takes_node(node.node, node.op_type) for node in record.cpu_nodes)
+        exists = any(selector.takes_node(node.node, node.op_type) for node in record.nodes)
+        if not (count or exists or self.limit.is_ban):
+            raise NoMatch("its selectors match no node")
+        return count
+
+    def _transfers(self, stat: Stat) -> float:
+        if self.samples:
+            return self._of_values(self.samples.transfers.tolist(), stat)
+        if self.record.engine.transfers is None or self.limit.usual_stat != "median":
+            raise Unknown("only a trace shows this figure")
+        return self.record.engine.transfers
+
+    def _of_values(self, values: Sequence[float], stat: Stat) -> float:
+        _require_enough(len(values), stat)
+        ordered, is_time = sorted(values), self.limit.unit == "ns"
+        if stat == "mean":
+            return round(sum(ordered) / len(ordered), None if is_time else 6)
+        if stat == "median" and is_time:
+            return round(median(ordered))
+        return percentile(ordered, PERCENTILES[stat])
+
+    def _of_stats(self, stats: Stats | None, stat: Stat) -> float:
+        if stats and stats.n is not None:
+            _require_enough(stats.n, stat)
+        value: int | None = getattr(stats, stat, None)
+        if value is None:
+            raise Unknown(f"the files do not show the {stat} {self.limit.metric}")
+        return value
 
 
-def _from_steps(limit: Limit, record: EngineRecord, chosen: Sequence[StepRecord], steps: Sequence[StepRecord]) -> float:
-    if limit.stat not in ("median", "mean"):
-        raise Unknown(f"these files give a median and a mean of this, but no {limit.stat}")
-    if limit.metric == "launches":
-        most = max(step.timing.seen or 0 for step in steps)
-        if limit.stat == "mean" and most:
-            return round(sum(step.timing.seen or 0 for step in chosen) / most, 6)
-        return sum(step.timing.typical for step in chosen)
-    time, whole = (
-        sum((step.timing.own_ns if limit.stat == "mean" else record.median_ns(step)) or 0 for step in each)
-        for each in (chosen, steps)
-    )
-    return time / max(whole, 1) if limit.metric == "share" else time
-
-
-def _cpu_nodes(limit: Limit, record: EngineRecord) -> float:
-    if record.engine.cpu_nodes is None:
-        raise Unknown(
-            "the files do not say where nodes ran; give ONNX Runtime's profile, or its log at log_severity_level = 0"
-        )
-    selector = Selector(limit, record)
-    if not limit.selectors:
-        return record.engine.cpu_nodes
-    if record.engine.cpu_nodes > len(record.cpu_nodes):
-        raise Unknown("a whole session runs on the CPU, and the log does not name its nodes")
-    count = sum(not each.harmless and selector.takes_node(each.node, each.op_type) for each in record.cpu_nodes)
-    if not count and not limit.is_ban and not any(selector.takes_node(row.node, row.op_type) for row in record.nodes):
-        raise NoMatch("its selectors match no node")
-    return count
-
-
-def _transfers(limit: Limit, run: RunRecord, record: EngineRecord) -> float:
-    if isinstance(record.samples, Samples):
-        return _of_values(record.samples.transfers.tolist(), limit)
-    if record.engine.transfers is None or limit.stat != "median":
-        raise Unknown("only a trace shows this figure")
-    return record.engine.transfers
-
-
-def _of_values(values: Sequence[float], limit: Limit) -> float:
-    _enough(len(values), limit)
-    ordered = sorted(values)
-    if limit.stat == "mean":
-        return round(sum(ordered) / len(ordered), None if limit.unit == "ns" else 6)
-    if limit.stat == "median" and limit.unit == "ns":
-        return round(median(ordered))
-    place = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}[limit.stat]
-    return percentile(ordered, place)
-
-
-def _of_stats(stats: Stats | None, limit: Limit) -> float:
-    if stats and stats.n is not None:
-        _enough(stats.n, limit)
-    value: int | None = getattr(stats, limit.stat, None)
-    if value is None:
-        raise Unknown(f"the files do not show the {limit.stat} {limit.metric}")
-    return value
-
-
-def _enough(count: int, limit: Limit) -> None:
-    if count < (needed := VALUES_NEEDED.get(limit.stat, 1)):
-        raise Unknown(f"{limit.stat} needs {needed} steady inferences, and there are {count}")
+def _require_enough(count: int, stat: Stat) -> None:
+    if count < (needed := VALUES_NEEDED.get(stat, 1)):
+        raise Unknown(f"{stat} needs {needed} steady inferences, and there are {count}")

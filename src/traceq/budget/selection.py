@@ -1,15 +1,19 @@
 """The steps that a limit selects, and whether the files could have shown them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
 
 from traceq.budget.limits import GLOBS, Limit
 from traceq.common import globs
 from traceq.records.coverage import evidence_of, weights_of
 from traceq.records.engine import EngineRecord
-from traceq.records.steps import StepRecord
+from traceq.records.steps import StepRecord, have_layer_names
 
 MAX_UNKNOWN = 0.02  # of the time, before a limit on nodes cannot be vouched for
+NODE_KEYS = frozenset({"node", "op_type"})
+UNWANTED_CLASSES = ("copy", "reformat", "cast", "pad")  # a limit on their time is met by having none
+FROM_OPERATORS = ("softmax", "norm")  # a fused kernel gets these classes only from its nodes
+
+Steps = Sequence[StepRecord]
 
 
 class Unknown(Exception):
@@ -20,116 +24,122 @@ class NoMatch(Unknown):
     """A selector matches nothing in this engine."""
 
 
-@dataclass
 class Selector:
-    limit: Limit
-    record: EngineRecord
-
-    def __post_init__(self) -> None:
-        wanted = self.limit.selectors
+    def __init__(self, wanted: Mapping[str, str], record: EngineRecord, of_overhead: bool = False) -> None:
+        self.wanted, self.record = wanted, record
         self.patterns = {key: globs.compiled(wanted[key]) for key in GLOBS if key in wanted}
-        self.op_types = {row.node: row.op_type for row in self.record.nodes}
-        self.wants_overhead = wanted.get("role") == "overhead" or wanted.get("class") in ("reformat", "copy")
+        self.by_node = not NODE_KEYS.isdisjoint(wanted)
+        self.known = {node.node: node for node in record.nodes}
+        self.of_overhead = (
+            of_overhead or wanted.get("role") == "overhead" or wanted.get("class") in ("reformat", "copy")
+        )
+
+    def only(self, keys: frozenset[str] | set[str]) -> "Selector":
+        return Selector({key: self.wanted[key] for key in self.wanted if key in keys}, self.record, self.of_overhead)
+
+    def without(self, keys: frozenset[str] | set[str]) -> "Selector":
+        return self.only(self.wanted.keys() - keys)
 
     def nodes(self, step: StepRecord) -> list[str]:
         """A reformat has no nodes of its own. To a limit that asks for overhead, those that it serves stand in."""
-        return [
-            node
-            for node in step.match.nodes or (step.match.serves if self.wants_overhead else ())
-            if self.takes_node(node, self.op_types.get(node))
-        ]
+        nodes = step.match.nodes
+        if not nodes and self.of_overhead:
+            nodes = step.match.serves
+        return [node for node in nodes if self.takes_node(node, self.known[node].op_type)]
 
     def takes_node(self, node: str, op_type: str | None) -> bool:
         return self._fits("node", node) and self._fits("op_type", op_type)
 
-    def takes(self, step: StepRecord, but: str = "") -> bool:
-        for key, value in self.limit.selectors.items():
-            own = getattr(step.work, "class_" if key == "class" else key, None)
-            if key not in GLOBS and key != but and own != value and (own, value) != ("tf32", "fp32"):
-                return False
-        by_node = not self.patterns.keys() & {"node", "op_type"} or bool(self.nodes(step))
+    def takes(self, step: StepRecord) -> bool:
+        work, label = step.work, step.label
+        precisions = ("tf32", "fp32") if work.precision == "tf32" else (work.precision,)
+        words = {"class": (work.class_,), "library": (work.library,), "role": (work.role,), "precision": precisions}
         return (
-            by_node
-            and self._fits("kernel", step.name, step.short_name, step.label.tactic)
-            and self._fits("layer", step.label.layer, step.label.myelin_op)
+            all(self.wanted[key] in own for key, own in words.items() if key in self.wanted)
+            and self._fits("kernel", step.name, step.short_name, label.tactic)
+            and self._fits("layer", label.layer, label.myelin_op)
+            and (not self.by_node or bool(self.nodes(step)))
         )
+
+    def chosen(self, steps: Steps) -> list[StepRecord]:
+        return [step for step in steps if self.takes(step)]
 
     def _fits(self, key: str, *texts: str | None) -> bool:
         return key not in self.patterns or any(text is not None and self.patterns[key].match(text) for text in texts)
 
-    def require_evidence(self, steps: Sequence[StepRecord]) -> None:
-        wanted, engine = self.limit.selectors, self.record.engine
-        if "kernel" in wanted and not any(step.kind != "layer" or step.label.tactic for step in steps):
-            raise Unknown("the files do not show kernels")
-        if "layer" in wanted and not any(step.label.layer for step in steps):
-            raise Unknown("the launches have no layer names")
-        if wanted.keys() & {"node", "op_type"} or self.limit.metric == "nodes":
-            if engine.model_fits is False:
-                raise Unknown("the model fits this engine poorly")
-            if not any(step.match.nodes for step in steps):
-                raise Unknown("the files name no ONNX nodes")
-        if "precision" in wanted:
-            # Where GEMMs or convolutions are selected, they decide: other kernels seldom show their precision.
-            candidates = [step for step in steps if self.takes(step, but="precision")]
-            heavy = [step for step in candidates if step.work.class_ in ("conv", "gemm")]
-            if not any(step.work.precision for step in steps) or not all(
-                step.work.precision for step in heavy or candidates
-            ):
-                raise Unknown(
-                    "the files do not show the precision; "
-                    "give the layer info of an engine built with detailed verbosity"
-                )
 
-    def require_match(self, steps: Sequence[StepRecord]) -> None:
-        """A misspelt selector must not pass.
-
-        A ban matches nothing by design, so there the files must be able to show a match.
-        """
-        if self.limit.is_ban:
-            if not any(self.takes(step) for step in steps):
-                self._require_sight(steps)
-            return
-        texts: dict[str, Callable[[StepRecord], list[str | None]]] = {
-            "kernel": lambda step: [step.name, step.short_name, step.label.tactic],
-            "layer": lambda step: [step.label.layer, step.label.myelin_op],
-            "node": lambda step: [*step.match.nodes, *(step.match.serves if self.wants_overhead else ())],
-            "op_type": lambda step: [self.op_types.get(node) for node in texts["node"](step) if node],
-        }
-        for key in self.patterns:
-            if not any(self._fits(key, *texts[key](step)) for step in steps):
-                raise NoMatch(f"{key} = {self.limit.selectors[key]!r} matches nothing")
-        by_globs = Selector(
-            replace(self.limit, selectors={key: self.limit.selectors[key] for key in self.patterns}), self.record
-        )
-        by_globs.wants_overhead = self.wants_overhead
-        if self.limit.min is None and not any(by_globs.takes(step) for step in steps):
-            raise NoMatch(f"{' and '.join(self.patterns)} together match nothing")
-
-    def require_no_hidden_nodes(self, steps: Sequence[StepRecord], chosen: Sequence[StepRecord]) -> None:
-        """Steps that are tied to no node may be the selected nodes' too, unless the limit names one that was found."""
-        wanted = self.limit.selectors
-        by_node = wanted.keys() & {"node", "op_type"} or self.limit.metric == "nodes"
-        if not by_node or (chosen and not set("*?") & set(wanted.get("node", "*"))):
-            return
-        rest = {key: value for key, value in wanted.items() if key not in ("node", "op_type")}
-        others = Selector(replace(self.limit, selectors=rest), self.record)
-        weights = weights_of(steps)
-        hidden = sum(
-            w for step, w in zip(steps, weights, strict=True) if evidence_of(step) == "unknown" and others.takes(step)
-        )
-        if hidden > MAX_UNKNOWN * sum(weights):
+def require_evidence(limit: Limit, selector: Selector, steps: Steps) -> None:
+    wanted = limit.selectors
+    if "kernel" in wanted and not any(step.kind != "layer" or step.label.tactic for step in steps):
+        raise Unknown("the files do not show kernels")
+    if "layer" in wanted and not have_layer_names(steps):
+        raise Unknown("the launches have no layer names")
+    if selector.by_node or limit.metric == "nodes":
+        if selector.record.engine.model_fits is False:
+            raise Unknown("the model fits this engine poorly")
+        if not any(step.match.nodes for step in steps):
+            raise Unknown("the files name no ONNX nodes")
+    if "precision" in wanted:
+        # Where GEMMs or convolutions are selected, they decide: other kernels seldom show their precision.
+        candidates = selector.without({"precision"}).chosen(steps)
+        deciding = [step for step in candidates if step.work.class_ in ("conv", "gemm")] or candidates
+        if not any(step.work.precision for step in steps) or not all(step.work.precision for step in deciding):
             raise Unknown(
-                f"{hidden / sum(weights):.0%} of the engine is tied to no node, and could hide a match; "
-                "give --onnx and a trace with layer names"
+                "the files do not show the precision; give the layer info of an engine built with detailed verbosity"
             )
 
-    def _require_sight(self, steps: Sequence[StepRecord]) -> None:
-        wanted = self.limit.selectors
-        if "op_type" in wanted and any(self.op_types.get(node) is None for step in steps for node in step.match.nodes):
-            raise Unknown("some nodes' operators are unknown; give --onnx")
-        if wanted.get("class") in ("copy", "reformat") and any(
-            step.work.role == "overhead" and not step.label.layer for step in steps
-        ):
-            raise Unknown("without layer names, a copy cannot be told from a reformat")
-        if wanted.keys() - {"layer"} and any(step.is_opaque for step in steps):
-            raise Unknown("the files do not show what runs within a ForeignNode")
+
+def require_match(limit: Limit, selector: Selector, steps: Steps) -> None:
+    """A misspelt selector must not pass. A ban matches nothing by design, so there a match must have been visible."""
+    if limit.is_ban:
+        if not selector.chosen(steps):
+            _require_sight(limit, selector, steps)
+        return
+    for key in selector.patterns:
+        if not selector.only({key}).chosen(steps):
+            raise NoMatch(f"{key} = {limit.selectors[key]!r} matches nothing")
+    if limit.min is not None:
+        return
+    if not selector.only(set(GLOBS)).chosen(steps):
+        raise NoMatch(f"{' and '.join(selector.patterns)} together match nothing")
+    class_ = limit.selectors.get("class")
+    if limit.unit == "ns" and class_ and class_ not in UNWANTED_CLASSES and not selector.only({"class"}).chosen(steps):
+        raise NoMatch(f"class = {class_!r} matches nothing")
+
+
+def require_no_hidden_nodes(limit: Limit, selector: Selector, steps: Steps, chosen: Steps) -> None:
+    """Steps that are tied to no node may be the selected nodes' too, unless the limit names one that was found."""
+    names_one = chosen and not set("*?") & set(limit.selectors.get("node", "*"))
+    if not (selector.by_node or limit.metric == "nodes") or names_one:
+        return
+    others, weights = selector.without(NODE_KEYS), weights_of(steps)
+    hidden = sum(
+        weight
+        for step, weight in zip(steps, weights, strict=True)
+        if evidence_of(step) == "unknown" and (others.takes(step) or _may_be_of_class(step, limit))
+    )
+    if hidden > MAX_UNKNOWN * sum(weights):
+        raise Unknown(
+            f"{hidden / sum(weights):.0%} of the engine is tied to no node, and could hide a match; "
+            "give --onnx and a trace with layer names"
+        )
+
+
+def _may_be_of_class(step: StepRecord, limit: Limit) -> bool:
+    return step.work.class_ == "fused" and limit.selectors.get("class") in FROM_OPERATORS
+
+
+def _require_sight(limit: Limit, selector: Selector, steps: Steps) -> None:
+    wanted = limit.selectors
+    if "op_type" in wanted and any(selector.known[node].op_type is None for step in steps for node in step.match.nodes):
+        raise Unknown("some nodes' operators are unknown; give --onnx")
+    unnamed_overhead = any(step.work.role == "overhead" and not step.label.layer for step in steps)
+    if wanted.get("class") in ("copy", "reformat") and unnamed_overhead:
+        raise Unknown("without layer names, a copy cannot be told from a reformat")
+    if wanted.keys() - {"layer"} and any(step.is_opaque for step in steps):
+        raise Unknown("the files do not show what runs within a ForeignNode")
+    if selector.record.engine.model is None:
+        unnamed = [step for step in steps if step.label.foreign_node and evidence_of(step) == "unknown"]
+        others = selector.without(NODE_KEYS)
+        if any(_may_be_of_class(step, limit) or (selector.by_node and others.takes(step)) for step in unnamed):
+            raise Unknown("some launches within a ForeignNode name no node, and could hide a match; give --onnx")

@@ -66,8 +66,8 @@ def diff(
     new_onnx: Annotated[
         list[str] | None, Option(metavar="MODEL", help="The new run's model, if it is not that of --onnx.")
     ] = None,
-    base: Annotated[list[Path] | None, file_flag(help="Another file of the base run; repeat it for more.")] = None,
-    new: Annotated[list[Path] | None, file_flag(help="Another file of the new run; repeat it for more.")] = None,
+    base: Annotated[list[Path] | None, file_flag(help="Another file of the base run, or a rerun of it.")] = None,
+    new: Annotated[list[Path] | None, file_flag(help="The same for the new run. Both may be repeated.")] = None,
     target: Annotated[
         Path | None, file_flag("--output", "-o", help="Also write a report: .html, .png or .svg.")
     ] = None,
@@ -82,8 +82,8 @@ def diff(
 
     if target:
         check_report_name(target, of_diff=True)
-    base_run = read_run([before, *(base or ())], options)
-    new_run = read_run([after, *(new or ())], replace(options, onnx=tuple(new_onnx or options.onnx)))
+    base_run = read_run([before, *(base or ())], options, reruns=True)
+    new_run = read_run([after, *(new or ())], replace(options, onnx=tuple(new_onnx or options.onnx)), reruns=True)
     result = base_run.diff(new_run, report=target)
     output.show(result, lambda: verdict_page.of_diff(result), format_)
 

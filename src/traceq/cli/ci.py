@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Annotated
 
 from traceq.cli import output
-from traceq.cli.flags import Files, FormatFlag, file_flag, read_run, reads_a_run
+from traceq.cli.flags import FilesOfReruns, FormatFlag, file_flag, read_run, reads_a_run
 from traceq.records.options import Options
 from traceq.render import markdown, verdict_page
 from traceq.render.json_csv import as_json
-from traceq.results import SCHEMA, Check, plain
+from traceq.results import SCHEMA, Check, Note, plain
 
 
 @reads_a_run
 def check(
     options: Options,
-    files: Files,
+    files: FilesOfReruns,
     budget: Annotated[Path, file_flag(help="The budget: a TOML file, or pyproject.toml.")],
-    baseline: Annotated[Path | None, file_flag(help="A baseline or a trace, for max_increase.")] = None,
+    baseline: Annotated[list[Path] | None, file_flag(help="A baseline or a trace; repeat it for reruns.")] = None,
     junit: Annotated[Path | None, file_flag(help="Also write JUnit XML.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
@@ -30,8 +30,8 @@ def check(
     from traceq.budget import limits
 
     wanted = limits.read(budget)  # first, since a trace may take minutes to read
-    run = read_run(files, options)
-    base = read_run([baseline], options) if baseline else None
+    run = read_run(files, options, reruns=True)
+    base = read_run(baseline, options, reruns=True) if baseline else None
     result = run.check(wanted, base, junit=junit)
     output.show(result, lambda: verdict_page.of_check(result), format_)
     if os.environ.get("GITHUB_ACTIONS") == "true":
@@ -56,13 +56,23 @@ def _tell_github(result: Check, format_: output.Format) -> None:
 
 
 @reads_a_run
-def budget(options: Options, files: Files, format_: FormatFlag = "table") -> None:
-    """Print a starting budget, in TOML, from a good run.
+def budget(
+    options: Options,
+    files: FilesOfReruns,
+    update: Annotated[Path | None, file_flag(help="Refresh this budget's written limits, and keep the rest.")] = None,
+    format_: FormatFlag = "table",
+) -> None:
+    """Print a starting budget from a good run, or update one after an intended change.
 
     \b
     traceq budget run.nsys-rep > traceq.toml
+    traceq budget run.nsys-rep --update traceq.toml
     """
-    run = read_run(files, options)
+    run = read_run(files, options, reruns=True)
+    if update:
+        changes = run.update_budget(update) or ["no limit changed"]
+        _wrote(update, run.notes, changes, format_)
+        return
     text = run.budget()
     if format_ == "json":
         output.emit(as_json({"schema": SCHEMA, "budget": text, "notes": plain(run.notes)}))
@@ -76,7 +86,7 @@ def budget(options: Options, files: Files, format_: FormatFlag = "table") -> Non
 @reads_a_run
 def baseline(
     options: Options,
-    files: Files,
+    files: FilesOfReruns,
     target: Annotated[Path, file_flag("--output", "-o", help="The JSON file to write.")],
     format_: FormatFlag = "table",
 ) -> None:
@@ -85,6 +95,14 @@ def baseline(
     \b
     traceq baseline run.nsys-rep --onnx model.onnx -o baseline.json
     """
-    run = read_run(files, options)
-    run.write_baseline(target)
-    output.wrote(target, run.notes, format_)
+    run = read_run(files, options, reruns=True)
+    changes = []
+    if replaced := run.write_baseline(target):
+        changes = [f"Against the baseline that it replaces: {replaced.summary}", *verdict_page.main_changes(replaced)]
+    _wrote(target, run.notes, changes, format_)
+
+
+def _wrote(target: Path, notes: list[Note], changes: list[str], format_: output.Format) -> None:
+    output.wrote(target, [*notes, *(Note("changed", change) for change in changes)], format_)
+    for change in changes:
+        output.say(f"  {change}")

@@ -33,6 +33,7 @@ def file_argument(metavar: str, help: str) -> Any:
 
 FILES_HELP = "A trace and any logs, profiles or layer info of the same run; a folder of them; or - for standard input."
 Files = Annotated[list[Path], file_argument("FILES", FILES_HELP)]
+FilesOfReruns = Annotated[list[Path], file_argument("FILES", f"{FILES_HELP} Several traces are reruns.")]
 FilesOrNewest = Annotated[
     list[Path] | None,
     file_argument("FILES", f"{FILES_HELP} Without them, the newest trace in this folder is used."),
@@ -87,12 +88,12 @@ def reads_a_run(command: Command) -> Command:
     return with_options
 
 
-def read_run(files: Sequence[Path] | None, options: Options) -> "Run":
+def read_run(files: Sequence[Path] | None, options: Options, reruns: bool = False) -> "Run":
     from traceq.run import Run
 
     files = files or [_newest_trace()]
     with output.progress() as doing:
-        return Run(files, replace(options, progress=doing))
+        return Run(files, replace(options, progress=doing, reruns=reruns))
 
 
 def _newest_trace() -> Path:

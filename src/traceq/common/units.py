@@ -34,6 +34,10 @@ def duration(ns: float | None) -> str:
     return "unknown" if ns is None else f"{number(ns, unit_for(ns))} {unit_for(ns)}"
 
 
+def signed(ns: float) -> str:
+    return f"{number(ns, unit_for(ns), '+')} {unit_for(ns)}"
+
+
 def amount(value: float | None, unit: str) -> str:
     """A budget's figure, whose unit is ns, share or count."""
     if value is None or unit == "ns":

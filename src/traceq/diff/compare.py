@@ -1,248 +1,146 @@
-"""The verdict on two runs, and the sentence that says what their differences amount to."""
+"""The diff of two runs: pair their engines, and give each pair a verdict and its changes."""
 
-from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from traceq.common.units import counted, duration
-from traceq.diff import changes, pairing
+from traceq.diff import changes, reruns, sentences, verdict
+from traceq.diff.reruns import Reruns
+from traceq.diff.verdict import Comparison, Verdict
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord, StoredSamples
-from traceq.results import Change, Diff, Engine, EngineDiff, Note, Pair, Stats
+from traceq.results import Diff, DiffVerdict, Engine, EngineDiff, Measure, Note, Pair, median_of
 
-COST, SPAN = 0.02, 0.10
-UNMEASURED_SPREAD = 0.05  # for a profile that gives only averages
-MEASURES = {"busy": "GPU busy", "layer_time": "layer time", "host_time": "host time in nodes", "span": "span"}
+GRAVEST_FIRST: tuple[DiffVerdict, ...] = ("slower", "unclear", "faster", "same")
 BASES = {
     "names": "Without both models, steps are matched by the nodes that their names give. Add --onnx for more.",
     "layers": "Too few steps name their nodes, so they are matched by layer. Add --onnx for more.",
     "classes": "At least one run has no layer names, so steps are matched by class.",
 }
-CAUSES = {
-    "nodes-added": "new nodes", "nodes-removed": "removed nodes",
-    "fusion-lost": "lost fusions", "fusion-gained": "gained fusions",
-    "overhead-added": "new copies and reformats", "overhead-removed": "removed copies and reformats",
-    "other-kernel": "other kernels", "same-kernel": "the same kernels at another speed",
-}  # fmt: skip
+OTHER_MODEL = Note(
+    "other-model", "The two runs are of different models: they share too few nodes, modules and kernels."
+)
+UNEVEN = 0.1  # of busy time: how much more the mean may move than the median without a note
+ENGINES_LISTED = 8
 
 
 def compare(base: RunRecord, new: RunRecord) -> Diff:
     notes = [
         Note(note.code, f"{side}: {note.message}")
         for side, run in (("Base", base), ("New", new))
-        for note in run.notes
+        for note in run.all_notes
         if note.is_warning
     ]
-    pairs = pairing.engine_pairs(base.engines, new.engines)
-    engines = [of_engines(a, b, notes) for a, b in pairs]
-    verdicts = {each.verdict for each in engines}
-    for index, (side, run) in enumerate((("base", base), ("new", new))):
-        if alone := [str(each.engine.id) for each in run.engines if all(each is not pair[index] for pair in pairs)]:
-            notes.append(
-                Note("unmatched-engine", f"Engine {', '.join(alone)} of the {side} run has no like in the other.")
-            )
-            verdicts.add("unclear")
-    verdict = next((each for each in ("slower", "unclear", "faster", "same") if each in verdicts), "unclear")
-    if len(engines) == 1 and engines[0].verdict == verdict:
-        summary = engines[0].summary
-    elif engines:
-        summary = f"{verdict.title()}: " + ", ".join(f"engine {each.id} {each.verdict}" for each in engines) + "."
+    pairs = reruns.paired(reruns.engines_of(base), reruns.engines_of(new))
+    engines = []
+    for before, after in pairs:
+        diff, remarks = _of_engines(before, after)
+        engines.append(diff)
+        notes += remarks
+    unmatched = [
+        *_unmatched("base", base, {before.engine.id for before, _ in pairs}),
+        *_unmatched("new", new, {after.engine.id for _, after in pairs}),
+    ]
+    if base.engines and new.engines and not pairs:
+        notes.append(OTHER_MODEL)
+    words = {engine.verdict for engine in engines} | ({"unclear"} if unmatched or not engines else set())
+    word = next(word for word in GRAVEST_FIRST if word in words)
+
+    if len(engines) == 1 and engines[0].verdict == word:
+        summary, headline = engines[0].summary, engines[0].headline
     else:
-        summary = (
-            "Unclear: the runs have no engine in common."
-            if base.engines and new.engines
-            else "Unclear: at least one run shows no inferences."
-        )
-    return Diff(
-        verdict,
-        summary,
-        engines,
-        list(dict.fromkeys(notes)),
-        headline=engines[0].headline if engines and summary == engines[0].summary else summary,
-    )
+        summary = headline = _overall(word, engines, both_have_engines=bool(base.engines and new.engines))
+    return Diff(word, summary, engines, list(dict.fromkeys(notes + unmatched)), headline=headline)
 
 
-def of_engines(base: EngineRecord, new: EngineRecord, notes: list[Note]) -> EngineDiff:
-    a, b = base.engine, new.engine
-    measure = next((each for each in _measures(base) if each in _measures(new)), None)
+def _unmatched(side: str, run: RunRecord, paired: set[int]) -> Iterator[Note]:
+    if alone := [str(record.engine.id) for record in run.engines if record.engine.id not in paired]:
+        yield Note("unmatched-engine", f"Engine {', '.join(alone)} of the {side} run has no like in the other.")
+
+
+def _overall(word: DiffVerdict, engines: list[EngineDiff], both_have_engines: bool) -> str:
+    if not both_have_engines:
+        return "Unclear: at least one run shows no inferences."
+    if not engines:
+        return "Unclear: the runs have no engine in common."
+    gravest = sorted(engines, key=lambda engine: GRAVEST_FIRST.index(engine.verdict))[:ENGINES_LISTED]
+    parts = [f"engine {engine.id} {engine.verdict}" for engine in sorted(gravest, key=lambda engine: engine.id)]
+    if len(engines) > len(gravest):
+        parts.append(f"and {len(engines) - len(gravest):,} more")
+    if all(engine.verdict != word for engine in engines):
+        parts.append("and an engine has no like in the other run")
+    return f"{word.title()}: {', '.join(parts)}."
+
+
+def _of_engines(base: Reruns, new: Reruns) -> tuple[EngineDiff, list[Note]]:
+    common = [measure for measure in verdict.measures(base.first) if measure in verdict.measures(new.first)]
+    measure: Measure = common[0] if common else "none"
     if measure == "layer_time":
-        base, new = (replace(each, steps=each.layers or each.steps, samples=StoredSamples()) for each in (base, new))
-    old, now, like = pairing.sides(base, new)
-    base, new = replace(base, steps=tuple(old.steps)), replace(new, steps=tuple(now.steps))
-    by = changes.basis(base, new)
-    found = changes.between(base, new, by) if measure not in (None, "span") else []
-    total = Pair(sum(each.base_ns for each in found), sum(each.new_ns for each in found)) if found else Pair(None, None)
-    notes += [Note("matched-by", BASES[by])] if found and by in BASES else []
-    notes += pairing.other_model_warning(base, new) + (_caveats(a, b, old, now, like) if measure == "busy" else [])
-    verdict, why = _verdict(a, b, old, now, measure, total), _obstacle(a, b, measure)
-    if why is None and not like and verdict != "same":
-        why = "the runs have different input shapes, so like cannot be compared with like"
-    if why:
-        verdict = "unclear"
-        notes.append(Note("unclear", f"The verdict is unclear: {why}."))
-    figures = {
-        name: Pair(_median(getattr(a, name)), _median(getattr(b, name)))
-        for name in ("busy_ns", "span_ns", "period_ns", "transfer_ns")
-    }
-    result = EngineDiff(
-        a.id,
-        b.id,
-        verdict,
-        "",
-        by,
-        measure or "none",
-        Pair(a.launches, b.launches),
-        Pair(a.transfers, b.transfers),
-        total_ns=total,
+        base, new = (replace(side, records=tuple(map(as_layers, side.records))) for side in (base, new))
+    comparison = Comparison(base, new)
+    decided = verdict.decide(comparison, measure)
+    old, now = (mix.record for mix in comparison.shown.mixes)
+    matched_by = changes.basis(old, now)
+    found = changes.between(old, now, matched_by) if measure not in ("none", "span") else []
+    total = Pair(sum(change.base_ns for change in found), sum(change.new_ns for change in found))
+
+    def pair(figure: Callable[[Engine], int | None]) -> Pair:
+        return Pair(base.median(figure), new.median(figure))
+
+    bounds = decided.main.interval if decided.main else None
+    diff = EngineDiff(
+        id=base.engine.id,
+        new_id=new.engine.id,
+        verdict=decided.word,
+        summary="",
+        matched_by=matched_by,
+        measure=measure,
+        launches=pair(lambda engine: engine.launches),
+        transfers=pair(lambda engine: engine.transfers),
+        busy_ns=pair(lambda engine: median_of(engine.busy_ns)),
+        span_ns=pair(lambda engine: median_of(engine.span_ns)),
+        period_ns=pair(lambda engine: median_of(engine.period_ns)),
+        transfer_ns=pair(lambda engine: median_of(engine.transfer_ns)),
+        total_ns=total if found else Pair(None, None),
         changes=found,
-        busy_ns=figures["busy_ns"],
-        span_ns=figures["span_ns"],
-        period_ns=figures["period_ns"],
-        transfer_ns=figures["transfer_ns"],
+        judged=decided.judged.share,
+        runs=Pair(len(base.records), len(new.records)),
+        interval=list(bounds) if bounds else None,
     )
-    if measure == "busy" and like and max(len(base.variants), len(new.variants)) > 1:
-        headline = Pair(changes.time_of(base.steps), changes.time_of(new.steps))
-    else:
-        headline = figures[f"{measure}_ns"] if measure in ("busy", "span") else total
-    sentences = [
-        f"Unclear: {why}." if why else "",
-        _headline(result, headline, bool(why)),
-        _attention(base, new),
-        _gist(found) if verdict in ("slower", "faster") else "",
-    ]
-    first, *rest = filter(None, sentences)
-    return replace(result, summary=" ".join([first, *rest]), headline=first, detail=" ".join(rest))
+    headline, *rest = sentences.of_engine(diff, decided, verdict.graph_change(old.engine, now.engine), old, now)
+    diff = replace(diff, summary=" ".join([headline, *rest]), headline=headline, detail=" ".join(rest))
+    return diff, list(_notes(diff, decided, comparison))
 
 
-def _caveats(a: Engine, b: Engine, old: pairing.Side, now: pairing.Side, like: bool) -> list[Note]:
-    notes = []
-    if a.mode != b.mode:
-        message = "One run replays a CUDA graph and the other does not, which alone moves busy by about 3%."
-        notes.append(Note("other-mode", message))
-    if a.threads != b.threads:
-        message = f"The runs have {a.threads} and {b.threads} threads. Inferences that share the GPU slow each other."
-        notes.append(Note("other-threads", message))
-    before, after = (changes.time_of(side.steps) for side in (old, now))
-    medians = (_median(b.busy_ns) or 0) - (_median(a.busy_ns) or 0)
-    if not old.mixed and not now.mixed and abs(after - before - medians) > SPAN * before:
-        means = _moved("mean busy", Pair(before, after))
-        notes.append(Note("uneven", f"The verdict goes by medians, and some inferences differ far more: {means}."))
-    if like and (old.mixed or now.mixed):
-        message = "The runs have several variants. Each is compared with its like, in the base's proportions."
-        if old.left_out or now.left_out:
-            message += (
-                f" Left out, having no like: {old.left_out} inferences of the base and {now.left_out} of the new run."
-            )
-        notes.append(Note("variants", message))
-    return notes
+def as_layers(record: EngineRecord) -> EngineRecord:
+    """The engine as trtexec's profile shows it."""
+    return replace(record, steps=record.layers or record.steps, samples=StoredSamples())
 
 
-def _measures(record: EngineRecord) -> list[str]:
-    engine = record.engine
-    has = {
-        "busy": engine.busy_ns,
-        "layer_time": engine.layer_time_ns is not None,
-        "host_time": engine.mode is None and engine.host_ns,
-        "span": engine.span_ns,
-    }
-    return [measure for measure, present in has.items() if present]
-
-
-def _obstacle(a: Engine, b: Engine, measure: str | None) -> str | None:
-    if measure is None:
-        return "the two runs have no kind of time in common"
-    if a.gpu and b.gpu and a.gpu != b.gpu:
-        return f"the runs are from different GPUs, {a.gpu} and {b.gpu}"
-    if a.steady == 0 or b.steady == 0:
-        return "a run has only its warm-up to go by"
-    if measure == "span" and a.mode != b.mode:
-        return "only the spans can be compared, and the runs were not traced in the same way"
-    return None
-
-
-def _verdict(a: Engine, b: Engine, old: pairing.Side, now: pairing.Side, measure: str | None, total: Pair) -> str:
-    before, after, spread = old.cost_ns, now.cost_ns, max(old.spread_ns, now.spread_ns)
-    if measure == "layer_time":
-        before, after, spread = total.base, total.new, UNMEASURED_SPREAD * (total.base or 0)
-    elif measure == "span":
-        before, after = _median(a.span_ns), _median(b.span_ns)
-        spread = UNMEASURED_SPREAD * (before or 0)
-    if before is None or after is None:
-        return "unclear"
-    rises = [after - before] if abs(after - before) > max(COST * before, spread) else []
-    if not rises and measure == "busy" and not old.mixed and not now.mixed:
-        rises = _busy_rise(a.busy_ns, b.busy_ns, COST * before)  # the transfers' jitter must not hide it
-    if measure == "busy" and old.span_ns and now.span_ns and not (a.launch_bound or b.launch_bound):
-        rises += [now.span_ns - old.span_ns] if abs(now.span_ns - old.span_ns) >= SPAN * old.span_ns else []
-    return "same" if not rises else "slower" if max(rises) > 0 else "faster"
-
-
-def _busy_rise(before: Stats | None, after: Stats | None, floor: float) -> list[float]:
-    if not before or not after:
-        return []
-    spread = max(2 * ((each.p90 or each.max or 0) - (each.median or 0)) for each in (before, after))
-    rise = (after.median or 0) - (before.median or 0)
-    return [rise] if abs(rise) > max(floor, spread) else []
-
-
-def _median(stats: Stats | None) -> int | None:
-    return stats.median if stats else None
-
-
-def _moved(title: str, pair: Pair) -> str:
-    share = (
-        f" ({pair.new / pair.base - 1:+.{int(abs(pair.new / pair.base - 1) < 0.1)}%})"
-        if pair.base and pair.new is not None
-        else ""
-    )
-    return f"{title} {duration(pair.base)} → {duration(pair.new)}{share}"
-
-
-def _headline(diff: EngineDiff, main: Pair, unclear: bool) -> str:
-    if diff.measure not in MEASURES:
-        return ""
-    parts = [_moved(MEASURES[diff.measure], main)]
-    if diff.launches.base != diff.launches.new and None not in (diff.launches.base, diff.launches.new):
-        parts.append(f"launches {diff.launches.base} → {diff.launches.new}")
-    if diff.measure == "busy":
-        moved = abs((diff.transfer_ns.new or 0) - (diff.transfer_ns.base or 0))
-        if diff.transfers.base != diff.transfers.new:
-            parts.append(f"transfers {diff.transfers.base} → {diff.transfers.new}")
-        if moved > COST * (main.base or 0):
-            parts.append(_moved("transfer time", diff.transfer_ns))
-        if diff.verdict != "same" and abs((main.new or 0) - (main.base or 0)) <= COST * (main.base or 0):
-            parts.append(_moved("span", diff.span_ns))
-    text = ", ".join(parts)
-    return _sentence(text) if unclear else f"{diff.verdict.title()}: {text}."
-
-
-def _attention(base: EngineRecord, new: EngineRecord) -> str:
-    before, after = (
-        sum(step.work.class_ == "attention" and step.timing.typical for step in each.steps) for each in (base, new)
-    )
-    softmaxes = [
-        sum(step.work.class_ == "softmax" and step.timing.typical for step in each.steps) for each in (base, new)
-    ]
-    blocks = min(abs(after - before), abs(softmaxes[1] - softmaxes[0]))
-    return (
-        f"Attention is {'now' if after > before else 'no longer'} fused in {counted(blocks, 'block')}."
-        if blocks
-        else ""
-    )
-
-
-def _gist(found: list[Change]) -> str:
-    by_cause: Counter[str] = Counter()
-    for change in found:
-        if not change.noise:
-            by_cause["round trips to the CPU" if change.round_trip else CAUSES[change.cause]] += (
-                change.new_ns - change.base_ns
-            )
-    parts = [
-        f"{cause} {'add' if ns > 0 else 'save'} {duration(abs(ns))}"
-        for cause, ns in sorted(by_cause.items(), key=lambda each: -abs(each[1]))[:4]
-    ]
-    return _sentence(", ".join(parts)) if parts else ""
-
-
-def _sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
+def _notes(diff: EngineDiff, decided: Verdict, comparison: Comparison) -> Iterator[Note]:
+    like = comparison.shown
+    base, new = like.base.engine, like.new.engine
+    if diff.changes and diff.matched_by in BASES:
+        yield Note("matched-by", BASES[diff.matched_by])
+    if decided.why_unclear:
+        yield Note("unclear", f"The verdict is unclear: {decided.why_unclear}.")
+    elif decided.judged.left_out:
+        left_out = "; ".join(decided.judged.left_out)
+        yield Note("unjudged", f"The verdict rests on {int(100 * decided.judged.share)}% of the GPU time: {left_out}.")
+    if diff.measure != "busy":
+        return
+    if base.mode != new.mode:
+        message = "A CUDA graph alone moves busy by about 3%, and the profiler lengthens an eager span by up to a half."
+        yield Note("other-mode", message)
+    if base.threads != new.threads:
+        counts = f"{base.threads} and {new.threads}"
+        yield Note("other-threads", f"The runs have {counts} threads. Inferences that share the GPU slow each other.")
+    if like.has_several:
+        if like.variants.pairs:
+            message = "The runs have several variants. Each is compared with its like, in the base's proportions."
+            yield Note("variants", message)
+    elif not decided.minority:
+        means = Pair(changes.time_of(like.base.steps), changes.time_of(like.new.steps))
+        medians = (median_of(new.busy_ns) or 0) - (median_of(base.busy_ns) or 0)
+        if abs((means.new or 0) - (means.base or 0) - medians) > UNEVEN * (means.base or 0):
+            moved = sentences.moved("mean busy", means)
+            yield Note("uneven", f"The verdict goes by medians, and a few inferences differ far more: {moved}.")

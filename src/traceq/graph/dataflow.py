@@ -18,7 +18,7 @@ class Graph:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.nodes = _sorted(model.nodes)
-        outer = len(self.nodes)
+        outer = self.outer = len(self.nodes)
         for node in self.nodes:  # grows as it goes: the nodes of subgraphs have names, but no place in the flow
             self.nodes += node.inner
         self.names = [node.name for node in self.nodes]

@@ -19,6 +19,7 @@ from traceq.pipeline import (
     log_layers,
     merge_files,
     notes,
+    split_reruns,
     warmup,
 )
 from traceq.pipeline.inputs import Inputs, gather
@@ -29,6 +30,18 @@ from traceq.records.options import Options, Warmup
 from traceq.records.steps import have_layer_names
 
 
+def build_runs(paths: Sequence[Path], options: Options, opening: Future[Session]) -> RunRecord:
+    """The first run, with any reruns within it."""
+    first, *others = split_reruns.split(paths) if options.reruns else [list(paths)]
+    run = build_run(first, options, opening)
+    reruns = [build_run(files, options, Session.in_background(options.threads)) for files in others]
+    return replace(
+        run,
+        reruns=(*run.reruns, *(record for rerun in reruns for record in rerun.runs)),
+        files=(*run.files, *(file for rerun in reruns for file in rerun.files)),
+    )
+
+
 def build_run(paths: Sequence[Path], options: Options, opening: Future[Session]) -> RunRecord:
     """The session starts while the files are read. It measures the trace and classifies the kernels."""
     cold = Warmup.parse(options.warmup)
@@ -36,15 +49,17 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         inputs = gather(paths, options, scratch)
         trace_file, profile = inputs.one(TraceFile, "trace"), inputs.one(OrtProfile, "ONNX Runtime profile")
         timeline = load_timeline.timeline_of(trace_file, profile, options, scratch)
-    if options.range is not None and trace_file is None:
+    baseline = inputs.one(BaselineFile, "baseline")
+    if options.range is not None and trace_file is None and baseline is None:
         raise TraceqError("--range needs a trace, and none of the files is one")
     options.progress("Attributing")
     session = opening.result()
     trace = warmup.marked(timeline, cold) if timeline else None
     totals = None if timeline else from_profiles.kernel_totals(inputs)
 
-    if baseline := inputs.one(BaselineFile, "baseline"):
-        engines, rules = _from_baseline(baseline, inputs), classify.NO_RULES
+    stored_reruns: list[list[EngineRecord]] = []
+    if baseline:
+        (engines, *stored_reruns), rules = _from_baseline(baseline, inputs), classify.NO_RULES
     else:
         if trace and timeline:
             measured, kernels = from_trace.engines(session, trace, timeline.gpus), timeline.kernel_names()
@@ -62,7 +77,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     cpu_nodes = cpu_nodes or cpu_fallback.from_log(inputs.log, None, next(iter(inputs.models), None))
     models = [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
     files = [*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))]
-    return RunRecord(
+    run = RunRecord(
         engines=tuple(engines),
         trace=trace,
         kernel_totals=totals,
@@ -76,6 +91,8 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         models=tuple(path.absolute() for path in models),
         files=tuple(path.absolute() for path in files),
     )
+    reruns = (replace(run, engines=tuple(_chosen(stored, options.engine))) for stored in stored_reruns)
+    return replace(run, reruns=tuple(reruns))
 
 
 def _require_pinned_engines(inputs: Inputs, engines: list[MeasuredEngine]) -> None:
@@ -83,13 +100,15 @@ def _require_pinned_engines(inputs: Inputs, engines: list[MeasuredEngine]) -> No
         raise TraceqError(f"--onnx {min(unknown)}=… names no engine. {_listed(engines)}")
 
 
-def _from_baseline(baseline: BaselineFile, inputs: Inputs) -> list[EngineRecord]:
+def _from_baseline(baseline: BaselineFile, inputs: Inputs) -> list[list[EngineRecord]]:
     if len(inputs.facts) > 1:
         raise InputError(
             baseline.path,
             "a baseline is a whole run, and takes no other files. To compare with it, use --baseline or traceq diff",
         )
-    return baseline_reader.read(baseline.content, baseline.path)
+    stored = baseline_reader.read(baseline.content, baseline.path)
+    inputs.notes.extend(stored.warnings)
+    return stored.runs
 
 
 def _with_borrowed_labels(

@@ -70,4 +70,4 @@ def count(nodes: Sequence[CpuNode], log: Log) -> int | None:
 
 
 def _is_shape(node: str, graph: Graph | None, by_looks: bool) -> bool:
-    return not graph.live[graph.index[node]] if graph and node in graph.index else by_looks
+    return not graph.live[graph.index[node]] if graph and graph.index.get(node, graph.outer) < graph.outer else by_looks

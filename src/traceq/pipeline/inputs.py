@@ -60,7 +60,8 @@ def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
     if len(traces) > 1:
         raise TraceqError(
             f"a run has one trace, and {traces[0].path} and {traces[1].path} are both traces. "
-            "Compare two with traceq diff, or go through many with traceq batch"
+            "Compare two with traceq diff, or go through many with traceq batch. "
+            "Only check, diff, budget and baseline take reruns"
         )
     if all(isinstance(fact, ModelFile) for fact in facts):
         raise InputError(paths[0], "a model alone has no times; give a trace, a profile or a log with it")

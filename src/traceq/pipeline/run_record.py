@@ -37,3 +37,19 @@ class RunRecord:
     notes: tuple[Note, ...]
     models: tuple[Path, ...]
     files: tuple[Path, ...]  # all that was read, and must never be written
+    reruns: tuple["RunRecord", ...] = ()
+
+    @property
+    def runs(self) -> tuple["RunRecord", ...]:
+        return self, *self.reruns
+
+    @property
+    def all_notes(self) -> list[Note]:
+        """A rerun's warning is given with the name of its file."""
+        warnings = [
+            Note(note.code, f"{rerun.files[0].name}: {note.message}")
+            for rerun in self.reruns
+            for note in rerun.notes
+            if note.is_warning and note not in self.notes
+        ]
+        return [*self.notes, *warnings]

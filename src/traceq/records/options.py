@@ -35,6 +35,7 @@ class Options:
     rules: Path | None = None
     labels_from: Path | None = None
     cache: bool = True
+    reruns: bool = False  # several traces are runs of one thing, and no mistake
     threads: int | None = None
     progress: Callable[[str], None] = field(default=_silent, compare=False)
 

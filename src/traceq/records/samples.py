@@ -70,7 +70,7 @@ class Samples:
     engine: int
     step_numbers: tuple[int, ...]
 
-    def _inferences(self, mark: str) -> Array:
+    def inferences(self, mark: str) -> Array:
         rows = self.tables.inference_rows[self.engine]
         return rows[self.tables.inferences[mark][rows] != 0]
 
@@ -85,15 +85,15 @@ class Samples:
 
     @property
     def launches(self) -> Array:
-        return self.tables.inferences["launches"][self._inferences("gives_steps")]
+        return self.tables.inferences["launches"][self.inferences("gives_steps")]
 
     @property
     def busy_ns(self) -> Array:
-        return self.tables.inferences["busy_ns"][self._inferences("gives_steps")]
+        return self.tables.inferences["busy_ns"][self.inferences("gives_steps")]
 
     @property
     def transfers(self) -> Array:
-        return self.tables.inferences["transfers"][self._inferences("in_statistics")]
+        return self.tables.inferences["transfers"][self.inferences("in_statistics")]
 
     @cached_property
     def step_kernels(self) -> list[StepKernel]:
@@ -105,7 +105,7 @@ class Samples:
 
     def selected(self, step_kernels: Collection[int]) -> tuple[Array, Array]:
         """The launches of these step kernels and their own time, for each inference that gives the steps."""
-        events, inferences = self.tables.events, self._inferences("gives_steps")
+        events, inferences = self.tables.events, self.inferences("gives_steps")
         rows = self._launches[np.isin(events["step_kernel"][self._launches], list(step_kernels))]
         place = np.searchsorted(inferences, events["inference"][rows])
         own_ns = np.bincount(place, events["own_ns"][rows], len(inferences)).astype(np.int64)
@@ -124,7 +124,7 @@ class Samples:
     def variant_inferences(self) -> list[Array]:
         """Each variant's rows of the inferences' table, in the order of `variants`."""
         table = self.tables.inferences
-        rows = self._inferences("in_statistics")
+        rows = self.inferences("in_statistics")
         rows = rows[table["busy_ns"][rows] >= 0]
         return sorted(_rows_by(table["variant"][rows], rows).values(), key=lambda rows: (-len(rows), rows[0]))
 
@@ -132,7 +132,7 @@ class Samples:
     def variants(self) -> tuple[VariantCost, ...]:
         """The commonest first."""
         table, events, members = self.tables.inferences, self.tables.events, self.variant_inferences
-        found = []
+        found: list[VariantCost] = []
         for rows in members:
             chosen = np.isin(events["inference"][self._launches], rows)
             launches, steps = self._launches[chosen], self._steps[chosen]

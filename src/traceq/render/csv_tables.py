@@ -1,5 +1,6 @@
 """The one table of each result that --format csv gives."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from traceq.render.json_csv import Record, as_csv, flat
@@ -40,17 +41,19 @@ def draw(result: Result) -> str:
         return _sheet(kind, rows, "engine")
     if isinstance(result, Diff):
         rows = [
-            {"engine": engine.id, "verdict": engine.verdict, **row}
+            {"engine": engine.id, "verdict": engine.verdict, **row, "judged": engine.judged}
             for engine in result.engines
             for row in plain(engine.changes) or [{}]
         ]
-        return _sheet(Change, rows, "engine", "verdict")
+        return _sheet(Change, rows, "engine", "verdict", last=["judged"])
     if isinstance(result, Explanation):
         return _sheet(Finding, plain(result.findings))
     assert isinstance(result, Check)
     return _sheet(LimitResult, plain(result.limits))
 
 
-def _sheet(kind: Any, records: list[Record], *first: str) -> str:
-    nested = {"ncu": "ncu.bound", "stall": "stall.nodes"}
-    return as_csv([*first, *(nested.get(name, name.rstrip("_")) for name in public_fields(kind))], map(flat, records))
+def _sheet(kind: Any, records: list[Record], *first: str, last: Sequence[str] = ()) -> str:
+    nested = {"ncu": "ncu.bound", "stall": "stall.nodes", "runs": "runs.new"}
+    return as_csv(
+        [*first, *(nested.get(name, name.rstrip("_")) for name in public_fields(kind)), *last], map(flat, records)
+    )

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from traceq.common.name_folding import fold
-from traceq.common.units import amount, counted, number, unit_for
-from traceq.render.page import Heading, Line, Page, Table, Tone, of_columns, of_notes
+from traceq.common.units import amount, counted, number, signed, unit_for
+from traceq.render.page import Heading, Line, Page, Tone, of_columns, of_notes
 from traceq.results import Change, Check, Diff, EngineDiff, LimitResult
 
 TONES: dict[str, Tone] = {
@@ -17,6 +17,7 @@ TONES: dict[str, Tone] = {
     "unknown": "doubt",
 }
 TOP_CHANGES = 15
+MAIN_CHANGES = 5
 
 
 def of_diff(diff: Diff) -> Page:
@@ -49,6 +50,16 @@ def _changes(engine: EngineDiff) -> Page:
     if any(change.inferred for change in changes):
         page.append(Line("inferred from the graph", "~"))
     return page
+
+
+def main_changes(diff: Diff) -> list[str]:
+    """A line for each of the largest."""
+    changes = [change for engine in diff.engines for change in engine.changes if not change.noise]
+    changes.sort(key=lambda change: -abs(change.new_ns - change.base_ns))
+    return [
+        f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {where(change)}"
+        for change in changes[:MAIN_CHANGES]
+    ]
 
 
 def where(change: Change) -> str:
@@ -86,21 +97,41 @@ def of_check(check: Check) -> Page:
     page: Page = [
         Heading(f"{check.verdict.upper()} ({counted(len(check.limits), 'limit')}: {tally})", TONES[check.verdict])
     ]
-    held = []
+    if check.limits and (runs := check.limits[0].runs) and max(runs.base or 0, runs.new or 0) > 1:
+        against = f", against {runs.base} of the baseline" if runs.base else ""
+        page.append(Line(f"The figures are medians over {counted(runs.new or 0, 'run')}{against}."))
     for result in check.limits:
-        if result.verdict == "pass":
-            held.append([amount(result.actual, result.unit), amount(result.limit, result.unit), title(result, check)])
-        else:
+        if result.verdict != "pass":
             page += [None, Line(f"{title(result, check)}: {result.reason}", status(result))]
             page += [Line(line, "-", 2) for line in result.culprits]
-    if held:
-        page += [None, Table([">actual", ">limit", "limits that hold"], held)]
-    if any(result.culprits and result.baseline is None for result in check.limits):
+    page += _held([result for result in check.limits if result.verdict == "pass"], check)
+    if any(result.culprits and result.runs.base is None for result in check.limits):
         page += [
             None,
             Line("The steps listed are the largest, not those that changed: traceq diff shows those.", "Note:"),
         ]
-    return page + of_notes([note for note in check.notes if note.is_warning or check.verdict == "unknown"])
+    told = [note for note in check.notes if note.is_warning or note.code == "engines-left-out"]
+    return page + of_notes(check.notes if check.verdict == "unknown" else told)
+
+
+def _held(results: list[LimitResult], check: Check) -> Page:
+    return of_columns(
+        {
+            ">actual": [amount(result.actual, result.unit) for result in results],
+            ">limit": [amount(result.limit, result.unit) for result in results],
+            ">change": [_interval(result.interval) for result in results],
+            ">judged": [_judged(result.judged) for result in results],
+            "limits that hold": [title(result, check) for result in results],
+        }
+    )
+
+
+def _interval(bounds: list[float] | None) -> str:
+    return f"{bounds[0] - 1:+.1%} to {bounds[1] - 1:+.1%}" if bounds else ""
+
+
+def _judged(share: float | None) -> str:
+    return "" if share is None or share == 1 else f"{int(share * 100)}%"
 
 
 def status(result: LimitResult) -> str:

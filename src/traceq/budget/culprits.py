@@ -1,0 +1,101 @@
+"""The steps to blame for a broken limit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from traceq.budget.limits import Limit
+from traceq.budget.metrics import Metric
+from traceq.budget.selection import NODE_KEYS
+from traceq.common.name_folding import family, fold
+from traceq.common.units import duration, signed
+from traceq.diff import changes
+from traceq.diff.compare import as_layers
+from traceq.diff.like import Like
+from traceq.records.engine import EngineRecord
+from traceq.records.steps import StepRecord
+from traceq.results import Change
+
+LISTED = 5
+
+
+def largest(metric: Metric) -> list[str]:
+    limit, record = metric.limit, metric.record
+    if limit.metric in ("cpu_nodes", "transfers"):
+        return _on_the_host(record)
+    lines = _families(metric.chosen, limit)
+    if limit.metric in ("span", "period") and record.engine.launch_bound:
+        lines.insert(0, "the engine is launch-bound, so the profiler inflates this; busy repeats better")
+    return lines
+
+
+def instead(metric: Metric) -> list[str]:
+    """What the selected nodes and layers run, if not what was asked for."""
+    wider = metric.selector.only(NODE_KEYS | {"layer"})
+    if not wider.wanted:
+        return []
+    others = [step for step in wider.chosen(metric.steps) if not metric.selector.takes(step)]
+    return [f"instead {line}" for line in _families(others, metric.limit)]
+
+
+def changed(metric: Metric, base: EngineRecord) -> list[str]:
+    """What grew since the baseline, among the selected steps."""
+    limit, new = metric.limit, metric.record
+    if limit.metric in ("cpu_nodes", "unknown_share") or not base.steps or not new.steps:
+        return []
+    if limit.metric == "layer_time":
+        base, new = as_layers(base), as_layers(new)
+    if (base.steps[0].kind == "layer") != (new.steps[0].kind == "layer"):
+        return []
+    base, new = (mix.record for mix in Like(base, new).mixes)
+    nodes = {node for step in metric.chosen for node in step.match.nodes or step.match.serves}
+    roles = {step.work.role for step in metric.chosen}
+    lines = []
+    for change in changes.between(base, new, changes.basis(base, new)):
+        role = "overhead" if change.cause in ("overhead-added", "overhead-removed") else "compute"
+        selected = not limit.selectors or (role in roles and not nodes.isdisjoint(change.nodes))
+        if selected and not change.noise and _grew(change, limit):
+            lines.append(_described(change))
+    return lines[:LISTED]
+
+
+def _grew(change: Change, limit: Limit) -> bool:
+    if limit.metric == "launches":
+        return (change.new_launches or 0) > (change.base_launches or 0)
+    return change.new_ns > change.base_ns and (change.round_trip or limit.metric != "transfers")
+
+
+def _described(change: Change) -> str:
+    where = " ".join(filter(None, (change.label, fold(change.nodes))))
+    return f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {where}"
+
+
+def _on_the_host(record: EngineRecord) -> list[str]:
+    lines = []
+    if on_cpu := [node.node for node in record.cpu_nodes if not node.harmless]:
+        lines.append(f"on the CPU: {fold(on_cpu)}")
+    if trips := sum(step.timing.round_trip.transfers for step in record.steps if step.timing.round_trip):
+        lines.append(f"{trips} transfers lie in mid-inference, as around a node on the CPU")
+    return lines
+
+
+def _families(steps: Sequence[StepRecord], limit: Limit) -> list[str]:
+    families = defaultdict(list)
+    for step in steps:
+        names = step.match.nodes or step.match.serves or [step.short_name]
+        families[step.work.role, step.work.class_, family(names)].append(step)
+    if limit.unit == "count":  # the overhead is what is likeliest to be new
+        ranked = sorted(families.values(), key=lambda alike: (alike[0].work.role != "overhead", -len(alike)))
+    else:
+        ranked = sorted(families.values(), key=lambda alike: -changes.time_of(alike))
+    return [
+        f"{len(alike)} × {alike[0].work.class_}, {duration(changes.time_of(alike) or None)}: {_where(alike)}"
+        for alike in ranked[:LISTED]
+    ]
+
+
+def _where(steps: list[StepRecord]) -> str:
+    if nodes := [node for step in steps for node in step.match.nodes]:
+        return fold(nodes)
+    if served := [node for step in steps for node in step.match.serves]:
+        return f"for {fold(served)}"
+    return fold([step.short_name for step in steps])

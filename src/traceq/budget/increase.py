@@ -1,0 +1,153 @@
+"""Judges a max_increase: the run's figure against the baseline's, like with like, over all their reruns."""
+
+from dataclasses import dataclass
+from statistics import median
+
+from traceq.budget.limits import Limit
+from traceq.budget.metrics import Metric
+from traceq.budget.selection import NODE_KEYS, NoMatch, Selector, Unknown
+from traceq.common.units import amount
+from traceq.diff import changes, interval, minority
+from traceq.diff.interval import Interval, Position
+from traceq.diff.judged import Judged
+from traceq.diff.like import Like, Mix
+from traceq.diff.minority import Shift
+from traceq.diff.reruns import Reruns, middle
+from traceq.diff.verdict import Comparison, Series
+from traceq.results import CheckVerdict, Engine
+
+
+@dataclass(frozen=True)
+class Increase:
+    verdict: CheckVerdict
+    baseline: float
+    actual: float
+    allowed: float
+    interval: Interval | None
+    judged: Judged
+    why: str | None = None  # where the figures alone do not explain the verdict
+
+
+def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
+    _require_same_conditions(limit, base.engine, new.engine)
+    comparison = Comparison(base, new)
+    if comparison.shown.by_variant and not comparison.shown.variants.pairs and limit.unit != "count":
+        raise Unknown("the baseline ran other input shapes")
+    figures = _Figures(limit, base, new)
+    series = comparison.series(figures.of)
+    assert series is not None
+    before, after = (_rounded(median(values), limit) for values in (series.base, series.new))
+    allowed, basis = limit.allowed(before), comparison.judged(both_ways=False)
+    position = _position(series, limit)
+
+    def result(verdict: CheckVerdict, why: str | None = None) -> Increase:
+        return Increase(verdict, before, after, _rounded(allowed, limit), series.interval, basis, why)
+
+    if position == "above":
+        return result("fail")
+    if limit.stat is None and limit.metric in ("busy", "span", "period") and comparison.shown.by_variant:
+        found = _minority(limit, comparison, figures, before)
+        if found:
+            return result(*found)
+    if position == "across" and series.interval:
+        change = f"the reruns put the change at {interval.described(series.interval)}"
+        return result("unknown", f"{change}, on both sides of {allowed / before - 1:+.1%}; more reruns would narrow it")
+    return result("pass")
+
+
+def _require_same_conditions(limit: Limit, base: Engine, new: Engine) -> None:
+    if base.gpu and new.gpu and base.gpu != new.gpu:
+        raise Unknown(f"the baseline is from another GPU: {base.gpu}, not {new.gpu}")
+    if base.mode != new.mode:
+        raise Unknown(f"the baseline is from another graph mode: {base.mode}, not {new.mode}")
+    if base.threads and new.threads and base.threads != new.threads:
+        raise Unknown(f"the baseline is from another thread count: {base.threads}, not {new.threads}")
+    if (base.found_by == "range") != (new.found_by == "range"):
+        raise Unknown("only one of the run and the baseline was read with --range")
+    if not NODE_KEYS.isdisjoint(limit.selectors) and bool(base.model) != bool(new.model):
+        raise Unknown("only one of the run and the baseline has its model; give --onnx for both")
+
+
+def _rounded(value: float, limit: Limit) -> float:
+    return round(value) if limit.unit == "ns" or float(value).is_integer() else round(value, 6)
+
+
+def _position(series: Series, limit: Limit) -> Position:
+    before = median(series.base)
+    if series.interval:
+        return interval.position(series.interval, limit.allowed(before) / before)
+    return "above" if _rounded(median(series.new), limit) > limit.allowed(_rounded(before, limit)) else "below"
+
+
+class _Figures:
+    """The limit's figure in any run of either side, worked out in the same way whether it is a trace or a baseline."""
+
+    def __init__(self, limit: Limit, base: Reruns, new: Reruns) -> None:
+        self.limit = limit
+        self.metrics: dict[int, Metric | None] = {}  # by the id of a record's engine; None if it selects nothing
+        for run, record in zip(new.runs, new.records, strict=True):
+            self.metrics[id(record.engine)] = Metric(limit, record, run.kernels)
+        for run, record in zip(base.runs, base.records, strict=True):
+            try:
+                metric = Metric(limit, record, run.kernels)
+                metric.value(limit.usual_stat)
+                self.metrics[id(record.engine)] = metric
+            except NoMatch:
+                self.metrics[id(record.engine)] = None
+            except Unknown as error:
+                raise Unknown(f"in the baseline, {error}") from None
+
+    def of(self, like: Like, mix: Mix) -> float:
+        limit, metric = self.limit, self.metrics[id(mix.record.engine)]
+        if metric is None:
+            return 0
+        is_central = limit.usual_stat in ("median", "mean")
+        if is_central and like.has_several and limit.metric == "busy":
+            return changes.time_of(Selector(limit.selectors, mix.record).chosen(mix.record.steps))
+        if is_central and like.has_several and limit.metric == "span" and mix.span_ns:
+            return mix.span_ns
+        return metric.value(limit.usual_stat, as_baseline=is_central)
+
+    def shift(self, like: Like, baseline: float) -> Shift | None:
+        base, new = self.metrics[id(like.base.engine)], self.metrics[id(like.new.engine)]
+        if base is None or new is None:
+            return None
+        rise = self.limit.allowed(baseline) - baseline
+        # A limit on the span or the period allows the GPU's time the same amount more.
+        allowed = self.limit.allowed if self.limit.metric == "busy" else lambda mean: mean + rise
+        return minority.shift(like, base.gpu_times(), new.gpu_times(), allowed)
+
+
+def _minority(
+    limit: Limit, comparison: Comparison, figures: _Figures, baseline: float
+) -> tuple[CheckVerdict, str] | None:
+    """A tenth of the inferences are slower or unjudged, and the mean is above the limit."""
+    base, new = ([figures.shift(like, baseline) for like in likes] for likes in (comparison.base, comparison.new))
+    if None in base + new:
+        return None
+    base_shifts, new_shifts = list(filter(None, base)), list(filter(None, new))
+    usual = middle(new_shifts, lambda shift: shift.share(shift.unjudged, shift.other_inputs))
+    if usual.share(usual.unjudged, usual.other_inputs) < minority.MIN_SHARE:
+        return None
+
+    def mean_of(parts: list[minority.Part]) -> list[float]:
+        """The limit's figure, moved by as much as the mean GPU time has."""
+        return [baseline + actual - expected for expected, actual in (part.means for part in parts)]
+
+    unmoved = mean_of([shift.judged for shift in base_shifts])
+    if usual.share() >= minority.MIN_SHARE:
+        judged = Series(unmoved, mean_of([shift.judged for shift in new_shifts]))
+        if _position(judged, limit) == "above":
+            expected, actual = (amount(mean, "ns") for mean in usual.judged.means)
+            return "fail", (
+                f"{usual.share():.0%} of the inferences take longer than the limit allows, "
+                f"and the mean GPU time is up from {expected} to {actual}"
+            )
+    if _position(Series(unmoved, mean_of([shift.whole for shift in new_shifts])), limit) == "below":
+        return None
+    expected, actual = (amount(mean, "ns") for mean in usual.whole.means)
+    share = usual.share(usual.unjudged, usual.other_inputs)
+    return "unknown", (
+        f"{share:.0%} of the inferences take longer or could not be compared, "
+        f"and the mean GPU time is up from {expected} to {actual}"
+    )

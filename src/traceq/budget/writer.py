@@ -1,0 +1,190 @@
+"""Writes a budget, or refreshes the written limits of one. What a person wrote, comments included, stays as it is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import AoT, Comment, Table
+
+from traceq.budget import known_engines, limits, starter
+from traceq.budget.limits import VERSION, Budget, KnownEngine
+from traceq.budget.starter import Written
+from traceq.common.text_input import small_file
+from traceq.diff import judged, reruns
+from traceq.diff.reruns import Reruns
+from traceq.errors import TraceqError
+from traceq.pipeline.run_record import RunRecord
+
+OPENING = f"""\
+# A budget for `traceq check RUN --budget THIS_FILE`. Give check the same kinds of file and flags that wrote it.
+# Figures are medians per inference, and times have {starter.HEADROOM:.0%} of headroom.
+# `traceq budget RUN --update THIS_FILE` refreshes the engines and the limits marked `written`, and keeps your own.
+version = {VERSION}
+"""
+# Before limits were marked, only these comments told a written one.
+WRITTEN_COMMENTS = (starter.LAUNCHES, starter.OVERHEAD, starter.TRANSFERS, starter.CPU_NODES, starter.IT_WAS)
+NOT_SELECTORS = {"name", "metric", "level", "min", "max", "engine", "written"}
+
+Key = tuple[str, str, frozenset[tuple[str, str]]]  # a limit's engine, metric and selectors
+
+
+@dataclass(frozen=True)
+class Update:
+    text: str
+    changes: list[str]
+
+
+def new(run: RunRecord) -> str:
+    return _refreshed(OPENING, Budget(Path(), [], []), run).text
+
+
+def updated(path: Path, run: RunRecord) -> Update:
+    budget = limits.read(path, may_be_empty=True)
+    return _refreshed(small_file(path), budget, run)
+
+
+def _refreshed(text: str, budget: Budget, run: RunRecord) -> Update:
+    sides = reruns.engines_of(run)
+    for side in sides:
+        if doubt := judged.least(map(judged.of_engine, side.records)).doubt:
+            raise TraceqError(f"engine {side.engine.id} is no ground for a budget: {doubt}")
+    earlier = _earlier_engines(budget, sides)
+    engines: dict[int, KnownEngine] = {}
+    fresh: dict[Key, Written] = {}
+    for side in sides:
+        old = earlier.get(side.engine.id)
+        taken = {engine.name for engine in (*budget.engines, *engines.values())}
+        engine, written = starter.for_engine(side, old.name if old else _new_name(side, taken), old)
+        engines[side.engine.id] = engine
+        fresh |= {(engine.name, limit.metric, frozenset(limit.selectors.items())): limit for limit in written}
+    if not fresh:
+        raise TraceqError("these files show no inferences or layer times to write a budget from; give a trace")
+
+    document = tomlkit.parse(text)
+    root: Any = document["tool"]["traceq"] if "tool" in document else document
+    changes = _write_limits(_array(root, "limit"), fresh, engines, budget)
+    changes += _write_engines(_array(root, "engine"), list(engines.values()))
+    return Update(tomlkit.dumps(document).rstrip("\n") + "\n", changes)
+
+
+def _earlier_engines(budget: Budget, sides: list[Reruns]) -> dict[int, KnownEngine]:
+    """One that is left over on each side was replaced by the other."""
+    found = known_engines.find(budget, sides)
+    gone = [engine for engine in budget.engines if engine not in found.values()]
+    added = [side.engine.id for side in sides if side.engine.id not in found]
+    return found | {added[0]: gone[0]} if len(gone) == len(added) == 1 else found
+
+
+def _new_name(side: Reruns, taken: set[str]) -> str:
+    stem = " + ".join(Path(model).stem for model in side.engine.model.split(" + ")) if side.engine.model else ""
+    name, count = stem or f"engine-{side.engine.id}", 1
+    while name in taken or name.isdecimal():
+        count += 1
+        name = f"{stem or 'engine'}-{count}"
+    return name
+
+
+def _array(root: Any, key: str) -> AoT:
+    if key not in root:
+        root[key] = tomlkit.aot()
+    if not isinstance(root[key], AoT):
+        raise TraceqError(f"--update needs each {key} in a [[{key}]] table of its own")
+    return root[key]
+
+
+def _write_limits(tables: AoT, fresh: dict[Key, Written], engines: dict[int, KnownEngine], budget: Budget) -> list[str]:
+    known = {engine.name: engine for engine in engines.values()}
+    changes, covered = [], set[tuple[str, str | None]]()  # engines and variants that have written limits
+    for table in [table for table in tables if _is_written(table)]:
+        name = _engine_of(table, engines, budget)
+        selectors = {key: str(value) for key, value in table.items() if key not in NOT_SELECTORS}
+        variant = selectors.get("variant")
+        title = _title(name, table["metric"], selectors, several=len(known) > 1)
+        if name not in known or (variant is not None and variant not in known[name].variants):
+            _remove(tables, table)
+            changes.append(f"{title}: removed")
+            continue
+        if budget.engines:  # limits that a person deleted stay deleted
+            covered.add((name, variant))
+        if limit := fresh.pop((name, table["metric"], frozenset(selectors.items())), None):
+            before = table.get("max")
+            _fill(table, limit, name if len(known) > 1 or "engine" in table else None)
+            if before != table["max"]:
+                changes.append(f"{title}: {before} → {table['max']}")
+    for (name, metric, _), limit in fresh.items():
+        if (name, limit.selectors.get("variant")) not in covered:
+            _fill(_appended(tables), limit, name if len(known) > 1 else None)
+            changes.append(f"{_title(name, metric, limit.selectors, len(known) > 1)}: added, {limit.bounds['max']}")
+    return changes
+
+
+def _is_written(table: Table) -> bool:
+    return bool(table.get("written", _has_own_comment(table)))
+
+
+def _has_own_comment(table: Table) -> bool:
+    return table.trivia.comment.removeprefix("# ").startswith(WRITTEN_COMMENTS)
+
+
+def _engine_of(table: Table, engines: dict[int, KnownEngine], budget: Budget) -> str:
+    """A limit without one was written when there was only one."""
+    given = table.get("engine")
+    if isinstance(given, str):
+        return str(given)
+    if given is None and budget.engines:
+        return budget.engines[0].name
+    engine = engines.get(min(engines) if given is None else given)
+    return engine.name if engine else f"engine {given}"
+
+
+def _title(engine: str, metric: str, selectors: dict[str, str], several: bool) -> str:
+    rest = {key: value for key, value in selectors.items() if key not in ("stat", "variant")}
+    name = limits.default_name(metric, selectors.get("stat"), rest, selectors.get("variant"))
+    return f"{name} ({engine})" if several else name
+
+
+def _fill(table: Table, limit: Written, engine: str | None) -> None:
+    if not table.trivia.comment or _has_own_comment(table):
+        table.trivia.comment_ws, table.trivia.comment = "  ", f"# {limit.comment}"
+    values = {"metric": limit.metric, "engine": engine, **limit.selectors, **limit.bounds, "written": True}
+    for key, value in values.items():
+        if value is not None and table.get(key) != value:
+            table[key] = value
+
+
+def _write_engines(tables: AoT, engines: list[KnownEngine]) -> list[str]:
+    changes, existing = [], {table["name"]: table for table in tables}
+    for engine in engines:
+        table = existing.pop(engine.name) if engine.name in existing else _appended(tables)
+        values = {"name": engine.name, "gpu": engine.gpu, "cuda_graph": engine.cuda_graph}
+        for key, value in values.items():
+            if key in table and table[key] != value:
+                changes.append(f"engine {engine.name}, {key}: {table[key]} → {value}")
+        variants = tomlkit.inline_table()
+        variants.update(engine.variants)
+        for key, item in (values | {"fingerprint": engine.fingerprint, "variants": variants or None}).items():
+            if item is None:
+                table.pop(key, None)
+            elif table.get(key) != item:
+                table[key] = item
+    for name, table in existing.items():
+        _remove(tables, table)
+        changes.append(f"engine {name}: removed")
+    return changes
+
+
+def _appended(tables: AoT) -> Table:
+    table = tomlkit.table()
+    tables.append(table)
+    return table
+
+
+def _remove(tables: AoT, table: Table) -> None:
+    """A comment above the next table is in this one's body, so comments move to a neighbour."""
+    place = next(place for place, other in enumerate(tables) if other is table)
+    comments = [item for _, item in table.value.body if isinstance(item, Comment)]
+    del tables[place]
+    if comments and len(tables):
+        for comment in comments:
+            tables[max(place - 1, 0)].add(comment)

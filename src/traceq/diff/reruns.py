@@ -1,0 +1,72 @@
+"""A side of a comparison: each engine of a run, together with the same engine in the run's reruns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import TypeVar
+
+from traceq.diff.identity import pair_engines
+from traceq.errors import InputError
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.engine import EngineRecord
+from traceq.results import Engine, median_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Reruns:
+    """One engine. It goes by its number in the first run."""
+
+    runs: tuple[RunRecord, ...]
+    records: tuple[EngineRecord, ...]
+
+    @property
+    def first(self) -> EngineRecord:
+        return self.records[0]
+
+    @property
+    def engine(self) -> Engine:
+        return self.first.engine
+
+    @property
+    def middle(self) -> EngineRecord:
+        """The run of median time, which stands for all where steps are shown."""
+        return middle(self.records, lambda record: median_of(record.engine.busy_ns or record.engine.span_ns) or 0)
+
+    def median(self, figure: Callable[[Engine], int | None]) -> int | None:
+        values = [value for record in self.records if (value := figure(record.engine)) is not None]
+        return round(median(values)) if values else None
+
+
+def middle(items: Sequence[T], key: Callable[[T], float]) -> T:
+    return sorted(items, key=key)[(len(items) - 1) // 2]
+
+
+def engines_of(run: RunRecord) -> list[Reruns]:
+    members = [[record] for record in run.engines]
+    for rerun in run.reruns:
+        pairs = pair_engines(run.engines, rerun.engines)
+        if why := _difference(run, rerun, pairs):
+            raise InputError(rerun.files[0].name, f"this is not a rerun of {run.files[0].name}: {why}")
+        for records, (_, record) in zip(members, pairs, strict=True):
+            records.append(record)
+    return [Reruns(run.runs, tuple(records)) for records in members]
+
+
+def _difference(run: RunRecord, rerun: RunRecord, pairs: list[tuple[EngineRecord, EngineRecord]]) -> str | None:
+    if not len(pairs) == len(run.engines) == len(rerun.engines):
+        return f"they have {len(rerun.engines)} and {len(run.engines)} engines, and {len(pairs)} in common"
+    for first, again in pairs:
+        if first.engine.gpu and again.engine.gpu and first.engine.gpu != again.engine.gpu:
+            return f"it ran on {again.engine.gpu}, not {first.engine.gpu}"
+        if first.engine.mode != again.engine.mode:
+            return f"its graph mode is {again.engine.mode}, not {first.engine.mode}"
+    return None
+
+
+def paired(base: list[Reruns], new: list[Reruns]) -> list[tuple[Reruns, Reruns]]:
+    owners = {id(item.first): item for item in new}
+    bases = {id(item.first): item for item in base}
+    pairs = pair_engines([item.first for item in base], [item.first for item in new])
+    return [(bases[id(before)], owners[id(after)]) for before, after in pairs]
