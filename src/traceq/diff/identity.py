@@ -1,21 +1,107 @@
-"""Which engines are the same one."""
+"""Which engines are the same one. Runs and budgets are both paired by signatures, so the two cannot disagree."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
-from traceq.diff.pairing import engine_pairs
+from traceq.diff.identity_likeness import distance
+from traceq.diff.identity_signature import Signature, parse, signature
 from traceq.records.engine import EngineRecord
+
+CROWDED = 256  # pairs: in a bucket with more, each engine is tried against only one other
+ROUNDS = 4  # each round empties the crowded buckets further
+
+Side = Mapping[int, Signature]  # by the engine's place in its list
 
 
 def pair_engines(base: Sequence[EngineRecord], new: Sequence[EngineRecord]) -> list[tuple[EngineRecord, EngineRecord]]:
     """One to one, in the order of `base`. An engine with no counterpart is in no pair."""
-    return engine_pairs(base, new)
+    pairs = _pair([signature(record) for record in base], [signature(record) for record in new])
+    return [(base[place], new[pairs[place]]) for place in sorted(pairs)]
 
 
 def fingerprint(record: EngineRecord) -> str:
     """A line of text by which a budget knows this engine again."""
-    return str(record.engine.id)
+    return signature(record).line()
 
 
 def find_engines(fingerprints: Sequence[str], engines: Sequence[EngineRecord]) -> list[EngineRecord | None]:
     """Each fingerprint's engine, one to one. A malformed fingerprint raises ValueError."""
-    return [next((record for record in engines if fingerprint(record) == text), None) for text in fingerprints]
+    pairs = _pair([parse(line) for line in fingerprints], [signature(record) for record in engines])
+    return [engines[pairs[place]] if place in pairs else None for place in range(len(fingerprints))]
+
+
+def _pair(base: Sequence[Signature], new: Sequence[Signature]) -> dict[int, int]:
+    if len(base) == len(new) == 1 and (base[0].is_blank or new[0].is_blank):
+        return {0: 0}
+    blanks = _lone_blanks(new)
+    pairs = {place: blanks[device] for device, place in _lone_blanks(base).items() if device in blanks}
+    free_base, free_new = (
+        {place: engine for place, engine in enumerate(side) if not engine.is_blank} for side in (base, new)
+    )
+    for _ in range(ROUNDS):
+        ranked = [
+            (apart, free_base[a], free_new[b], a, b)
+            for a, b in _candidates(free_base, free_new)
+            if (apart := distance(free_base[a], free_new[b])) is not None
+        ]
+        if not ranked:
+            break
+        # Places decide only between engines that nothing else tells apart.
+        for *_, a, b in sorted(ranked):
+            if a in free_base and b in free_new:
+                pairs[a] = b
+                del free_base[a], free_new[b]
+    return pairs
+
+
+def _lone_blanks(side: Sequence[Signature]) -> dict[str, int]:
+    """By device, the engine that shows nothing of itself, where there is just one."""
+    places = defaultdict(list)
+    for place, engine in enumerate(side):
+        if engine.is_blank:
+            places[engine.device].append(place)
+    return {device: found[0] for device, found in places.items() if len(found) == 1}
+
+
+def _candidates(base: Side, new: Side) -> set[tuple[int, int]]:
+    """The pairs worth comparing: those that share a bucket."""
+    new_buckets = _buckets(new)
+    candidates: set[tuple[int, int]] = set()
+    for key, ours in _buckets(base).items():
+        theirs = new_buckets.get(key, [])
+        if len(ours) * len(theirs) <= CROWDED:
+            candidates.update(product(ours, theirs))
+        else:
+            candidates.update(zip(ours, theirs, strict=False))
+    return candidates
+
+
+def _buckets(side: Side) -> dict[tuple[str, ...], list[int]]:
+    buckets = defaultdict(list)
+    for place in sorted(side, key=side.__getitem__):
+        for key in _keys(side[place]):
+            buckets[key].append(place)
+    return buckets
+
+
+def _keys(engine: Signature) -> Iterator[tuple[str, ...]]:
+    """Whatever a counterpart might share. The narrow keys find the best one where the wide ones are crowded."""
+    yield ("all", engine.line())
+    for digest in engine.module_sample | engine.counter_sample:
+        yield ("name", digest)
+    marks = {
+        "modules": engine.modules,
+        "counters": engine.counters,
+        "layers": engine.layers,
+        "opening": engine.opening,
+        "kernels": engine.kernels,
+        "triples": engine.triples,
+        "ends": engine.ends,
+    }
+    for field, mark in marks.items():
+        if mark:
+            yield (field, mark)
+            yield (field, mark, engine.profile)
+            yield (field, mark, engine.profile, engine.device)
+            yield (field, mark, engine.profile, engine.device, engine.grids)
