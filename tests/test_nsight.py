@@ -5,12 +5,14 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, copy_of, outside, process, real, steps_of
+from support import ROOT, cli, copy_of, finished, outside, process, real, require, started, steps_of
 
 import traceq
 from traceq.nsight import programs
@@ -162,3 +164,97 @@ def test_the_recipe_gives_the_node_table_of_each_report(nsys, report, tmp_path):
     assert launches == [32, 48]
     assert any(row["nodes"] == "/blocks.1/attn/PassThrough" for row in rows)
     assert json.loads((tmp_path / "out" / "out.nsys-analysis").read_text())
+
+
+RANGES = """
+#include <nvtx3/nvToolsExt.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(int count, char **arguments) {
+    for (int turn = 0; turn < 2; turn++) { nvtxRangePushA("work"); usleep(100000); nvtxRangePop(); sleep(1); }
+    sleep(atoi(arguments[1]));
+    return atoi(arguments[2]);
+}
+"""
+CAPTURE = ("--capture-range=nvtx", "--nvtx-capture=work", "--env-var=NSYS_NVTX_PROFILER_REGISTER_ONLY=0")
+
+
+@pytest.fixture(scope="module")
+def ranges(nsys, tmp_path_factory):
+    """A program that marks two ranges, sleeps for its first argument and exits with its second."""
+    program = tmp_path_factory.mktemp("program") / "ranges"
+    compiler = require(shutil.which("cc"), "a C compiler")
+    output_of(compiler, "-xc", "-", f"-I{nsys.parent}/nvtx/include", "-o", program, "-ldl", input=RANGES)
+    return program
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_record_keeps_each_report_of_a_repeated_range_though_the_program_fails(ranges, tmp_path):
+    command = ("record", *CAPTURE, "--capture-range-end=repeat", "--", ranges, 0, 7)
+
+    done, again = process(*command, cwd=tmp_path), process(*command, cwd=tmp_path)
+
+    assert names_in(tmp_path) == ["run.1.nsys-rep", "run.2.nsys-rep"], done.out + done.err
+    assert (done.status, again.status) == (2, 2)
+    assert "exit status 7" in done.err
+    assert "run.1.nsys-rep: it exists already" in again.err
+
+
+@pytest.mark.parametrize("flags", [("--duration=1",), ("-d", "1", "--kill=sigkill"), CAPTURE])
+def test_record_succeeds_when_nsys_ends_the_program(ranges, tmp_path, flags):
+    done = process("record", *flags, "--", ranges, 60, 7, cwd=tmp_path)
+
+    assert done.status == 0, done.out + done.err
+    assert names_in(tmp_path) == ["run.nsys-rep"]
+
+
+def test_record_fails_if_the_program_is_ended_before_its_time(nsys, tmp_path):
+    done = process("record", "--duration=100", "--", "sh", "-c", "kill $$", cwd=tmp_path)
+
+    assert done.status == 2, done.out + done.err
+    assert "exit status 143" in done.err
+
+
+def test_record_keeps_an_export_whose_name_is_taken(nsys, tmp_path, write):
+    mine = write("mine", "run.sqlite")
+
+    done = process("record", "--export=sqlite", "--", "true", cwd=tmp_path)
+
+    (export,) = tmp_path.glob("run.recording-*/*.sqlite")
+    assert done.status == 0, done.out + done.err
+    assert mine.read_text() == "mine"
+    assert export.parent.name in done.err
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interrupted_record_keeps_its_trace_and_starts_no_other(nsys, tmp_path, sent, status):
+    child = started(
+        *("record", "--repeat=3", "--", "sh", "-c", "sleep 1; touch ready; sleep 60"),
+        cwd=tmp_path,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while child.poll() is None and not (tmp_path / "ready").exists():
+        time.sleep(0.05)
+
+    (os.killpg if sent == signal.SIGINT else os.kill)(child.pid, sent)  # a terminal signals the whole group
+    done = finished(child)
+
+    assert done.status == status, done.out + done.err
+    assert names_in(tmp_path) == ["ready", "run.rerun1.nsys-rep"], done.out + done.err
+
+
+def test_record_repeats_and_checks_every_name_first(nsys, tmp_path):
+    done = process("record", "--repeat=2", "--format=json", "--", "true", cwd=tmp_path)
+    names = names_in(tmp_path)
+    (tmp_path / names[0]).unlink()
+    again = process("record", "--repeat=2", "--", "true", cwd=tmp_path)
+
+    assert done.status == 0, done.out + done.err
+    assert [row["file"] for row in done.json["rows"]] == names == ["run.rerun1.nsys-rep", "run.rerun2.nsys-rep"]
+    assert "traceq baseline run.rerun1.nsys-rep run.rerun2.nsys-rep" in done.err
+    assert again.status == 2
+    assert names_in(tmp_path) == names[1:]

@@ -1,8 +1,9 @@
 """The command for many traces."""
 
+import glob
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -11,8 +12,9 @@ from traceq.cli.flags import FormatFlag, file_argument, file_flag, reads_a_run
 from traceq.common.files import refuse_inputs, replacing
 from traceq.errors import TraceqError
 from traceq.records.options import Options, Warmup
-from traceq.render.json_csv import Record
+from traceq.render.json_csv import Record, as_csv, as_json
 from traceq.render.records_page import of_batch
+from traceq.results import BREAKDOWNS, SCHEMA, Breakdown, plain
 
 
 @reads_a_run
@@ -21,6 +23,15 @@ def batch(
     files: Annotated[
         list[Path], file_argument("FILES", "Each is a run of its own. A folder stands for the traces in it.")
     ],
+    by: Annotated[
+        Breakdown | None, Option(metavar="WHAT", help=f"Compare the traces by {', '.join(BREAKDOWNS)}.")
+    ] = None,
+    sort: Annotated[
+        Literal["cost", "change"], Option(metavar="cost|change", help="With --by, which rows come first.")
+    ] = "cost",
+    top: Annotated[
+        int, Option(min=0, metavar="N", help="With --by, rows to show; 0 for all, with names in full.")
+    ] = 15,
     query: Annotated[
         str | None, Option(metavar="SQL", help="Give this query's rows for each, in place of its engines.")
     ] = None,
@@ -39,31 +50,37 @@ def batch(
 
     \b
     traceq batch nightly/*.nsys-rep --budget traceq.toml -o nightly.parquet -o trend.png
+    traceq batch fp32.nsys-rep fp16.nsys-rep int8.nsys-rep --by layer
     """
     from traceq.budget import limits
     from traceq.readers.detect import traces_in
     from traceq.tools import batch as tasks
 
-    paths = [path for file in files for path in traces_in(file)]
+    if by and (query or budget or baseline):
+        raise TraceqError("--by makes a table of its own: leave out --query, --budget and --baseline")
+    paths = [path for file in files for match in _expanded(file) for path in traces_in(match)]
     models = [model for _, model in options.models()]
     side_files = [path for path in (budget, baseline, options.rules, options.labels_from) if path]
     Warmup.parse(options.warmup)  # one error now, and not one for each trace
     for target in targets or ():
         refuse_inputs(target, [*paths, *models, *side_files])
-        is_plot = target.suffix in (".png", ".svg") and not query
+        is_plot = target.suffix in (".png", ".svg") and not query and not by
         if target.suffix != ".parquet" and not is_plot:
-            raise TraceqError(f"{target}: -o takes a .parquet file or, without --query, a .png or .svg file")
-    job = tasks.Job(options, query, limits.read(budget) if budget else None, baseline)
+            raise TraceqError(f"{target}: -o takes a .parquet file or, without --query or --by, a .png or .svg file")
+    job = tasks.Job(options, query, limits.read(budget) if budget else None, baseline, by)
 
     with output.progress() as doing:
         rows = tasks.rows_of_all(paths, job, workers, scheduler, doing)
-    columns = tasks.columns_of(rows, job)
-    for target in targets or ():
-        _write(columns, rows, target)
-    if format_ in ("table", "markdown") and not query:
-        output.show_page(of_batch(rows), format_)
+    if by:
+        _compare(rows, by, sort, top, targets or [], format_)
     else:
-        output.show_records(columns, rows, [], format_)
+        columns = tasks.columns_of(rows, job)
+        for target in targets or ():
+            _write(columns, rows, target)
+        if query:
+            output.show_records(columns, rows, [], format_)
+        else:
+            _show(columns, rows, format_)
 
     if any(row.get("error") for row in rows):
         sys.exit(output.WRONG_USE)
@@ -71,6 +88,55 @@ def batch(
         for verdict in ("fail", "unknown"):
             if any(row.get("verdict") == verdict for row in rows):
                 sys.exit(output.STATUS_OF_VERDICT[verdict])
+
+
+def show_engines(paths: list[Path], options: Options, format_: output.Format) -> list[Record]:
+    """The plain table, for record."""
+    from traceq.tools import batch as tasks
+
+    job = tasks.Job(options)
+    with output.progress() as doing:
+        rows = tasks.rows_of_all(paths, job, None, None, doing)
+    _show(tasks.columns_of(rows, job), rows, format_)
+    return rows
+
+
+def _expanded(file: Path) -> list[Path]:
+    """The shells of Windows pass *.nsys-rep on as it is."""
+    if file.exists():
+        return [file]
+    return [Path(match) for match in sorted(glob.glob(str(file)))] or [file]  # noqa: PTH207
+
+
+def _show(columns: list[str], rows: list[Record], format_: output.Format) -> None:
+    if format_ in ("table", "markdown"):
+        output.show_page(of_batch(rows), format_)
+    else:
+        output.show_records(columns, rows, [], format_)
+
+
+def _compare(
+    rows: list[Record],
+    by: Breakdown,
+    sort: Literal["cost", "change"],
+    top: int,
+    targets: list[Path],
+    format_: output.Format,
+) -> None:
+    from traceq.render import comparison_page
+    from traceq.tools import batch_by
+
+    comparison = batch_by.compare(rows, by, sort)
+    for target in targets:
+        _write(comparison_page.LONG_COLUMNS, comparison_page.long_records(comparison), target)
+    if format_ == "json":
+        output.emit(as_json({"schema": SCHEMA, **plain(comparison)}))
+    elif format_ == "csv":
+        output.emit(as_csv(*comparison_page.wide_records(comparison)))
+        for remark in comparison_page.remarks(comparison):
+            output.say(f"{remark.label.lower()} {remark.text}")
+    else:
+        output.show_page(comparison_page.of_comparison(comparison, top), format_)
 
 
 def _write(columns: list[str], rows: list[Record], target: Path) -> None:

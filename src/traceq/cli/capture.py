@@ -1,5 +1,6 @@
 """The commands that make traces, and the one that says whether they can be made and read."""
 
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Literal
 from typer import Context, Option
 from typer.core import TyperCommand
 
-from traceq.cli import output
+from traceq.cli import batch, output
 from traceq.cli.flags import FormatFlag, file_argument, file_flag, read_run, reads_a_run
 from traceq.common import units
 from traceq.errors import TraceqError
@@ -39,6 +40,7 @@ def record(
     context: Context,
     name: Annotated[Path, file_flag("--output", "-o", metavar="NAME", help="Write NAME.nsys-rep.")] = Path("run"),
     force: Annotated[bool, Option("--force", help="Overwrite a trace of that name.")] = False,
+    repeat: Annotated[int, Option(min=1, metavar="N", help="Run it N times, as NAME.rerun1.nsys-rep and so on.")] = 1,
     format_: FormatFlag = "table",
 ) -> None:
     """Run a program under nsys with the flags that traceq needs, and summarize it.
@@ -53,16 +55,28 @@ def record(
     program = context.meta["program"]
     if not program:
         raise TraceqError("put the program after --, as in `traceq record -- ./app`")
-    done = recorder.record(program, context.args, name, overwrite=force, output_to_stderr=format_ != "table")
-    output.say(f"Wrote {done.trace}")
-    if done.advice:
-        output.say(f"{done.advice}.")
-    else:
-        result = read_run([done.trace], options).summarize()
+    request = recorder.Request(program, context.args, force, output_to_stderr=format_ != "table", say=output.say)
+    recordings = recorder.record(request, name, repeat)
+    traces = [trace for recording in recordings for trace in recording.traces]
+    last = recordings[-1]
+    unreadable = False
+    if len(traces) == 1 and repeat == 1:
+        result = read_run(traces, options).summarize()
         output.show(result, lambda: summary_page.of_summary(result), format_)
-    if done.status:
-        output.say(f"error: {program[0]} failed, with exit status {done.status}. The trace holds what ran until then.")
+    elif traces:
+        unreadable = any(row.get("error") for row in batch.show_engines(traces, options, format_))
+
+    if len(recordings) < repeat:
+        output.say(f"Stopped at run {len(recordings)} of {repeat}.")
+    if last.interrupted and (last.status or repeat > 1 or not traces):
+        sys.exit(output.INTERRUPTED)
+    if last.status:
+        output.say(f"error: {program[0]} failed, with exit status {last.status}. The trace holds what ran until then.")
+    if last.status or unreadable:
         sys.exit(output.WRONG_USE)
+    if repeat > 1 and all(len(recording.traces) == 1 for recording in recordings):
+        files = shlex.join(map(str, traces))
+        output.say(f"Next: traceq baseline {files} -o baseline.json\nOr give the same files to traceq check.")
 
 
 @reads_a_run

@@ -1,18 +1,22 @@
 """Writing files without ever losing one, and scratch space that outlives no run."""
 
 import os
-import secrets
+import platform
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 from traceq.errors import InputError
 
-SCRATCH_PREFIX = "traceq-"
+SCRATCH_PREFIX, SCRATCH_SUFFIX = ".traceq-", ".scratch"
+CLAIM = ".made-by-traceq"
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def refuse_inputs(target: Path, inputs: Iterable[Path]) -> None:
@@ -27,17 +31,14 @@ def replacing(target: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise InputError(target, "cannot be written: it is not a regular file")
     final = target.resolve()
-    partial = final.with_name(f".{SCRATCH_PREFIX}{os.getpid()}-{secrets.token_hex(4)}{final.suffix}")
     try:
-        sweep(final.parent)
-        partial.touch()
-        yield partial
-        partial.replace(final)
+        with Scratch(final.parent) as scratch:
+            partial = scratch.folder / f"partial{final.suffix}"
+            partial.touch()
+            yield partial
+            partial.replace(final)
     except OSError as error:
         raise InputError(target, f"cannot be written: {(error.strerror or str(error)).lower()}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def write_text(target: Path, text: str, inputs: Iterable[Path] = ()) -> None:
@@ -45,20 +46,66 @@ def write_text(target: Path, text: str, inputs: Iterable[Path] = ()) -> None:
         partial.write_text(text, encoding="utf-8", newline="\n")
 
 
-def sweep(folder: Path) -> None:
-    """Remove what a killed traceq left behind. Such names carry the id of the process that made them."""
-    if os.name != "posix":
-        return
-    for path in (*folder.glob(f"{SCRATCH_PREFIX}*-*.scratch"), *folder.glob(f".{SCRATCH_PREFIX}*-*")):
-        pid = path.name.split("-")[1]
-        with suppress(OSError, OverflowError):
-            try:
-                os.kill(int(pid) if pid.isdecimal() else os.getpid(), 0)
-            except ProcessLookupError:
-                if path.is_dir():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
+def sweep(parent: Path) -> None:
+    """Remove the scratch folders that a killed traceq left behind.
+
+    A name proves nothing, and nor does a process id, which may be another container's. So a scratch folder holds a
+    claim that describes that very folder, and its maker keeps the claim locked for as long as it lives.
+    """
+    for folder in parent.glob(f"{SCRATCH_PREFIX}*{SCRATCH_SUFFIX}"):
+        with suppress(OSError):
+            if _is_abandoned(folder):
+                _remove(folder)
+
+
+def _is_abandoned(folder: Path) -> bool:
+    if folder.is_symlink() or not (folder / CLAIM).is_file():
+        return False
+    expected = _claim_text(folder)
+    with (folder / CLAIM).open("r+b") as claim:
+        if claim.read(len(expected) + 1) != expected:
+            return False
+        return _lock(claim)
+
+
+def _claim_text(folder: Path) -> bytes:
+    """False of a copy, of a renamed folder, and on another machine, whose locks a shared disk may not show."""
+    machine = BOOT_ID.read_text().strip() if BOOT_ID.exists() else platform.node()
+    return os.fsencode(f"traceq scratch {folder.name}, inode {folder.stat().st_ino}, on {machine}\n")
+
+
+def _lock(claim: BinaryIO) -> bool:
+    """The system lets go of it when the file is closed or the process ends, however it ends."""
+    claim.seek(0)
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(claim.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
+
+
+def _remove(folder: Path) -> None:
+    """The claim goes last: if Windows refuses a file that is still open, a later sweep can finish."""
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.name != CLAIM:
+            path.unlink()
+    (folder / CLAIM).unlink(missing_ok=True)
+    folder.rmdir()
+
+
+def _release(folder: Path, claim: BinaryIO) -> None:
+    with suppress(OSError):
+        claim.close()
+        _remove(folder)
 
 
 class Scratch:
@@ -73,13 +120,16 @@ class Scratch:
     @cached_property
     def folder(self) -> Path:
         sweep(self.within or Path(tempfile.gettempdir()))
-        folder = Path(tempfile.mkdtemp(".scratch", f"{SCRATCH_PREFIX}{os.getpid()}-", self.within))
-        self._remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(SCRATCH_SUFFIX, SCRATCH_PREFIX, self.within)).absolute()
+        claim = (folder / CLAIM).open("xb", buffering=0)
+        self._release = weakref.finalize(self, _release, folder, claim)
+        if _lock(claim):  # on a disk without locks the claim stays empty, and nothing sweeps the folder
+            claim.write(_claim_text(folder))
         return folder
 
     def close(self) -> None:
         if self.__dict__.pop("folder", None):
-            self._remove()
+            self._release()
 
     def __enter__(self) -> "Scratch":
         return self

@@ -1,8 +1,14 @@
 """Runs a program under `nsys profile`, with the flags that traceq needs."""
 
+import argparse
+import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,46 +25,144 @@ FLAGS = {
     ("--sample", "-s"): "none",
     ("--cpuctxsw",): "none",
 }
+STAGED = "trace"  # what nsys is told to call its files
+SIGNALS = {"sigterm": "15", "sigkill": "9"}
+SIGNALLED = 128  # a program that a signal ended has this status, plus the signal's number
 
 
-@dataclass
+@dataclass(frozen=True)
+class Request:
+    command: list[str]
+    flags: list[str]  # the user's own, for nsys
+    overwrite: bool
+    output_to_stderr: bool
+    say: Callable[[str], None]
+
+
+@dataclass(frozen=True)
 class Recording:
-    trace: Path
-    status: int  # the program's
-    advice: str | None  # how to import it, if it is still a raw stream
+    traces: list[Path]  # one for each capture range, without raw streams that could not be imported
+    status: int  # the program's, or 0 if nsys ended it as the flags asked
+    interrupted: bool
 
 
-def record(command: list[str], flags: list[str], name: Path, overwrite: bool, output_to_stderr: bool) -> Recording:
+def record(request: Request, name: Path, repeat: int) -> list[Recording]:
+    """One for each run, up to the first that fails or is interrupted."""
     stem = name.with_suffix("") if name.suffix in SUFFIXES else name
-    if not shutil.which(command[0]):
-        raise InputError(command[0], "no such program, or it is not executable")
+    if not shutil.which(request.command[0]):
+        raise InputError(request.command[0], "no such program, or it is not executable")
     if not stem.parent.is_dir() or not stem.name:
         raise InputError(name, "cannot be written: no such folder")
-    for target in (Path(f"{stem}{suffix}") for suffix in SUFFIXES):
-        if target.exists() and not overwrite:
-            raise InputError(target, "it exists already. Choose another name with -o, or overwrite it with --force")
+    stems = [stem] if repeat == 1 else [Path(f"{stem}.rerun{number}") for number in range(1, repeat + 1)]
+    numbered = _ending(request.flags).capture_range_end.startswith("repeat")
+    earlier = [path for run in stems for path in _reports_named(run, numbered)]
+    if earlier and not request.overwrite:
+        raise InputError(earlier[0], "it exists already. Choose another name with -o, or overwrite it with --force")
     if not (found := programs.installed("nsys")):
         raise TraceqError(f"recording needs nsys, and none was found. {programs.HOW_TO_GET['nsys']}")
-    nsys = found[0]
 
-    with Scratch(stem.parent) as scratch:  # beside the target, so that a rename puts it in place whole
-        # nsys expands % in the output's name.
-        output = str(scratch.folder.resolve() / "trace").replace("%", "%%")
-        arguments = [str(nsys.path), "profile", *_defaults(nsys, flags), *flags, f"--output={output}", *command]
-        status = _run(arguments, output_to_stderr)
-        made = next((path for suffix in SUFFIXES if (path := scratch.folder / f"trace{suffix}").exists()), None)
-        if made is None:
-            raise TraceqError(f"nsys {nsys.release} wrote no trace (exit status {status}); its own message is above")
-        advice = None
-        if made.suffix == ".qdstrm":
-            try:
-                made = export.import_qdstrm(made, Path(f"{stem}.qdstrm"), scratch)
-            except InputError as error:
-                advice = str(error)
-        for extra in scratch.folder.glob("trace*"):  # what the user's own flags asked for, such as an export
-            if extra.suffix not in SUFFIXES and (overwrite or not (Path(f"{stem}{extra.name[5:]}")).exists()):
-                extra.replace(f"{stem}{extra.name[5:]}")
-        return Recording(made.replace(f"{stem}{made.suffix}"), status, advice)
+    flags = [*_defaults(found[0], request.flags), *request.flags]
+    recordings = []
+    for run in stems:
+        recording = _record_once(found[0], flags, request, run)
+        recordings.append(recording)
+        if recording.status or recording.interrupted:
+            break
+    return recordings
+
+
+def _reports_named(stem: Path, numbered: bool) -> list[Path]:
+    """nsys calls the reports of a repeated capture range NAME.1.nsys-rep, NAME.2.nsys-rep and so on."""
+    number = r"(\.\d+)?" if numbered else ""
+    pattern = re.compile(re.escape(stem.name) + number)
+    return sorted(path for path in stem.parent.iterdir() if path.suffix in SUFFIXES and pattern.fullmatch(path.stem))
+
+
+def _record_once(nsys: programs.Program, flags: list[str], request: Request, stem: Path) -> Recording:
+    # No scratch folder, so nothing ever sweeps it: if traceq is killed, what nsys wrote is still here.
+    staging = Path(tempfile.mkdtemp(prefix=f"{stem.name}.recording-", dir=stem.parent))
+    output = str(staging.resolve() / STAGED).replace("%", "%%")  # nsys expands % in the output's name
+    arguments = [str(nsys.path), "profile", *flags, f"--output={output}", *request.command]
+    started = time.monotonic()
+    process = subprocess.Popen(arguments, stdout=sys.stderr if request.output_to_stderr else None)
+    interrupted = False
+    try:
+        process.wait()
+    except KeyboardInterrupt:  # Ctrl-C reaches nsys too, which stops and then writes its trace
+        interrupted = True
+        process.wait()
+    finally:
+        process.terminate()
+        status = process.wait()
+        files = _deliver(staging, stem, request)
+    if _ended_as_asked(request.flags, status, time.monotonic() - started):
+        status = 0
+
+    if not interrupted and not any(path.suffix in SUFFIXES for path in files):
+        raise TraceqError(f"nsys {nsys.release} wrote no trace (exit status {status}); its own message is above")
+    traces = [path for path in files if path.suffix in SUFFIXES and path.suffix != ".qdstrm"]
+    for path in files:
+        if path.suffix == ".qdstrm" and path.stem not in {trace.stem for trace in traces}:
+            traces += _imported(path, request)
+    for path in _reports_named(stem, numbered=len(traces) > 1):
+        if path not in files and path not in traces:
+            request.say(f"warning: {path} is from an earlier recording")
+    return Recording(traces, status, interrupted)
+
+
+def _deliver(staging: Path, stem: Path, request: Request) -> list[Path]:
+    """Gives every file its name beside the target. One that cannot have it stays where it is."""
+    files = []
+    for path in sorted(staging.iterdir(), key=lambda path: (len(path.stem), path.name)):  # 2 before 10
+        target = Path(f"{stem}{path.name.removeprefix(STAGED)}")
+        if request.overwrite or not os.path.lexists(target):
+            with suppress(OSError):
+                path.replace(target)
+        files.append(path if path.exists() else target)
+    with suppress(OSError):
+        staging.rmdir()  # only if it is empty
+    for path in files:
+        remark = ", since its name beside the trace is taken" if path.parent == staging else ""
+        request.say(f"Wrote {path}{remark}")
+    return files
+
+
+def _imported(stream: Path, request: Request) -> list[Path]:
+    """The stream's report, if one can be made here. The stream stays."""
+    target = stream.with_suffix(".nsys-rep")
+    try:
+        if target.exists() and not request.overwrite:
+            raise InputError(stream, f"not imported, since {target} exists")
+        with Scratch(stream.parent) as scratch:
+            export.import_qdstrm(stream, stream, scratch).replace(target)
+    except InputError as error:
+        request.say(f"{error}.")
+        return []
+    request.say(f"Wrote {target}")
+    return [target]
+
+
+def _ending(flags: list[str]) -> argparse.Namespace:
+    """The flags of nsys that say when and how it stops, with its defaults."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for names, default in (
+        (("--duration", "-d"), "0"),
+        (("--capture-range", "-c"), "none"),
+        (("--capture-range-end",), "stop-shutdown"),
+        (("--kill",), "sigterm"),
+    ):
+        parser.add_argument(*names, nargs="?", default=default, const=default, type=str.lower)
+    return parser.parse_known_args(flags)[0]
+
+
+def _ended_as_asked(flags: list[str], status: int, seconds: float) -> bool:
+    """At the end of --duration or of a capture range, nsys sends the program a signal and reports its death."""
+    ending = _ending(flags)
+    if str(status - SIGNALLED) != SIGNALS.get(ending.kill, ending.kill):
+        return False
+    if ending.capture_range != "none" and "shutdown" in ending.capture_range_end:
+        return True
+    return ending.duration.isdecimal() and 0 < int(ending.duration) <= seconds
 
 
 def _defaults(nsys: programs.Program, flags: list[str]) -> list[str]:
@@ -67,13 +171,3 @@ def _defaults(nsys: programs.Program, flags: list[str]) -> list[str]:
     return [
         f"{names[0]}={value}" for names, value in FLAGS.items() if names[0] in known and not given.intersection(names)
     ]
-
-
-def _run(arguments: list[str], output_to_stderr: bool) -> int:
-    with subprocess.Popen(arguments, stdout=sys.stderr if output_to_stderr else None) as process:
-        try:
-            with suppress(KeyboardInterrupt):  # Ctrl-C reaches nsys too, which stops and then writes its trace
-                process.wait()
-            return process.wait()
-        finally:
-            process.terminate()

@@ -7,8 +7,9 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import adbc_driver_manager as adbc
 import adbc_driver_sqlite
@@ -81,7 +82,13 @@ def connect(path: Path, threads: int | None = None) -> Iterator[Database]:
 
 
 def uri(path: Path) -> str:
-    return path.resolve().as_uri() + "?mode=ro"
+    return absolute_uri(path.resolve())
+
+
+def absolute_uri(path: PurePath) -> str:
+    """SQLite refuses a host in a URI, so the server of a UNC path stays in the path: file:////server/share."""
+    text = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file:///{text.removeprefix('/')}?mode=ro"
 
 
 def _check_length(path: Path) -> None:

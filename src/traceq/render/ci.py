@@ -18,8 +18,8 @@ def junit(check: Check) -> str:
     }
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", {"name": "traceq", **counts})
-    for result in check.limits:
-        case = ElementTree.SubElement(suite, "testcase", classname="traceq", name=printable(title(result, check)))
+    for result, name in zip(check.limits, _distinct_names(check), strict=True):
+        case = ElementTree.SubElement(suite, "testcase", classname="traceq", name=name)
         if tag := ELEMENTS.get(status(result)):
             detail = ElementTree.SubElement(case, tag)
             if tag != "system-out":
@@ -27,6 +27,25 @@ def junit(check: Check) -> str:
             detail.text = "\n".join(map(printable, (result.reason, *result.culprits)))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _distinct_names(check: Check) -> list[str]:
+    """GitLab keeps one case of each name. Repeats are numbered in the budget's order, which no run changes."""
+    titles = [printable(title(result, check)) for result in check.limits]
+    taken = set(titles)
+    latest: dict[str, int] = {}
+    names = []
+    for text in titles:
+        name = text
+        if text in latest:
+            while name in taken:
+                latest[text] += 1
+                name = f"{text} #{latest[text]}"
+            taken.add(name)
+        else:
+            latest[text] = 1
+        names.append(name)
+    return names
 
 
 def annotations(check: Check) -> str:

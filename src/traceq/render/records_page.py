@@ -5,7 +5,7 @@ from typing import Any
 
 from traceq.common.units import duration
 from traceq.render.json_csv import Record
-from traceq.render.page import Line, Page, Table, count, of_columns
+from traceq.render.page import WARNING, Line, Page, Table, count, of_columns
 
 MAX_CELL = 60
 
@@ -32,13 +32,17 @@ def of_batch(rows: list[Record]) -> Page:
             for name in ("busy", "span", "layer_time")
         },
         ">verdict": ["error" if row.get("error") else row.get("verdict") or "-" for row in rows],
+        "": ["warning" if row.get("warning") else "" for row in rows],
     }
     problems = [
         Line(f"{file}: {text}", "-")
         for file, row in zip(files, rows, strict=True)
         if (text := row.get("error") or row.get("reason"))
     ]
-    return [*of_columns(columns), None, *problems]
+    warnings = [
+        Line(f"{file}: {row['warning']}", WARNING) for file, row in zip(files, rows, strict=True) if row.get("warning")
+    ]
+    return [*of_columns(columns), None, *problems, *dict.fromkeys(warnings)]
 
 
 def _cell(value: Any, last: bool) -> str:

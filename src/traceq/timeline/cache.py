@@ -22,6 +22,7 @@ from traceq.version import VERSION
 MAX_BYTES = 2 << 30
 MAX_ENTRIES = 300
 SUFFIX = ".timeline"
+NAME_DIGITS = 32
 CRC_BYTES = 4
 BLOCK_BYTES = 1 << 22
 PACKAGE = Path(__file__).parent.parent
@@ -48,7 +49,7 @@ def folder() -> Path:
 
 
 def entries() -> list[Path]:
-    return sorted(folder().glob(f"*{SUFFIX}"))
+    return sorted(folder().glob("[0-9a-f]" * NAME_DIGITS + SUFFIX))
 
 
 def entry_for(trace: Path) -> Path:
@@ -59,7 +60,7 @@ def entry_for(trace: Path) -> Path:
     for path in code + files:
         status = path.stat()
         digest.update(str((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)).encode())
-    return folder() / f"{digest.hexdigest()[:32]}{SUFFIX}"
+    return folder() / f"{digest.hexdigest()[:NAME_DIGITS]}{SUFFIX}"
 
 
 def load(entry: Path) -> Timeline | None:
@@ -108,5 +109,18 @@ def _evict() -> None:
     newest_first = sorted(((path.stat(), path) for path in entries()), key=lambda entry: -entry[0].st_mtime)
     for count, (status, path) in enumerate(newest_first):
         total += status.st_size
-        if total > MAX_BYTES or count >= MAX_ENTRIES:
+        if (total > MAX_BYTES or count >= MAX_ENTRIES) and _is_timeline(path):
             path.unlink(missing_ok=True)
+
+
+def _is_timeline(path: Path) -> bool:
+    """TRACEQ_CACHE_DIR may be a folder of the user's, so the content must show that traceq wrote the file."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        with pa.OSFile(str(path)) as file:
+            schema = pa.ipc.open_stream(file).schema
+    except (OSError, pa.ArrowException):
+        return False
+    tables = {name.partition(".")[0] for name in schema.names}
+    return b"rest" in (schema.metadata or {}) and {"events", "inferences"} <= tables

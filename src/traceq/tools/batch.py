@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -10,13 +11,18 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from traceq.budget.limits import Budget
 from traceq.errors import TraceqError
 from traceq.nsight.programs import die_with_parent
 from traceq.records.options import Options
 from traceq.render.json_csv import Record, records_of
-from traceq.results import Check, Engine, Stats
+from traceq.results import Breakdown, Check, Engine, Note, Stats
+from traceq.tools.batch_by import build_of
+
+if TYPE_CHECKING:
+    from traceq.run import Run
 
 ENGINE_FIELDS = [
     "model",
@@ -31,6 +37,7 @@ ENGINE_FIELDS = [
 ]
 COLUMNS = ["file", "engine", *ENGINE_FIELDS]
 Done = tuple[int, list[Record]]  # a trace's place, and its rows
+MAX_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there
 DIED = "its worker died, perhaps for lack of memory"
 
 
@@ -40,6 +47,7 @@ class Job:
     query: str | None = None
     budget: Budget | None = None
     baseline: Path | None = None
+    by: Breakdown | None = None
 
     def anywhere(self) -> "Job":
         """With absolute paths, since a worker has its own working folder."""
@@ -83,7 +91,8 @@ def columns_of(rows: list[Record], job: Job) -> list[str]:
         names = [*COLUMNS, "verdict", "reason"]
     else:
         names = COLUMNS
-    return list(dict.fromkeys(["file", *names, "error"]))
+    last = ["error"] if job.query else ["error", "warning"]
+    return list(dict.fromkeys(["file", *names, *last]))
 
 
 def task(path: Path, job: Job) -> list[Record]:
@@ -103,15 +112,38 @@ def _rows(path: Path, job: Job) -> list[Record]:
         run = runs.enter_context(Run([path], job.options))
         baseline = runs.enter_context(Run([job.baseline], job.options)) if job.baseline else None
         check = run.check(job.budget, baseline) if job.budget else None
+        warning = _warning([*run.notes, *(check.notes if check else ())])
         if job.query:
-            rows = records_of(run.sql(job.query))
-            if check:
-                return [{**row, "verdict": check.verdict} for row in rows or [{}]]
-            return rows
+            return _query_rows(records_of(run.sql(job.query)), check, warning)
+        if job.by:
+            return [{**row, "warning": warning} for row in _breakdown_rows(run, job.by)]
         rows = [_engine_row(engine) for engine in run._engines()] or [{"inferences": 0}]
         if check:
-            return [{**row, **_judged(check, row.get("engine"))} for row in rows]
+            rows = [{**row, **judged(check, row.get("engine"))} for row in rows]
+        return [{**row, "warning": warning} for row in rows]
+
+
+def _warning(notes: list[Note]) -> str | None:
+    return " ".join(dict.fromkeys(note.message for note in notes if note.is_warning)) or None
+
+
+def _query_rows(rows: list[Record], check: Check | None, warning: str | None) -> list[Record]:
+    """A verdict or a warning gets a row even if the query gives none."""
+    added: Record = {}
+    if check:
+        added["verdict"] = check.verdict
+    if warning:
+        added["traceq_warning" if rows and "warning" in rows[0] else "warning"] = warning
+    if not added:
         return rows
+    return [{**row, **added} for row in rows or [{}]]
+
+
+def _breakdown_rows(run: "Run", by: Breakdown) -> list[Record]:
+    gpus = {engine.id: engine.gpu for engine in run._engines()}
+    builds = [build_of(engine, by, gpus[engine.id]) for engine in run.attribute(by).engines]
+    rows: list[Record] = [{"build": build} for build in builds if build]
+    return rows or [{"error": "it shows no timed inferences or layers to break down"}]
 
 
 def _engine_row(engine: Engine) -> Record:
@@ -122,19 +154,30 @@ def _engine_row(engine: Engine) -> Record:
     return row
 
 
-def _judged(check: Check, engine: int | None) -> Record:
-    binding = [limit for limit in check.limits if limit.engine in (None, engine) and limit.level == "error"]
-    broken = [limit for limit in binding if limit.verdict != "pass"]
+def judged(check: Check, engine: int | None) -> Record:
+    """A limit with no engine speaks of the whole trace, and so does a row with none."""
+    broken = [limit for limit in check.limits if limit.level == "error" and limit.verdict != "pass"]
     if not broken:
+        return {"verdict": check.verdict, "reason": None}
+    own = [limit for limit in broken if engine is None or limit.engine in (None, engine)]
+    if not own:
         return {"verdict": "pass", "reason": None}
-    return {"verdict": broken[0].verdict, "reason": "; ".join(f"{limit.name}: {limit.reason}" for limit in broken)}
+    own.sort(key=lambda limit: limit.verdict != "fail")
+    return {"verdict": own[0].verdict, "reason": "; ".join(f"{limit.name}: {limit.reason}" for limit in own)}
+
+
+def pool_size(asked: int | None, traces: int) -> int:
+    size = min(asked or os.cpu_count() or 1, traces)
+    if sys.platform == "win32":
+        return min(size, MAX_WINDOWS_WORKERS)
+    return size
 
 
 def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[Done]:
     """In the order in which they finish. A dead worker breaks the pool, so what it held is tried again alone."""
     waiting = deque(enumerate(paths))
     while waiting:
-        suspects = yield from _until_broken(waiting, job, min(workers or os.cpu_count() or 1, len(waiting)))
+        suspects = yield from _until_broken(waiting, job, pool_size(workers, len(waiting)))
         for place in suspects:
             died_again = yield from _until_broken(deque([(place, paths[place])]), job, 1)
             if died_again:
