@@ -159,7 +159,9 @@ def _pools(placed: list[Placed]) -> list[list[Placed]]:
 
 
 def _rows_of(pool: list[Placed], columns: list[Column]) -> list[ComparedRow]:
-    names, parts, by_name = defaultdict(set), defaultdict(set), defaultdict(list)
+    names: dict[int, set[str]] = defaultdict(set)
+    parts: dict[int, set[str]] = defaultdict(set)
+    by_name = defaultdict(list)
     for place, entry in pool:
         names[place].add(entry.name)
         parts[place].update(entry.parts)
