@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, get_args
 
+from traceq.common.file_names import as_text
 from traceq.common.stats import VALUES_NEEDED, median, percentile
 
 SCHEMA = 1
@@ -59,6 +60,9 @@ def plain(value: Any) -> Any:
 class Note:
     code: str
     message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", as_text(self.message))  # most notes name a file
 
     @property
     def is_warning(self) -> bool:

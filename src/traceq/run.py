@@ -4,6 +4,7 @@ Start-up is most of a cached command, so each method imports what only it needs.
 """
 
 from collections.abc import Sequence
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -167,14 +168,19 @@ class Run:
         report_files.write(self._record, self._session, Path(target))
 
     def sql(self, query: str) -> "pa.Table":
-        """Run a query on launches, inferences, steps, step_nodes and nodes."""
-        return self._session.query(query)
+        """Run a query on launches, inferences, steps, step_nodes and nodes. Nothing that it creates or sets lasts."""
+        from traceq.pipeline import sql_tables
+
+        with closing(Session()) as session:
+            session.forbid_files()
+            sql_tables.offer(session, self._record)
+            return session.query(query)
 
     def table(self, name: str) -> "pa.Table":
         """One of those tables, whole."""
         if name not in PUBLIC_TABLES:
             raise TraceqError(f"there is no table {name!r}; the tables are {', '.join(PUBLIC_TABLES)}")
-        return self.sql(f"FROM {name} ORDER BY {PUBLIC_TABLES[name]}")
+        return self._session.query(f"FROM {name} ORDER BY {PUBLIC_TABLES[name]}")
 
     def frame(self, name: str) -> "pd.DataFrame":
         """The same as a pandas frame."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from traceq.answers.attribute import attribution
 from traceq.answers.summary import summary
+from traceq.common.file_names import as_text
 from traceq.common.files import Scratch, replacing
 from traceq.db import query_files
 from traceq.db.session import Session
@@ -69,7 +70,7 @@ def _typical(run: RunRecord, session: Session) -> list[Record]:
 def _data(run: RunRecord, session: Session) -> Record:
     latencies = session.rows("latencies") if run.trace else []
     groups = attribution(run, session, "group")
-    return html.run_data(run.files[0].name, summary(run, session), groups, _typical(run, session), latencies)
+    return html.run_data(as_text(run.files[0].name), summary(run, session), groups, _typical(run, session), latencies)
 
 
 def _picture(run: RunRecord, session: Session, target: Path) -> None:
@@ -86,13 +87,16 @@ def _model(run: RunRecord, target: Path) -> None:
     from traceq.render import netron
 
     modelled = [record for record in run.engines if record.engine.model]
-    files = [path for path in run.models if len(modelled) == 1 and path.name == modelled[0].engine.model]
+    files = [path for path in run.models if len(modelled) == 1 and as_text(path.name) == modelled[0].engine.model]
     if not files:
         raise TraceqError(
             "a .onnx report needs one engine and its model: give --onnx, and --engine if there are several"
         )
+    if files[0].name == "-" or not files[0].is_file():
+        raise TraceqError("a .onnx report reads the model again, so give it as a file, and not through a pipe")
     with Scratch() as scratch:
-        netron.write(detect.plain_file(files[0], scratch), [step.public() for step in modelled[0].steps], target)
+        model = netron.load(detect.plain_file(files[0], scratch), files[0])
+    netron.write(model, [step.public() for step in modelled[0].steps], target)
 
 
 def _perfetto(run: RunRecord, session: Session, target: Path) -> None:

@@ -11,7 +11,7 @@ from traceq.cli.flags import Files, FilesOrNewest, FormatFlag, file_argument, fi
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 from traceq.render import attribution_page, summary_page, verdict_page
-from traceq.render.json_csv import records_of
+from traceq.render.json_csv import records_of, with_distinct_columns
 from traceq.render.page import Heading, Line, Page, Table
 from traceq.results import BREAKDOWNS
 
@@ -133,7 +133,7 @@ def sql(
     if file:
         query = _read_query(file)
     run = read_run(files, options)
-    table = run.sql(query or "")
+    table = with_distinct_columns(run.sql(query or ""))
     output.show_records(table.column_names, records_of(table), run.notes, format_)
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from traceq.cli import analyse, batch, capture, ci, output
+from traceq.cli import analyse, batch, capture, ci, memory, output
 from traceq.cli.flags import Command
 from traceq.cli.output import FAULT, INTERRUPTED, WRONG_USE
 from traceq.errors import TraceqError
@@ -81,6 +81,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that scratch files are removed
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than a cached run's work
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own keeps what the reader has freed
+    memory.reserve_less_if_limited()
     gc.set_threshold(100_000)  # imports and readers make many objects, and few cycles
     status = run(sys.argv[1:])
     gc.freeze()  # nothing that is left needs collecting, and looking takes a tenth of a cached run
@@ -97,17 +98,18 @@ def run(arguments: list[str]) -> int:
     except TraceqError as error:
         output.say(f"error: {error}")
         return WRONG_USE
-    except MemoryError:
-        output.say(
-            "error: there is not enough memory for these files. `traceq trim` on a larger machine makes a small trace"
-        )
-        return WRONG_USE
     except OSError as error:
         output.say(f"error: {error.filename or 'a file'}: {(error.strerror or str(error)).lower()}")
         return WRONG_USE
     except Exception as error:
         if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt) or "Query interrupted" in str(error):
             return INTERRUPTED
+        if memory.ran_out(error):
+            output.say(
+                "error: there is not enough memory for these files. Raise any limit set with ulimit, "
+                "or make a small trace with `traceq trim` on a larger machine"
+            )
+            return WRONG_USE
         output.say(
             f"{traceback.format_exc()}This is a fault in traceq {VERSION}. Please report it, "
             "with a trace from `traceq trim`."

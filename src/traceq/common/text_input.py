@@ -17,6 +17,8 @@ MAX_TEXT = 4 << 30
 MAX_JSON = 2 << 30
 MAX_LINE = 64 << 20
 MAX_SMALL = 16 << 20
+MAX_RATIO = 300  # of text to its compressed size. Real logs and profiles reach about 100
+ALWAYS_UNPACKED = 16 << 20  # bytes, whatever the ratio
 BLOCK = 1 << 20
 UNDECODED = "\ufffd"  # stands for bytes that could not be decoded
 
@@ -63,6 +65,22 @@ def unpacked(local: Path, path: Path) -> Iterator[IO[bytes]]:
 def is_compressed(local: Path) -> bool:
     with local.open("rb") as file:
         return file.read(6).startswith((GZIP, XZ, ZSTD))
+
+
+def refuse_bomb(local: Path, path: Path) -> None:
+    """Unpacking is much quicker than parsing, and keeps nothing, so compressed text is measured first."""
+    most = min(max(MAX_RATIO * local.stat().st_size, ALWAYS_UNPACKED), MAX_TEXT)
+    total = 0
+    with unpacked(local, path) as stream:
+        while total <= most and (block := stream.read(BLOCK)):
+            total += len(block)
+    if total > MAX_TEXT:
+        raise InputError(path, f"more than {MAX_TEXT >> 30} GiB of text, which is traceq's limit")
+    if total > most:
+        raise InputError(
+            path,
+            f"it unpacks to over {MAX_RATIO} times its size, which is traceq's limit. If it is real, unpack it first",
+        )
 
 
 def blocks(stream: IO[bytes], head: bytes, path: Path) -> Iterator[str]:

@@ -48,6 +48,10 @@ class Session:
     def close(self) -> None:
         self.connection.close()
 
+    def forbid_files(self) -> None:
+        """For good. Even without external access, DuckDB lets a query write in .tmp/ and to a file called :memory:."""
+        self.connection.execute("SET disabled_filesystems = 'LocalFileSystem'")
+
     def provide(self, name: str, kind: type, rows: Iterable[Any]) -> None:
         """Offer a table of dataclass values, which is filled if a query needs it and it is not there yet."""
         self.offered[name] = lambda: self._from_json(name, kind, list(rows))
@@ -71,7 +75,7 @@ class Session:
         return [kind(**row) for row in self.rows(name, **parameters)]
 
     def query(self, query: str) -> pa.Table:
-        """The user's own SQL."""
+        """Any SQL on the public tables. It can change the session, so the user's own gets one to itself."""
         self._make(*(name for name in PUBLIC_TABLES if re.search(f"(?i){name}|show|information_schema", query)))
         try:
             with ThreadPoolExecutor(1) as pool:  # so that this thread can hear Ctrl-C

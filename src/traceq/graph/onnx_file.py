@@ -5,14 +5,25 @@ without touching them. The field numbers are those of onnx.proto, which never ch
 """
 
 import mmap
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from traceq.common.file_names import as_text
 from traceq.errors import InputError
 
 Span = tuple[int, int]
 MAX_DEPTH = 100  # of subgraphs
+HEAD = 4096
+# What users take for a model, by how the file opens.
+LOOKALIKES = {
+    rb"version https://git-lfs\.": "this is a git-LFS pointer, and not the file itself. Fetch that with `git lfs pull`",
+    rb"(?s).{4}ORTM": "this is a model in ONNX Runtime's .ort format. Give the .onnx file that it was converted from",
+    rb'(?:\s*#.*\n){0,99}\s*(?:[<{]\s*)?"?ir_?[vV]ersion"?\s*:': (
+        "this is an ONNX model in a text format. Save it as binary, with onnx.save(onnx.load(file), 'model.onnx')"
+    ),
+}
 
 
 @dataclass
@@ -34,15 +45,27 @@ class Model:
     outputs: list[str] = field(default_factory=list)
     weights: set[str] = field(default_factory=set)
 
+    @property
+    def name(self) -> str:
+        """What engines, baselines and budgets know it by."""
+        return as_text(self.path.name)
+
 
 def looks_like_model(head: bytes) -> bool:
     """A model opens with its IR version, then with its producer or another of its few fields."""
     return len(head) > 2 and head[0] == 0x08 and head[1] < 0x40 and head[2] in b"\x12\x1a\x22\x28\x32\x3a\x42"
 
 
+def lookalike(head: bytes) -> str | None:
+    """What the file is and what to do about it, if it only stands for one that can be read."""
+    return next((advice for opening, advice in LOOKALIKES.items() if re.match(opening, head)), None)
+
+
 def read(local: Path, path: Path) -> Model:
     try:
         with local.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if advice := lookalike(data[:HEAD]):
+                raise InputError(path, advice)
             graphs = [span for number, span in _fields(data, (0, len(data))) if number == 7]
             model = _graph(data, graphs[0], path, 0)
     except OSError as error:

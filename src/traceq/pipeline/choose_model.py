@@ -39,7 +39,7 @@ class EngineMatch:
 
     @property
     def model(self) -> str | None:
-        return " + ".join(dict.fromkeys(graph.model.path.name for graph in self.graphs)) or None
+        return " + ".join(dict.fromkeys(graph.model.name for graph in self.graphs)) or None
 
     @property
     def model_fits(self) -> bool | None:

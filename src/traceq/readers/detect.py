@@ -36,7 +36,11 @@ def read(path: Path, scratch: Scratch) -> list[Fact]:
     local = _on_disk(path, scratch)
     with text_input.unpacked(local, path) as stream:
         head = stream.read(HEAD)
+    if advice := onnx_file.lookalike(head):
+        raise Unrecognised(path, advice)
     kind = kind_of(head)
+    if kind is None and text_input.is_compressed(local):
+        text_input.refuse_bomb(local, path)
     with text_input.unpacked(local, path) as stream:
         if kind is None:
             return _text(path, stream, head)
@@ -101,8 +105,11 @@ def _on_disk(path: Path, scratch: Scratch) -> Path:
         raise InputError(path, "no such file")
     if path.is_file():
         return path
-    with text_input.unpacked(path, path) as stream:
-        return _spool(stream, scratch)
+    try:
+        with path.open("rb") as stream:
+            return _spool(stream, scratch)
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from error
 
 
 def _spool(stream: IO[bytes], scratch: Scratch) -> Path:

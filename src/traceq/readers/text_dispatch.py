@@ -19,6 +19,9 @@ from traceq.readers.text.lines import LineReader
 from traceq.records.facts import BaselineFile, Fact
 
 LINE_READERS: tuple[type[LineReader], ...] = (TrtLog, OrtLog, Ncu, NsysStats, NvprofText)
+# A parsed value takes up to 70 bytes, however short its text. Real files spend over ten characters on each.
+MIN_CHARACTERS_PER_VALUE = 6
+ALWAYS_PARSED = 2_000_000  # values, however short
 
 
 def _baseline(path: Path, text: str, start: int) -> list[Fact]:
@@ -58,10 +61,15 @@ def _start(text: str, opening: re.Pattern[str], before: int) -> int | None:
 
 
 def _whole(path: Path, blocks: Iterator[str]) -> str:
-    parts, size = [], 0
+    parts, size, values = [], 0, 0
     for block in blocks:
         parts.append(block)
         size += len(block)
+        values += sum(map(block.count, ",[{"))
+        if values > max(ALWAYS_PARSED, size / MIN_CHARACTERS_PER_VALUE):
+            raise InputError(
+                path, "the JSON holds millions of tiny values, as no profile does, and would fill the memory"
+            )
         if size > MAX_JSON:
             raise InputError(path, f"more than {MAX_JSON >> 30} GiB of JSON, which is traceq's limit")
     return "".join(parts)

@@ -6,8 +6,10 @@ import json
 import math
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import count
 from typing import Any
 
+from traceq.errors import TraceqError
 from traceq.render.page import printable
 
 Record = dict[str, Any]
@@ -25,15 +27,40 @@ def as_csv(columns: list[str], records: Iterable[Record]) -> str:
     return text.getvalue()
 
 
+def with_distinct_columns(table: Any) -> Any:
+    """An Arrow table whose second column called n is n_1, as in DuckDB's subqueries: a record has each key once."""
+    names: list[str] = []
+    for name in table.column_names:
+        if name in names:
+            taken = {*names, *table.column_names}
+            name = next(numbered for number in count(1) if (numbered := f"{name}_{number}") not in taken)
+        names.append(name)
+    return table.rename_columns(names)
+
+
 def records_of(table: Any) -> list[Record]:
-    """An Arrow table in JSON's types. DuckDB's sums are decimals."""
+    """An Arrow table in JSON's types."""
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns.append([_simple(value) for value in column.to_pylist()])
+        except (OverflowError, ValueError, KeyError, NotImplementedError) as error:
+            raise TraceqError(
+                f"the column {name} has a value that Python cannot hold ({error}). Cast it to VARCHAR in the query"
+            ) from None
+    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def simple(value: Any) -> Any:
-        if isinstance(value, Decimal):
-            return int(value) if value == int(value) else float(value)
-        return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    return [{name: simple(value) for name, value in row.items()} for row in table.to_pylist()]
+def _simple(value: Any) -> Any:
+    if isinstance(value, Decimal):  # as DuckDB's sums are
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, list):
+        return [_simple(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _simple(item) for key, item in value.items()}
+    return value
 
 
 def flat(record: Record) -> Record:

@@ -6,14 +6,30 @@ from collections import defaultdict
 from pathlib import Path
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from traceq.common.kernel_names import short
 from traceq.common.units import duration
+from traceq.errors import InputError
 from traceq.results import Step, time_ns
 
+MAX_MODEL = 2_000_000_000  # bytes. Protobuf holds 2 GiB, and the descriptions need some of that
 
-def write(model_file: Path, steps: list[Step], target: Path) -> None:
-    model = onnx.load(model_file, format="protobuf", load_external_data=False)
+
+def load(local: Path, path: Path) -> onnx.ModelProto:
+    if local.stat().st_size > MAX_MODEL:
+        raise InputError(
+            path,
+            "a model of over 2 GB in one file cannot be copied into a .onnx report. "
+            "Export it with its weights as external data, or write a .html report",
+        )
+    try:
+        return onnx.load(local, format="protobuf", load_external_data=False)
+    except DecodeError as error:
+        raise InputError(path, f"the onnx package cannot read this model ({error})") from None
+
+
+def write(model: onnx.ModelProto, steps: list[Step], target: Path) -> None:
     total = sum(time_ns(step) or 0 for step in steps)
     own, served = defaultdict(list), defaultdict(list)
     for step in steps:

@@ -71,6 +71,12 @@ class OrtLog(LineReader):
         if not events and not self.seen:
             return []
         facts: list[Fact] = [Log(self.path, events, op_types=self.op_types, knows_placement=self.knows_placement)]
+        if any(event.kind == "profile_full" for event in events):
+            message = (
+                f"{self.path.name} says that ONNX Runtime's profile reached its maximum number of events, "
+                "so the profile is cut short. Profile fewer runs."
+            )
+            facts.append(Remark(self.path, Note("cut-short", message)))
         if not self.nodes and not self.knows_placement:
             message = (
                 f"{self.path.name} names no node that fell back to the CPU, which proves nothing at the default "

@@ -18,7 +18,11 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
     for record in records:
         began, duration = json_text.number(record, "ts"), json_text.number(record, "dur")
         category, name, args = record.get("cat"), str(record.get("name")), record.get("args")
+        if name == "profile_truncated":  # ONNX Runtime reached its limit of events, and dropped the rest
+            complete = False
         if began is None or duration is None or began < 0:
+            if category in ("Node", "Kernel"):
+                complete = False
             continue
         args = args if isinstance(args, dict) else {}
         thread = int(json_text.number(record, "tid") or 0) & ID_MASK

@@ -14,6 +14,7 @@ from traceq.records.facts import Fact, Layer, LayerInfo, LayerTimes, Timing
 from traceq.results import Stats, Untraced
 
 AVERAGE = re.compile(r'"averageMs" : (.{1,40}?)(?:, "| \})')
+ROW = re.compile(r'^[ ,]{0,9}\{(?! "count")', re.MULTILINE)
 COUNT = re.compile(r'"count" : (.{1,30}?) \}')
 
 
@@ -32,12 +33,18 @@ def profile(path: Path, text: str, start: int) -> list[Fact]:
     if not rows:
         records, complete = json_text.records(path, text, start)
         count = next((json_text.number(record, "count") for record in records if "count" in record), None)
-        rows = [(str(record["name"]), json_text.number(record, "averageMs")) for record in records if "name" in record]
+        records = [record for record in records if "name" in record or "count" not in record]
+        for number, record in enumerate(records, 1):
+            if record.get("name") is None:
+                raise InputError(path, f"layer {number} of the profile has no name; export the profile again")
+        rows = [(str(record["name"]), json_text.number(record, "averageMs")) for record in records]
     if not rows:
         raise InputError(path, "the profile lists no layers")
     layers = [Layer(name, time_ns=None if ms is None else nanoseconds(path, ms * 1e6)) for name, ms in rows]
-    timed = all(layer.time_ns is not None for layer in layers)
-    times = LayerTimes(path, layers, nanoseconds(path, count) if count else None, complete and timed)
+    untimed = [layer.name for layer in layers if layer.time_ns is None]
+    times = LayerTimes(path, layers, nanoseconds(path, count) if count else None, complete and not untimed)
+    if complete and untimed:
+        return [times, cut_short(path, f"at {untimed[0]}, which has no time")]
     return [times] if complete else [times, cut_short(path, f"after {len(layers)} layers")]
 
 
@@ -49,7 +56,8 @@ def _as_written(path: Path, text: str) -> tuple[list[tuple[str, float | None]], 
         if found and (average := AVERAGE.search(rest)):
             cells.append((name, average[1]))
     complete = bool(re.search(r"^\s{0,9}\]", text, re.MULTILINE))
-    if len(cells) < text.count('"timeMs"') - (not complete):
+    listed = max(len(ROW.findall(text)), text.count('"timeMs"'))
+    if len(cells) < listed - (not complete):
         return [], None, False
     count = COUNT.search(text)
     numbers = Numbers(path, [cell for _, cell in cells])
