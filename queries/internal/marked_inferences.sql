@@ -1,5 +1,6 @@
 -- The timeline's inferences, with the warm-up told apart. One row per inference. -1 becomes NULL here.
---   in_statistics  it is steady, or its engine has none that is
+--   steady         after the warm-up, and not damaged (`missing` > 0) unless all its engine's are
+--   in_statistics  it is steady, or its engine has none that is; a damaged one only if none is whole
 --   gives_steps    it shows its launches, and is steady unless no steady one shows them
 -- needs: raw_inferences
 -- materialized

@@ -19,6 +19,7 @@ from traceq.pipeline import (
     log_layers,
     merge_files,
     notes,
+    scope,
     split_reruns,
     warmup,
 )
@@ -62,7 +63,8 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         (engines, *stored_reruns), rules = _from_baseline(baseline, inputs), classify.NO_RULES
     else:
         if trace and timeline:
-            measured, kernels = from_trace.engines(session, trace, timeline.gpus), timeline.kernel_names()
+            measured = from_trace.engines(session, trace, timeline.gpus, scope.of_engines(timeline, cold))
+            kernels = timeline.kernel_names()
         else:
             measured, kernels = from_profiles.engines(inputs, profile, cold), [total.name for total in totals or ()]
         _require_pinned_engines(inputs, measured)

@@ -74,6 +74,7 @@ def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
     steady = [
         run for runs in threads.values() for run in runs[warmup.count :] if run.start - runs[0].start >= warmup.ns
     ]
+    steady += _only_runs_once_warm(threads, warmup)
     counted = set(steady or profile.runs)
     lengths = sorted(run.end - run.start for run in counted)
     periods = [later.start - run.start for runs in threads.values() for run, later in pairwise(runs) if run in counted]
@@ -91,6 +92,15 @@ def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
     runs_nodes = [nodes for run, nodes in _nodes_by_run(profile).items() if run in counted]
     samples = StoredSamples((VariantCost("", len(lengths), middle, spread, middle),))
     return MeasuredEngine(engine=engine, steps=_node_steps(runs_nodes), samples=samples)
+
+
+def _only_runs_once_warm(threads: dict[int, list[OrtEvent]], warmup: Warmup) -> list[OrtEvent]:
+    """A thread's only run is steady once the session has warmed. With no warm-up, it is so already."""
+    runs = sorted((run for runs in threads.values() for run in runs), key=lambda run: run.start)
+    if not runs or not (warmup.count or warmup.ns):
+        return []
+    warmed = max([runs[0].start + warmup.ns, *(run.end for run in runs[: warmup.count])])
+    return [run for run in runs[warmup.count :] if len(threads[run.thread]) == 1 and run.start >= warmed]
 
 
 def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:

@@ -10,6 +10,7 @@ from traceq.readers.tensorrt.layer_json import layer_from_payload
 from traceq.records.engine import MeasuredEngine
 from traceq.records.events import THREAD_BITS, THREAD_MASK, numbered_text, to_arrow
 from traceq.records.samples import Samples, TraceTables
+from traceq.records.scope import Scope
 from traceq.records.steps import LayerLabel, MeasuredStep, RoundTrip, StepTiming
 from traceq.results import Engine, FoundBy, Mode, Stats
 from traceq.timeline.markers import Source
@@ -36,7 +37,7 @@ def offer_tables(session: Session, trace: Callable[[], TraceTables]) -> None:
     session.provide_arrow("strings", lambda: numbered_text(trace().strings))
 
 
-def engines(session: Session, trace: TraceTables, gpus: Mapping[str, str]) -> list[MeasuredEngine]:
+def engines(session: Session, trace: TraceTables, gpus: Mapping[str, str], scopes: list[Scope]) -> list[MeasuredEngine]:
     offer_tables(session, lambda: trace)
     step_rows = defaultdict(list)
     for row in session.rows("step_stats"):
@@ -45,7 +46,7 @@ def engines(session: Session, trace: TraceTables, gpus: Mapping[str, str]) -> li
     for row in session.rows("engine_stats"):
         steps = _steps(step_rows[row["engine"]])
         samples = Samples(trace, row["engine"], tuple(step.number for step in steps))
-        found.append(MeasuredEngine(engine=_engine(row, gpus), steps=steps, samples=samples))
+        found.append(MeasuredEngine(engine=_engine(row, gpus), steps=steps, samples=samples, scope=scopes[row["engine"]]))
     return found
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from traceq.common.units import counted, duration
 from traceq.records.coverage import evidence_of
 from traceq.records.engine import EngineRecord
+from traceq.records.scope import Scope
 from traceq.records.steps import have_layer_names
 from traceq.results import Engine, Note
 from traceq.timeline.build import Timeline
@@ -21,7 +22,7 @@ NO_INFERENCES = Note(
     "repeat. Record with `-t cuda,nvtx`, or put an NVTX range around each inference and name it with --range.",
 )
 LOST_EVENTS = Note(
-    "lost-events", "nsys reports that it dropped CUDA events, so counts and times may be too low. Record a shorter run."
+    "lost-events", "nsys dropped CUDA events, so counts and times may be too low. Record a shorter run."
 )
 NCU = Note(
     "ncu",
@@ -69,6 +70,7 @@ OPAQUE_REGION = Note(
     "opaque-region",
     "A ForeignNode is one row here, and its name marks only its ends. An nsys trace shows the launches within it.",
 )
+NOTED_GAP = 0.03  # of an engine's GPU time
 ENGINES_LISTED = 8
 INFLATED = 1.1  # times the untraced span
 
@@ -78,8 +80,8 @@ def of_timeline(timeline: Timeline | None, has_engines: bool) -> Iterator[Note]:
         return
     if not has_engines:
         yield NO_INFERENCES if len(timeline.events["kind"]) else NO_KERNELS
-    if timeline.lost_events:
-        yield LOST_EVENTS
+        if timeline.lost_events:
+            yield LOST_EVENTS
     if strays := timeline.kernels_between_cycles():
         yield Note(
             "irregular",
@@ -92,7 +94,8 @@ def of_engines(engines: list[EngineRecord]) -> list[Note]:
     """A note that holds for several engines is given once."""
     found: dict[Note, list[int]] = defaultdict(list)
     for record in engines:
-        for note in _of_trace(record) if record.engine.mode else _of_files(record):
+        of_figures = _of_trace(record) if record.engine.mode else _of_files(record)
+        for note in (*_of_scope(record.scope), *of_figures):
             found[note].append(record.engine.id)
     return [Note(note.code, _whose(ids, len(engines)) + note.message) for note, ids in found.items()]
 
@@ -102,6 +105,29 @@ def _whose(ids: list[int], engines: int) -> str:
         return ""
     listed = ", ".join(map(str, ids[:ENGINES_LISTED])) + (", …" if len(ids) > ENGINES_LISTED else "")
     return f"{'Engines' if len(ids) > 1 else 'Engine'} {listed}: "
+
+
+def _of_scope(scope: Scope) -> Iterator[Note]:
+    if scope.events_dropped:
+        yield LOST_EVENTS
+    for gap in scope.gaps:
+        share = gap.ns / max(scope.total_ns, 1)
+        amount = f"{counted(gap.inferences, 'inference')} ({duration(gap.ns)}, {share:.0%} of the GPU time)"
+        if gap.kind == "lost":
+            effect = "The figures leave that out" if scope.measured_ns else "None is whole, so the figures are too low"
+            yield Note("lost-events", f"Events are missing from about {amount}. {effect}. Record a shorter run.")
+        elif gap.kind == "outside" and share > NOTED_GAP:
+            yield Note(
+                "outside-inferences",
+                f"The figures leave out the kernels of about {amount}, which ran outside any inference. "
+                "Check that NVTX ranges cover the whole run, on the threads that launch it.",
+            )
+        elif share > NOTED_GAP:
+            yield Note(
+                "slow-warm-up",
+                f"The figures leave out {amount} as a thread's warm-up, though the engine had warmed "
+                "and they ran slowly. --warmup 0 counts them.",
+            )
 
 
 def _of_trace(record: EngineRecord) -> Iterator[Note]:

@@ -1,26 +1,69 @@
 """Tells a trace's warm-up from its steady inferences."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from traceq.records.events import Array
 from traceq.records.options import Warmup
 from traceq.records.samples import TraceTables
+from traceq.timeline.arrays import mix, occurrence
 from traceq.timeline.build import Timeline
+from traceq.timeline.tables import Inferences
+
+
+class Warmth(NamedTuple):
+    """Flags of each inference."""
+
+    engine_warm: Array  # it began after its engine's first inferences, on whichever thread
+    warm: Array  # it is no warm-up
+    steady: Array
+    in_statistics: Array
 
 
 def marked(timeline: Timeline, warmup: Warmup) -> TraceTables:
     """The inferences gain three flags, which queries/internal/marked_inferences.sql describes."""
     table = timeline.inferences
-    steady = (table["ordinal"] >= warmup.count) & (table["elapsed_ns"] >= warmup.ns)
+    flags = warmth(table, warmup)
     shows_launches = table["busy_ns"] >= 0
-
-    def engine_has(flags: Array) -> Array:
-        return np.bincount(table["engine"], flags)[table["engine"]] > 0
-
+    shows_launches &= _preferring(table, shows_launches & (table["missing"] == 0))
     marks = {
-        "steady": steady,
-        "in_statistics": steady | ~engine_has(steady),
-        "gives_steps": shows_launches & (steady | ~engine_has(steady & shows_launches)),
+        "steady": flags.steady,
+        "in_statistics": flags.in_statistics,
+        "gives_steps": shows_launches & _preferring(table, flags.steady & shows_launches),
     }
-    inferences = {**table, **{name: flags.astype(np.int8) for name, flags in marks.items()}}
+    inferences = {**table, **{name: column.astype(np.int8) for name, column in marks.items()}}
     return TraceTables(timeline.events, inferences, timeline.step_kernels, timeline.strings)
+
+
+def warmth(table: Inferences, warmup: Warmup) -> Warmth:
+    engine_warm = _after_engine_warmed(table, warmup)
+    _, thread, of_thread = np.unique(mix(table["engine"], table["thread"]), return_inverse=True, return_counts=True)
+    warm = (table["ordinal"] >= warmup.count) & (table["elapsed_ns"] >= warmup.ns)
+    warm |= engine_warm & (of_thread[thread] == 1)
+    sound = usable(table)
+    return Warmth(engine_warm, warm, warm & sound, sound & _preferring(table, warm & sound))
+
+
+def usable(table: Inferences) -> Array:
+    """The whole inferences, and the damaged ones of an engine that has no others."""
+    return _preferring(table, table["missing"] == 0)
+
+
+def _preferring(table: Inferences, flags: Array) -> Array:
+    """The flagged inferences, or all of an engine that has none."""
+    chosen: Array = flags | (np.bincount(table["engine"], flags)[table["engine"]] == 0)
+    return chosen
+
+
+def _after_engine_warmed(table: Inferences, warmup: Warmup) -> Array:
+    engine, start = table["engine"], table["start_ns"]
+    order = np.argsort(start, kind="stable")
+    rank = np.empty(len(order), np.int64)
+    rank[order] = occurrence(engine[order])
+    warmed = np.zeros(len(engine), np.int64)
+    warmed[engine[rank == 0]] = start[rank == 0] + warmup.ns
+    cold = rank < warmup.count
+    np.maximum.at(warmed, engine[cold], (start + table["span_ns"])[cold])
+    after: Array = ~cold & (start >= warmed[engine])
+    return after

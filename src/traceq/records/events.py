@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from traceq.records.scope import CarriedGap
+
 Array = NDArray[Any]
 Table = TypeVar("Table", bound=Mapping[str, object])  # a TypedDict of arrays of one length
 
@@ -72,6 +74,15 @@ class Calls(TypedDict):
     duration: Int32
     thread: Int64
     correlation: UInt32
+    launches: Bool  # it launched a kernel or a graph, without an error. A copy may be of nothing, so none counts
+
+
+class CaptureCalls(TypedDict):
+    """One row a call that begins or ends the capture of a CUDA graph, during which launches do not run."""
+
+    time: Int64
+    thread: Int64
+    begins: Bool
 
 
 class NvtxRanges(TypedDict):
@@ -176,4 +187,6 @@ class Trace:
     graphs: Creations = field(default_factory=lambda: empty(Creations))
     domains: dict[tuple[int, int], str] = field(default_factory=dict)  # by process and domain id
     gpus: dict[str, str] = field(default_factory=dict)  # by "device" or, where a process renumbers them, "pid:device"
-    lost_events: bool = False
+    captures: CaptureCalls = field(default_factory=lambda: empty(CaptureCalls))
+    lost_events: bool = False  # the profiler says so
+    carried: tuple[CarriedGap, ...] = ()

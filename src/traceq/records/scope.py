@@ -1,7 +1,7 @@
 """How much of an engine's GPU time its figures rest on."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # outside  its kernels ran in no inference
 # lost     inferences that lack some of their events
@@ -18,11 +18,22 @@ class Gap:
     inferences: int  # that it amounts to, at least 1
 
 
+class CarriedGap(NamedTuple):
+    """A gap of the trace that a trimmed one was cut from."""
+
+    process: int
+    start: int  # of a launch of the engine's, which the trimmed trace holds
+    kind: GapKind
+    ns: int
+    inferences: int
+    measured_ns: int  # the engine's, in the original
+
+
 @dataclass(frozen=True)
 class Scope:
     """A true warm-up, the builder's kernels and the program's own are in no scope. Nor has a profile any gaps."""
 
-    measured_ns: int = 0  # the GPU time of the inferences in the statistics
+    measured_ns: int = 0  # the GPU time of the whole inferences in the statistics
     gaps: tuple[Gap, ...] = ()
     events_dropped: bool = False  # the profiler says so, and not how many
 

@@ -88,6 +88,13 @@ def occurrence(keys: Array) -> Array:
     return counts
 
 
+def quantile_by(group: Array, groups: int, values: Array, share: float = 0.5) -> Array:
+    """For each group, the value that this share of its values do not exceed; 0 if it has none."""
+    counts = np.bincount(group, minlength=groups)
+    rows = np.cumsum(counts) - counts + np.ceil((counts - 1) * share).astype(np.int64)
+    return pick(values[np.lexsort((values, group))], np.where(counts > 0, rows, -1))
+
+
 def total_by(group: Array, groups: int, values: Array) -> Array:
     totals = np.zeros(groups, np.int64)
     np.add.at(totals, group, values.astype(np.int64, copy=False))

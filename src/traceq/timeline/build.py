@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from traceq.errors import TraceqError
-from traceq.records.events import COPY_NAMES, Array, Kind, Trace, take
-from traceq.timeline import inferences, markers, steps
+from traceq.records.events import COPY_NAMES, Kind, Trace, concat, take
+from traceq.records.scope import CarriedGap
+from traceq.timeline import damage, inferences, markers, outside, range_scope, steps
 from traceq.timeline.arrays import pick
 from traceq.timeline.intervals import Axis, Intervals
 from traceq.timeline.locate import Located, locate
 from traceq.timeline.markers import Source
-from traceq.timeline.tables import Events, Inferences, OwnRanges, StepKernels
+from traceq.timeline.tables import Events, Inferences, Moments, OwnRanges, StepKernels, Strays
 
 RANGES_LISTED = 12
 
@@ -25,9 +26,12 @@ class Timeline:
     inferences: Inferences
     step_kernels: StepKernels
     own_ranges: OwnRanges
+    unanswered: Moments
+    strays: Strays
     strings: list[str]
     gpus: dict[str, str]
-    lost_events: bool
+    lost_events: bool  # and nothing shows whose, or how many
+    carried: tuple[CarriedGap, ...]
 
     def kernel_names(self) -> list[str]:
         used = np.zeros(len(self.strings), bool)
@@ -49,20 +53,40 @@ class Timeline:
 
 
 def build(trace: Trace) -> Timeline:
-    return assemble(locate(trace), trace.strings, trace.gpus, trace.lost_events)
+    return assemble(locate(trace), trace.strings, trace)
 
 
 def assemble(
-    located: Located, strings: list[str], gpus: dict[str, str], lost_events: bool, sub_engine: Array | None = None
+    located: Located, strings: list[str], origin: Trace | Timeline, beside: range_scope.Beside | None = None
 ) -> Timeline:
     """The events, in the inferences that their markers give. They may be those of another timeline."""
-    if sub_engine is None:
-        sub_engine = np.zeros(len(located.marker), np.int8)
+    sub_engine = beside.sub_engine if beside else np.zeros(len(located.marker), np.int8)
     work = inferences.Grouped(located.events, located.marker)
-    table, times, waits = inferences.measure(located.events, located.markers, work)
+    losses = damage.find_losses(located, work)
+    table, times, waits = inferences.measure(located.events, located.markers, work, losses.missing)
     step_kernels, step_kernel = steps.assign(located.events, times["inference"], table, work, waits, sub_engine)
     events: Events = {**located.events, **times, "step_kernel": step_kernel}
-    return Timeline(events, table, step_kernels, located.own_ranges, strings, gpus, lost_events)
+
+    vanished, unplaced = damage.vanished(located.markers, work, losses, table)
+    candidates = (events["inference"] < 0) & (events["kind"] == Kind.KERNEL)
+    candidates[losses.placed] = False
+    strays = [vanished]
+    if beside:
+        candidates &= beside.in_scope
+        strays.append(range_scope.moved_work(beside, table))
+    strays.append(outside.find_strays(events, table, work, candidates))
+    return Timeline(
+        events=events,
+        inferences=table,
+        step_kernels=step_kernels,
+        own_ranges=located.own_ranges,
+        unanswered=located.unanswered,
+        strays=concat(strays),
+        strings=strings,
+        gpus=origin.gpus,
+        lost_events=origin.lost_events or unplaced,
+        carried=origin.carried,
+    )
 
 
 def by_range(timeline: Timeline, pattern: re.Pattern[str], glob: str) -> Timeline:
@@ -76,9 +100,8 @@ def by_range(timeline: Timeline, pattern: re.Pattern[str], glob: str) -> Timelin
     lookup = Intervals(axis, chosen, np.arange(len(chosen["text"])), outermost=True)
     marker = lookup.around(axis.place(events["thread"], events["call"]))
     found = markers.make(Source.RANGE, chosen["thread"], chosen["start"], chosen["end"], 1)
-    sub_engine = pick(timeline.inferences["engine"], events["inference"], -1)
-    located = Located(events, found, marker, ranges)
-    return assemble(located, timeline.strings, timeline.gpus, timeline.lost_events, sub_engine)
+    beside = range_scope.beside(events, timeline.inferences, ranges, take(chosen, lookup.rows), marker)
+    return assemble(Located(events, found, marker, ranges, timeline.unanswered), timeline.strings, timeline, beside)
 
 
 def _ranges_found(timeline: Timeline) -> str:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from traceq.common.files import replacing
 from traceq.errors import TraceqError
 from traceq.records.events import arrow_array, to_numpy
+from traceq.records.scope import CarriedGap
 from traceq.timeline.build import Timeline
 from traceq.version import VERSION
 
@@ -34,10 +35,11 @@ MAKERS = (
     "pipeline/load_timeline.py",
     "readers/**/*.py",
     "records/events.py",
+    "records/scope.py",
     "runtimes/*.py",
     "timeline/*.py",
 )
-TABLES = ("events", "inferences", "step_kernels", "own_ranges")
+TABLES = ("events", "inferences", "step_kernels", "own_ranges", "unanswered", "strays")
 
 
 def folder() -> Path:
@@ -80,6 +82,7 @@ def load(entry: Path) -> Timeline | None:
     for name in batch.schema.names:
         table, column = name.split(".")
         fields.setdefault(table, {})[column] = to_numpy(batch[name].values)
+    fields["carried"] = tuple(CarriedGap(*row) for row in fields["carried"])
     return Timeline(**fields)
 
 
@@ -89,7 +92,7 @@ def store(entry: Path, timeline: Timeline) -> None:
         for name, values in getattr(timeline, table).items():
             offsets = arrow_array(np.array([0, len(values)], np.int64))
             cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, arrow_array(values))
-    rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events")})
+    rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events", "carried")})
     batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
     with suppress(OSError, TraceqError):  # a cache that is full or read-only only makes the next run slower
         entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

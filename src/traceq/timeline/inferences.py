@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceq.records.events import THREAD_MASK, Array, Kind, take
-from traceq.timeline.arrays import mix, number_by_first, pick, positions, run_lengths, run_starts, total_by
+from traceq.timeline.arrays import find, mix, number_by_first, pick, positions, run_lengths, run_starts, total_by
 from traceq.timeline.intervals import Axis
 from traceq.timeline.tables import (
     CalledEvents,
@@ -58,12 +58,13 @@ class Waits(NamedTuple):
     launch: Array
 
 
-def measure(events: CalledEvents, markers: Markers, work: Grouped) -> tuple[Inferences, EventTimes, Waits]:
+def measure(events: CalledEvents, markers: Markers, work: Grouped, missing: Array) -> tuple[Inferences, EventTimes, Waits]:
+    """`missing` is the number of launches that each marker lacks."""
     start, end = events["start"][work.rows], events["end"][work.rows]
     first, last = np.minimum.reduceat(start, work.starts), np.maximum.reduceat(end, work.starts)
     own, gap = _own_times(work, start, end, first, last)
     del start, end
-    inferences = _work(events, take(markers, work.marker), work, first, last, own)
+    inferences = _work(events, take(markers, work.marker), work, first, last, own, missing[work.marker])
     succession = _succession(inferences)
 
     length, count = len(events["kind"]), len(first)
@@ -84,14 +85,14 @@ def measure(events: CalledEvents, markers: Markers, work: Grouped) -> tuple[Infe
 
 
 def _work(
-    events: CalledEvents, markers: Markers, work: Grouped, first: Array, last: Array, own: Array
+    events: CalledEvents, markers: Markers, work: Grouped, first: Array, last: Array, own: Array, missing: Array
 ) -> InferenceWork:
     """`markers`, `first` and `last` are each inference's marker and its times on the GPU; `own` is by row of work."""
     kind = events["kind"][work.rows]
     device = events["device"][work.rows[work.starts]]
     key = markers["key"]
     if not key.all():
-        key = np.where(key, key, work.sequence(events["name"]))
+        key = np.where(key, key, _sequence_keys(events, markers, work, missing))
     by_time = np.argsort(first, kind="stable")
     engine = np.empty(len(first), np.int64)
     engine[by_time] = number_by_first(mix(markers["thread"] & ~THREAD_MASK, device, key)[by_time])[0]
@@ -103,6 +104,7 @@ def _work(
         "source": markers["source"],
         "thread": markers["thread"],
         "device": device,
+        "missing": missing,
         "variant": work.sequence(events["name"], grids),
         "call_ns": markers["start"],
         "host_ns": markers["end"] - markers["start"],
@@ -112,6 +114,24 @@ def _work(
         "launches": np.where(opaque, -1, work.lengths),
         "kernels": np.where(opaque, -1, work.sum(kind == Kind.KERNEL)),
     }
+
+
+def _sequence_keys(events: CalledEvents, markers: Markers, work: Grouped, missing: Array) -> Array:
+    """A damaged sequence would make an engine of its own. It joins a whole one as long, or else the one before it."""
+    keys = work.sequence(events["name"])
+    damaged = np.flatnonzero(missing)
+    if not len(damaged):
+        return keys
+    process = markers["thread"] & ~THREAD_MASK
+    length = mix(process, work.lengths + missing)
+    whole = np.flatnonzero((missing == 0) & (markers["key"] == 0))
+    keys[damaged] = length[damaged]
+    if len(whole):
+        by_length = whole[np.argsort(length[whole], kind="stable")]
+        as_long = pick(by_length, find(length[by_length], length[damaged]), -1)
+        like = np.where(as_long >= 0, as_long, whole[(np.searchsorted(whole, damaged) - 1).clip(0)])
+        keys[damaged] = np.where(process[like] == process[damaged], keys[like], keys[damaged])
+    return keys
 
 
 def _own_times(work: Grouped, start: Array, end: Array, first: Array, last: Array) -> tuple[Array, Array]:
@@ -132,13 +152,16 @@ def _succession(inferences: InferenceWork) -> Succession:
     order = np.lexsort((inferences["call_ns"], inferences["thread"], inferences["engine"]))
     heads = run_starts(inferences["engine"][order], inferences["thread"][order])
     start = inferences["start_ns"][order]
-    period = np.diff(start, append=start[-1:])
-    period[heads - 1] = -1
+    # A thread that feeds two streams may see its inferences start in another order than it called them.
+    by_start = np.lexsort((inferences["start_ns"], inferences["thread"], inferences["engine"]))
+    period = np.empty(len(order), np.int64)
+    period[by_start] = np.diff(inferences["start_ns"][by_start], append=0)
+    period[by_start[heads - 1]] = -1
     back = np.argsort(order)
     return {
         "ordinal": positions(heads, len(order))[back],
-        "elapsed_ns": (start - np.repeat(start[heads], run_lengths(heads, len(order))))[back],
-        "period_ns": period[back],
+        "elapsed_ns": (start - np.repeat(start[heads], run_lengths(heads, len(order))))[back].clip(0),
+        "period_ns": period,
     }
 
 
@@ -149,9 +172,9 @@ def _owned_transfers(events: CalledEvents, inferences: InferenceWork, period: Ar
     """
     rows = np.flatnonzero((events["kind"] == Kind.TO_DEVICE) | (events["kind"] == Kind.TO_HOST))
     thread, call = events["thread"][rows], events["call"][rows]
-    owner = _latest(inferences["thread"], inferences["call_ns"], thread, call)
+    owner = latest(inferences["thread"], inferences["call_ns"], thread, call)
     helper = ~np.isin(thread, inferences["thread"])
-    owner[helper] = _latest(
+    owner[helper] = latest(
         inferences["thread"] & ~THREAD_MASK, inferences["call_ns"], thread[helper] & ~THREAD_MASK, call[helper]
     )
     # An engine's last inference has no period. Give it its longest, so that later work is not charged to it.
@@ -162,6 +185,11 @@ def _owned_transfers(events: CalledEvents, inferences: InferenceWork, period: Ar
     return rows[owner >= 0], owner[owner >= 0]
 
 
+def gpu_time(inferences: InferenceWork) -> Array:
+    """Busy time or, for a replay traced without its nodes, the span."""
+    return np.where(inferences["busy_ns"] >= 0, inferences["busy_ns"], inferences["span_ns"])
+
+
 def _waits(work: Grouped, transfers: Array, owner: Array) -> Waits:
     following = np.searchsorted(work.rows, transfers)
     first = work.starts[owner]
@@ -169,7 +197,8 @@ def _waits(work: Grouped, transfers: Array, owner: Array) -> Waits:
     return Waits(transfers[midway], work.rows[following[midway]])
 
 
-def _latest(owners: Array, starts: Array, thread: Array, time: Array) -> Array:
+def latest(owners: Array, starts: Array, thread: Array, time: Array) -> Array:
+    """For each moment, the row of the latest start on its thread that is not after it, or -1."""
     axis = Axis([owners, thread], [starts, time])
     places = axis.place(owners, starts)
     order = np.argsort(places, kind="stable")

@@ -61,3 +61,9 @@ class Intervals:
         while len(rows := rows[self.end[outer[rows]] <= self.end[rows]]):
             outer[rows] = outer[outer[rows]]
         return outer
+
+
+def enclosing(spans: Spans, thread: Array, time: Array) -> Array:
+    """The row of the innermost span around each moment, or -1."""
+    axis = Axis([spans["thread"], thread], [spans["start"], spans["end"], time])
+    return Intervals(axis, spans, np.arange(len(spans["start"]))).around(axis.place(thread, time))

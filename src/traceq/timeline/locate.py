@@ -19,12 +19,12 @@ from traceq.records.events import (
     select,
     take,
 )
-from traceq.timeline import cycles, graphs, markers, truncation
+from traceq.timeline import cycles, graphs, markers, truncation, unanswered
 from traceq.timeline.arrays import distinct, find, mix, pick, replaced, run_starts, runs_of, spread
 from traceq.timeline.intervals import Axis, Intervals
 from traceq.timeline.markers import Source
 from traceq.timeline.ranges import Ranges
-from traceq.timeline.tables import CalledEvents, Labels, LaunchIds, LocatedEvents, Markers, OwnRanges
+from traceq.timeline.tables import CalledEvents, Labels, LaunchIds, LocatedEvents, Markers, Moments, OwnRanges
 
 
 class Located(NamedTuple):
@@ -32,11 +32,14 @@ class Located(NamedTuple):
     markers: Markers
     marker: Array  # each event's row of the markers, or -1
     own_ranges: OwnRanges
+    unanswered: Moments  # one row a launch that should have run, and that the trace lacks
 
 
 def locate(trace: Trace) -> Located:
     """Uses up the trace: each of its tables is emptied once it has served, to keep the peak of memory low."""
-    events, ids = _join_calls(trace.events, trace.calls), select(LaunchIds, trace.events)
+    events, answered = _join_calls(trace.events, trace.calls)
+    ids = select(LaunchIds, trace.events)
+    lacking = unanswered.launches(trace, events, ids, answered)
     columns(trace.events).clear()
     columns(trace.calls).clear()
     nodes = trace.graph_nodes
@@ -73,11 +76,14 @@ def locate(trace: Trace) -> Located:
     found = concat([enqueues, replays])
     marker = truncation.without_cut(events, marker, found["key"])
     from_sequence, marker = _from_sequence(located, marker, len(found["key"]))
-    return Located(located, concat([found, *from_sequence]), marker, own_ranges)
+    return Located(located, concat([found, *from_sequence]), marker, own_ranges, lacking)
 
 
-def _join_calls(events: GpuEvents, calls: Calls) -> CalledEvents:
-    """Correlation ids are unique only within a process. An event with no call goes on its process's thread 0."""
+def _join_calls(events: GpuEvents, calls: Calls) -> tuple[CalledEvents, Array]:
+    """The events with their calls, and which calls have an event.
+
+    Correlation ids are unique only within a process. An event with no call goes on its process's thread 0.
+    """
     process = events["process"]
     processes = distinct(np.concatenate([distinct(process), distinct(calls["thread"]) & ~THREAD_MASK]))
     keys, wanted = calls["correlation"].astype(np.int64), events["correlation"].astype(np.int64)
@@ -89,12 +95,17 @@ def _join_calls(events: GpuEvents, calls: Calls) -> CalledEvents:
         row = pick(order, find(keys[order], wanted), -1)
     else:
         row = find(keys, wanted)
-    return {
+    answered = np.zeros(len(keys) + 1, bool)
+    answered[row] = True
+    if len(rest := np.flatnonzero(calls["launches"] & ~answered[:-1])):  # a driver's call may share a runtime's id
+        answered[rest] = np.isin(keys[rest], wanted)
+    called: CalledEvents = {
         **select(GpuWork, events),
         "thread": np.where(row >= 0, pick(calls["thread"], row), process),
         "call": np.where(row >= 0, pick(calls["start"], row), events["start"]),
         "call_ns": pick(calls["duration"], row, -1),
     }
+    return called, answered[:-1]
 
 
 def _capture_places(events: CalledEvents, ids: LaunchIds, replayed: Array, nodes: Creations, axis: Axis) -> Array:

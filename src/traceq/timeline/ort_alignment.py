@@ -106,8 +106,8 @@ def label(timeline: Timeline, profile: OrtProfile) -> Timeline:
         "end": old["call_ns"] + old["host_ns"],
         "key": old["engine"] + RUN_KEY + 1,
     }
-    located = Located(labelled, concat([kept, new]), marker, timeline.own_ranges)
-    return assemble(located, strings.values(), timeline.gpus, timeline.lost_events)
+    located = Located(labelled, concat([kept, new]), marker, timeline.own_ranges, timeline.unanswered)
+    return assemble(located, strings.values(), timeline)
 
 
 def _best_fit(calls: Launches, nodes: Spans, runs: Spans) -> tuple[Array, Array, Array]:

@@ -29,6 +29,22 @@ class Markers(Spans):
     key: Array  # tells engines apart; 0 if no ranges do, and the launch sequence must
 
 
+class Moments(TypedDict):
+    """Instants on threads."""
+
+    thread: Array
+    time: Array
+
+
+class Strays(TypedDict):
+    """One row some work of an engine's that is in none of its inferences."""
+
+    engine: Array
+    lost: Array  # 1 if that is because events are missing
+    ns: Array  # of GPU time; an estimate if the launches are missing
+    inferences: Array  # that it amounts to
+
+
 class LaunchIds(TypedDict):
     """The reader's ids for each event, which are dropped once the replays of graphs are found."""
 
@@ -80,6 +96,7 @@ class InferenceWork(TypedDict):
     source: Array  # a markers.Source
     thread: Array
     device: Array
+    missing: Array  # launches that it is known to lack; with any, it is damaged
     variant: Array  # a hash of its kernels and their grids
     call_ns: Array  # when its marker began
     host_ns: Array  # how long its marker lasted
@@ -95,7 +112,7 @@ class Succession(TypedDict):
 
     ordinal: Array  # from 0
     elapsed_ns: Array  # since the start of the first
-    period_ns: Array  # until the start of the next; -1 for the last
+    period_ns: Array  # until the next one to start on the GPU; -1 for the last
 
 
 class TransferTotals(TypedDict):

@@ -7,11 +7,12 @@ import numpy as np
 
 from traceq.common.files import Scratch, replacing
 from traceq.errors import InputError
-from traceq.pipeline import load_timeline
+from traceq.pipeline import load_timeline, scope, warmup
 from traceq.pipeline.inputs import gather
 from traceq.records.events import THREAD_MASK, Array, take
 from traceq.records.facts import TraceFile
-from traceq.records.options import Options
+from traceq.records.options import Options, Warmup
+from traceq.records.scope import CarriedGap
 from traceq.timeline.arrays import occurrence, pick
 from traceq.timeline.build import Timeline
 from traceq.timeline.cycles import MIN_SHORT_REPEATS
@@ -37,14 +38,16 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
             assert timeline is not None
             options.progress(f"Writing {target.name}")
             kept = _first(timeline, count, options.engine, path)
-            trim_export.write(db, partial, _excerpt(timeline, kept, count), target)
+            trim_export.write(db, partial, _excerpt(timeline, kept, count, Warmup.parse(options.warmup)), target)
     return int(kept.sum())
 
 
 def _first(timeline: Timeline, count: int, engine: str | None, path: Path) -> Array:
     table = timeline.inferences
-    order = np.argsort(table["start_ns"], kind="stable")
-    rank = np.empty(len(order), np.int64)
+    # What shows that an inference is damaged is not copied, so it would pass for a whole one.
+    usable = np.flatnonzero(warmup.usable(table))
+    order = usable[np.argsort(table["start_ns"][usable], kind="stable")]
+    rank = np.full(len(table["engine"]), np.iinfo(np.int64).max)
     rank[order] = occurrence(table["engine"][order])
     # Without markers, it takes a few repeats to find the inferences again.
     kept: Array = rank < np.where(table["source"] == Source.CYCLE, max(count, MIN_SHORT_REPEATS), count)
@@ -55,7 +58,7 @@ def _first(timeline: Timeline, count: int, engine: str | None, path: Path) -> Ar
     return kept
 
 
-def _excerpt(timeline: Timeline, kept: Array, count: int) -> trim_export.Excerpt:
+def _excerpt(timeline: Timeline, kept: Array, count: int, cold: Warmup) -> trim_export.Excerpt:
     events, table = timeline.events, timeline.inferences
     if len(kept):
         chosen, first = take(events, pick(kept, events["inference"])), take(table, kept)
@@ -67,7 +70,19 @@ def _excerpt(timeline: Timeline, kept: Array, count: int) -> trim_export.Excerpt
         events=_rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
         windows=windows,
         inferences=_rows(table["thread"], table["call_ns"]),
+        gaps=_gaps(timeline, kept, cold),
+        lost_events=timeline.lost_events,
     )
+
+
+def _gaps(timeline: Timeline, kept: Array, cold: Warmup) -> list[CarriedGap]:
+    """Each kept inference carries its engine's gaps, since a --range or a profile may group them otherwise."""
+    scopes, table = scope.of_engines(timeline, cold), take(timeline.inferences, kept)
+    return [
+        CarriedGap(process, start, gap.kind, gap.ns, gap.inferences, scopes[engine].measured_ns)
+        for engine, process, start in _rows(table["engine"], table["thread"] & ~THREAD_MASK, table["start_ns"])
+        for gap in scopes[engine].gaps
+    ]
 
 
 def _rows(*columns: Array) -> Sequence[Sequence[int]]:

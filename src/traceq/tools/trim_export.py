@@ -20,8 +20,10 @@ from traceq.readers.nsys.export import (
     RUNTIME,
     Fields,
 )
+from traceq.readers.nsys.losses import DROPPED_TABLE, GAPS_TABLE
 from traceq.readers.sqlite import Database, uri
 from traceq.records.events import THREAD_BITS, THREAD_MASK
+from traceq.records.scope import CarriedGap
 from traceq.runtimes.ranges import Role, globs
 
 GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
@@ -45,6 +47,8 @@ class Excerpt:
     events: Sequence[Sequence[int]]  # process, start and end of the GPU work to keep
     windows: Sequence[Sequence[int]]  # thread, start and end of the stretches whose ranges to keep
     inferences: Sequence[Sequence[int]]  # thread and start of every inference, kept or not
+    gaps: Sequence[CarriedGap]
+    lost_events: bool
 
 
 def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
@@ -61,8 +65,18 @@ def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
                 db.execute(f"CREATE TEMP TABLE {table} ({columns}, UNIQUE ({columns}) ON CONFLICT IGNORE)")
                 db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns.split()))})", rows)
             _fill(db, source)
+            _carry(db, excerpt)
     except sqlite3.OperationalError as error:
         raise InputError(name, f"cannot be written: {error}") from error
+
+
+def _carry(db: sqlite3.Connection, excerpt: Excerpt) -> None:
+    """What the original's figures leave out, which the excerpt could not show. None of nsys's words are kept."""
+    if excerpt.gaps:
+        db.execute(f"CREATE TABLE main.{GAPS_TABLE} ({', '.join(CarriedGap._fields)})")
+        db.executemany(f"INSERT INTO {GAPS_TABLE} VALUES ({', '.join('?' * len(CarriedGap._fields))})", excerpt.gaps)
+    if excerpt.lost_events:
+        db.execute(f"CREATE TABLE main.{DROPPED_TABLE} AS SELECT 1 AS dropped")
 
 
 def _copy(db: sqlite3.Connection, source: Database, table: str, where: str) -> None:

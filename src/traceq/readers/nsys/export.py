@@ -9,12 +9,14 @@ from typing import Any, TypedDict
 import numpy as np
 
 from traceq.errors import InputError
+from traceq.readers.nsys import losses
 from traceq.readers.sqlite import Database
 from traceq.records.events import (
     COPY_NAMES,
     THREAD_MASK,
     Array,
     Calls,
+    CaptureCalls,
     Creations,
     GpuEvents,
     Kind,
@@ -59,6 +61,10 @@ COPY_KIND = (
 PUSH_POP_TYPES, RANGE_TYPES, DOMAIN_TYPE = "59, 70", "59, 60, 70, 71", 75  # of NVTX events
 PUSH_POP, NAMES_DOMAIN = 1, 2
 DOMAIN_MASK = 0x3FFF
+# Of the API's names, which begin with cu or cuda, and may end in a version.
+LAUNCH_CALLS = ("cu*LaunchKernel*", "cu*LaunchCooperativeKernel*", "cu*GraphLaunch*", "cudaLaunch", "cudaLaunch_*")
+BEGIN_CAPTURE, END_CAPTURE = "cu*StreamBeginCapture*", "cu*StreamEndCapture*"
+LOW_31 = 0x7FFFFFFF
 LOW_32 = 0xFFFFFFFF
 MAX_DENSE_ID = 1 << 24  # string ids below this are renumbered through a table, which is quicker than a search
 
@@ -76,6 +82,7 @@ def read(db: Database, of_ranges: Database) -> Trace:
         raise InputError(db.path, "this SQLite file is not an export of Nsight Systems or nvprof")
     # Start every scan before waiting for any.
     pending_ranges, pending_events, pending_calls = _scan_ranges(of_ranges), _scan_events(db), _scan_calls(db)
+    pending_captures = _scan_captures(db)
     strings = Strings()
     ranges, domains = _gather_ranges(of_ranges, pending_ranges, strings)
     events = gather(pending_events, GpuEvents)
@@ -94,7 +101,9 @@ def read(db: Database, of_ranges: Database) -> Trace:
         graphs=_creations(db, "graphId", "originalGraphId"),
         domains=domains,
         gpus=_gpus(db),
-        lost_events=_lost_events(db),
+        captures=gather(pending_captures, CaptureCalls),
+        lost_events=losses.reported(db),
+        carried=losses.carried(db),
     )
 
 
@@ -174,14 +183,39 @@ def unpack_events(arrays: list[Any]) -> GpuEvents:
 
 
 def _scan_calls(db: Database) -> list[Future[Calls]]:
-    select = ["[start]", "ifnull(min([end] - [start], 2147483647), 0) << 32 | correlationId", "ifnull(globalTid, 0)"]
-    return db.scan(RUNTIME, select, "correlationId > 0", unpack_calls)
+    launches = f"{_is_call(db, *LAUNCH_CALLS)} AND {Fields(db, RUNTIME)('returnValue')} = 0"
+    return db.scan(RUNTIME, ["[start]", packed_call(launches), "ifnull(globalTid, 0)"], "correlationId > 0", unpack_calls)
+
+
+def packed_call(launches: str) -> str:
+    """The sign holds the SQL condition `launches`."""
+    duration = f"ifnull(max(0, min([end] - [start], {LOW_31})), 0)"
+    return f"CASE WHEN {launches} THEN 1 << 63 ELSE 0 END | ({duration} << 32) | correlationId"
+
+
+def _is_call(db: Database, *names: str) -> str:
+    """An SQL condition on a call, which is "0" if the trace has no such name."""
+    matches = " OR ".join("value GLOB ?" for _ in names)
+    ids = [str(int(key)) for (key,) in db.rows(f"SELECT id FROM StringIds WHERE {matches}", *names)]
+    return f"nameId IN ({', '.join(ids)})" if ids and "nameId" in db.columns(RUNTIME) else "0"
+
+
+def _scan_captures(db: Database) -> list[Future[CaptureCalls]]:
+    where = _is_call(db, BEGIN_CAPTURE, END_CAPTURE)
+    if where == "0":
+        return []
+    return db.scan(RUNTIME, ["[start]", "ifnull(globalTid, 0)", _is_call(db, BEGIN_CAPTURE)], where, _unpack_captures)
+
+
+def _unpack_captures(arrays: list[Any]) -> CaptureCalls:
+    time, thread, begins = _integers(arrays)
+    return {"time": time, "thread": thread, "begins": begins != 0}
 
 
 def unpack_calls(arrays: list[Any]) -> Calls:
     start, packed, thread = _integers(arrays)
-    duration, correlation = (packed >> 32).astype("i4"), packed.astype("u4")
-    return {"start": start, "duration": duration, "thread": thread, "correlation": correlation}
+    duration, correlation = (packed >> 32 & LOW_31).astype("i4"), packed.astype("u4")
+    return {"start": start, "duration": duration, "thread": thread, "correlation": correlation, "launches": packed < 0}
 
 
 def _scan_ranges(db: Database) -> list[Future[RangeChunk]]:
@@ -292,11 +326,3 @@ def _gpus(db: Database) -> dict[str, str]:
             if str(gpu) in names:
                 names[f"{pid}:{device}"] = names[str(gpu)]
     return names
-
-
-def _lost_events(db: Database) -> bool:
-    """Whether nsys says that it dropped events. Its own words are not kept: they hold the machine's paths."""
-    if not {"severity", "text"} <= db.columns("DIAGNOSTIC_EVENT"):
-        return False
-    texts = [str(text).lower() for (text,) in db.rows("SELECT text FROM DIAGNOSTIC_EVENT WHERE severity IN (2, 3)")]
-    return any(("cuda" in text or "cupti" in text) and ("dropped" in text or "overflow" in text) for text in texts)

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from traceq.readers.nsys.export import COPY_KIND, Fields, event_names, gather, unpack_calls, unpack_events
+from traceq.readers.nsys.export import COPY_KIND, Fields, event_names, gather, packed_call, unpack_calls, unpack_events
 from traceq.readers.sqlite import Database
 from traceq.records.events import THREAD_BITS, THREAD_MASK, Calls, GpuEvents, Kind, NvtxRanges, Strings, Trace, dtypes
 
@@ -20,7 +20,7 @@ def read(db: Database) -> Trace:
     process = (int(pids[0]) & THREAD_MASK if pids else 0) << THREAD_BITS
     call = [
         "[start]",
-        "min([end] - [start], 2147483647) << 32 | correlationId",
+        packed_call("0"),  # nvprof numbers its calls and does not name them
         f"threadId & {THREAD_MASK} | {process}",
     ]
     calls = gather([chunk for table in tables for chunk in db.scan(table, call, "1", unpack_calls)], Calls)

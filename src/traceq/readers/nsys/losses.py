@@ -1,0 +1,41 @@
+"""What an export says of events that it lacks: nsys's messages, and the tables that `trim` leaves in their place."""
+
+import re
+from typing import get_args
+
+from traceq.errors import InputError
+from traceq.readers.sqlite import Database
+from traceq.records.scope import CarriedGap, GapKind
+
+GAPS_TABLE, DROPPED_TABLE = "TRACEQ_GAPS", "TRACEQ_DROPPED"
+WARNING, ERROR = 2, 3
+OF_CUDA = re.compile(r"\b(cuda|cupti)\b", re.IGNORECASE)
+DROPPED = re.compile(r"\b(dropped|overflow\w*|lost|discarded)\b", re.IGNORECASE)
+IN_DOUBT = re.compile(r"(events|records) (\w+ ){0,3}missing|not all (cuda|cupti) events", re.IGNORECASE)
+# nsys doubts every source of events, this one too, when it merely stops before the program does.
+STOPPED_EARLY = re.compile(r"not all nvtx events", re.IGNORECASE)
+
+
+def reported(db: Database) -> bool:
+    """Whether nsys says that it dropped events. Its own words are not kept: they hold the machine's paths."""
+    if DROPPED_TABLE in db.tables:
+        return True
+    if not {"severity", "text"} <= db.columns("DIAGNOSTIC_EVENT"):
+        return False
+    messages = [(severity, str(text)) for severity, text in db.rows("SELECT severity, text FROM DIAGNOSTIC_EVENT")]
+    of_cuda = [(severity, text) for severity, text in messages if OF_CUDA.search(text)]
+    if any(severity in (WARNING, ERROR) and DROPPED.search(text) for severity, text in of_cuda):
+        return True
+    stopped_early = any(STOPPED_EARLY.search(text) for _, text in messages)
+    return not stopped_early and any(IN_DOUBT.search(text) for _, text in of_cuda)
+
+
+def carried(db: Database) -> tuple[CarriedGap, ...]:
+    if GAPS_TABLE not in db.tables:
+        return ()
+    gaps = tuple(CarriedGap(*row) for row in db.rows(f"SELECT {', '.join(CarriedGap._fields)} FROM {GAPS_TABLE}"))
+    for process, start, kind, *amounts in gaps:
+        whole = all(isinstance(number, int) for number in (process, start, *amounts))
+        if kind not in get_args(GapKind) or not whole or min(amounts) < 0:
+            raise InputError(db.path, f"its table {GAPS_TABLE} is damaged; trim the original again")
+    return gaps

@@ -1,0 +1,119 @@
+"""Which inferences lost events, and which were lost whole. A capture that starts or ends amid the work loses none."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from traceq.records.events import THREAD_MASK, Array, Kind, take
+from traceq.timeline.arrays import find, mix, pick, quantile_by, run_lengths, run_starts
+from traceq.timeline.inferences import Grouped, gpu_time, latest
+from traceq.timeline.intervals import enclosing
+from traceq.timeline.locate import Located
+from traceq.timeline.markers import Source
+from traceq.timeline.tables import Inferences, Markers, Moments, Strays
+
+MAX_CUT_MARKERS = 2  # that may begin after the GPU's last event, and still be put down to the end of the capture
+
+
+class Losses(NamedTuple):
+    missing: Array  # for each marker, the launches that it lacks
+    unmarked: Moments  # the calls in no marker whose launches are missing
+    placed: Array  # the events without a call that are counted in `missing`
+
+
+def find_losses(located: Located, work: Grouped) -> Losses:
+    lost = located.unanswered
+    marker = np.zeros(0, np.int64)
+    if len(lost["time"]):
+        marker = enclosing(located.markers, lost["thread"], lost["time"])
+        kept = ~_cut_off(located, work, marker)
+        lost, marker = take(lost, kept), marker[kept]
+    placed, owner = _without_calls(located, work)
+    missing = np.bincount(np.append(marker[marker >= 0], owner), minlength=len(located.markers["key"]))
+    return Losses(missing, take(lost, marker < 0), placed)
+
+
+def _cut_off(located: Located, work: Grouped, marker: Array) -> Array:
+    """The missing launches that follow their thread's last, if the calls stop about when the GPU's events do."""
+    events, lost = located.events, located.unanswered
+    if not len(events["thread"]):
+        return np.zeros(len(marker), bool)
+    heads = run_starts(events["thread"])
+    called = np.where((events["kind"] == Kind.KERNEL) | (events["kind"] == Kind.GRAPH), events["call"], 0)
+    thread = find(events["thread"][heads], lost["thread"])
+    at_end = lost["time"] > pick(np.maximum.reduceat(called, heads), thread)
+    late = at_end & (lost["time"] > events["end"].max())
+
+    # Outside markers a call is a whole replay, unless the launches are so many that they are an inference's.
+    replays = (located.markers["source"][work.marker] == Source.REPLAY).any()
+    per_marker = 1 if replays else work.lengths.max(initial=1)
+    _, owner = np.unique(lost["thread"], return_inverse=True)
+    _, first = np.unique(marker, return_index=True)
+    weight = np.where(marker < 0, 1 / per_marker, 0)
+    weight[first[marker[first] >= 0]] = 1
+    cut: Array = at_end & (np.bincount(owner, weight * late)[owner] <= MAX_CUT_MARKERS)
+    return cut & (thread >= 0) | cut & late
+
+
+def _without_calls(located: Located, work: Grouped) -> tuple[Array, Array]:
+    """The launches that lack their call and belong to a marker, by their neighbours on the stream; and that marker."""
+    events, none = located.events, np.zeros(0, np.int64)
+    if not len(work.marker) or not ((events["call_ns"] < 0) & (located.marker < 0)).any():
+        return none, none
+    rows = np.flatnonzero(events["kind"] <= Kind.MEMSET)
+    stream = mix(events["thread"][rows] & ~THREAD_MASK, events["device"][rows], events["stream"][rows])
+    order = np.lexsort((events["start"][rows], stream))
+    rows, stream = rows[order], stream[order]
+    marker = located.marker[rows]
+    orphan = (events["call_ns"][rows] < 0) & (marker < 0)
+    heads = run_starts(stream, orphan)
+    lengths = run_lengths(heads, len(rows))
+    heads, lengths = heads[orphan[heads]], lengths[orphan[heads]]
+    follows = (heads > 0) & (stream[heads - 1] == stream[heads])  # else it was called before the capture began
+    before = np.where(follows, marker[heads - 1], -1)
+    ends = np.minimum(heads + lengths, len(rows) - 1)
+    after = np.where(follows & (stream[ends] == stream[heads]), marker[ends], -1)
+
+    # Between two markers, they are of the one that is short. A long stretch is inferences of its own.
+    _, like = np.unique(mix(located.markers["thread"], located.markers["key"])[work.marker], return_inverse=True)
+    size, usual = np.zeros((2, len(located.markers["key"]) + 1), np.int64)  # [-1] is for no marker
+    size[work.marker], usual[work.marker] = work.lengths, quantile_by(like, len(like), work.lengths)[like]
+    owner = np.where((size[before] < usual[before]) | (after < 0), before, after)
+    owner[(before != after) & (lengths >= usual[owner])] = -1
+    owner = np.repeat(owner, lengths)
+    return rows[orphan][owner >= 0], owner[owner >= 0]
+
+
+def vanished(markers: Markers, work: Grouped, losses: Losses, table: Inferences) -> tuple[Strays, bool]:
+    """The inferences of which no launch is left. Also whether any of them is of no engine that the trace shows."""
+    is_empty = losses.missing > 0
+    is_empty[work.marker] = False
+    empty = take(markers, is_empty)
+    keys = mix(table["thread"] & ~THREAD_MASK, markers["key"][work.marker])
+    order = np.argsort(keys, kind="stable")
+    like = pick(order, find(keys[order], mix(empty["thread"] & ~THREAD_MASK, empty["key"])), -1)
+    near = nearest(table, empty["thread"], empty["start"])
+    like = np.where((empty["key"] == 0) | (like < 0) & (empty["source"] != Source.ENQUEUE), near, like)
+
+    # Replays and cycles have no marker but their launches. Beside other inferences, these are the program's own.
+    near = nearest(table, losses.unmarked["thread"], losses.unmarked["time"])
+    near = near[pick(table["thread"], near) == losses.unmarked["thread"]]
+    replays, cycles = (near[table["source"][near] == source] for source in (Source.REPLAY, Source.CYCLE))
+    rows = np.concatenate([like[like >= 0], replays, cycles])
+    count = np.append(np.ones(len(rows) - len(cycles)), 1 / table["kernels"][cycles].clip(1))
+    engine = table["engine"][rows]
+    usual_ns = quantile_by(table["engine"], len(table["engine"]), gpu_time(table))
+    strays = Strays(engine=engine, lost=np.ones(len(rows), np.int8), ns=usual_ns[engine] * count, inferences=count)
+    return strays, bool((like < 0).any())
+
+
+def nearest(table: Inferences, thread: Array, time: Array) -> Array:
+    """The latest inference on each thread or else in its process, or failing that the first; -1 if there is none."""
+    found = np.full(len(thread), -1)
+    if len(thread):
+        for mask in (-1, ~THREAD_MASK):
+            owners = table["thread"] & mask
+            found = np.where(found < 0, latest(owners, table["call_ns"], thread & mask, time), found)
+            known, first = np.unique(owners, return_index=True)
+            found = np.where(found < 0, pick(first, find(known, thread & mask), -1), found)
+    return found

@@ -1,0 +1,151 @@
+"""An engine's own kernels that ran in no inference, known by their order. A single name proves nothing.
+
+With a letter for each kernel, and an engine that runs "a b c d e":
+
+    a a a a x y b b b      z a b c d e z a b c d e      c z
+
+1. A phrase is three kernels in a row: the engine's are "a b c", "b c d" and "c d e".
+2. The phrases among the stray kernels that lie close together form a chain. Here only the middle part has any.
+3. A chain is the engine's if it holds enough of its phrases. Their kernels count, and "z" does not.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from traceq.records.events import THREAD_MASK, Array, Kind, concat, take
+from traceq.timeline.arrays import find, mix, pick, quantile_by, run_starts, spread, total_by
+from traceq.timeline.inferences import Grouped
+from traceq.timeline.tables import Events, Inferences, Strays
+
+PHRASE = 3  # kernels; an engine that has fewer is one phrase
+MAX_BREAK = 12  # kernels between two phrases of a chain: another input shape runs some other kernels
+MIN_PHRASES = 0.5  # of those of one inference
+MIN_EARLY_PHRASES = 0.9  # before the engine's first inference, when the builder times parts of it
+# Before the first inference, this many are the warm-up or what the start of the capture cut; more if still queued.
+MAX_EARLY, MAX_QUEUED = 1.5, 3.5
+
+
+class Phrases(NamedTuple):
+    key: Array  # sorted
+    engine: Array  # where engines share a key, the one with the most inferences comes first
+    usual: Array  # by engine: how many distinct ones an inference has
+
+
+def find_strays(events: Events, table: Inferences, work: Grouped, candidates: Array) -> Strays:
+    """`candidates` says which events are kernels that may be some engine's."""
+    none = np.zeros(0)
+    found = [Strays(engine=none.astype(np.int64), lost=none.astype(np.int8), ns=none, inferences=none)]
+    rows = np.flatnonzero(candidates)
+    if len(rows):
+        # The builder's kernels lie in ranges of TensorRT's that are no layer of an inference.
+        is_layer = np.zeros(events["layer"].max() + 1, bool)
+        is_layer[events["layer"][work.rows]] = is_layer[0] = True
+        rows = rows[is_layer[events["layer"][rows]] | (events["own_range"][rows] > 0)]
+    if len(rows):
+        _, examples = np.unique(mix(table["engine"], table["variant"]), return_index=True)
+        for width in range(PHRASE, 0, -1):
+            chosen = examples[table["kernels"][examples].clip(max=PHRASE) == width]
+            if width < PHRASE:
+                chosen = chosen[table["missing"][chosen] == 0]
+            if len(chosen) and len(rows) >= width:
+                strays, claimed = _match(events, table, rows, _phrases(events, table, work, chosen, width), width)
+                found.append(strays)
+                rows = np.delete(rows, claimed)
+    return concat(found)
+
+
+def _keys(events: Events, rows: Array, stretch: Array, width: int) -> tuple[Array, Array]:
+    """The places in `rows` where a phrase begins that stays within one stretch, and its key."""
+    count = max(len(rows) - width + 1, 0)
+    places = np.flatnonzero(stretch[:count] == stretch[width - 1 :])
+    words = [events["name"][rows[places + offset]] for offset in range(width)]
+    if width == 1:
+        words.append(events["size"][rows])  # a lone kernel has no order to be known by, only its grid
+    return places, mix(events["thread"][rows[places]] & ~THREAD_MASK, *words)
+
+
+def _phrases(events: Events, table: Inferences, work: Grouped, examples: Array, width: int) -> Phrases:
+    rows = work.rows[spread(work.starts[examples], work.lengths[examples])]
+    rows = rows[events["kind"][rows] == Kind.KERNEL]
+    places, key = _keys(events, rows, events["inference"][rows], width)
+    inference = events["inference"][rows[places]]
+    engine, count = table["engine"][inference], len(table["engine"])
+    _, once = np.unique(mix(inference, key), return_index=True)
+    usual = quantile_by(table["engine"][examples], count, np.bincount(inference[once], minlength=count)[examples])
+    order = np.lexsort((engine, -np.bincount(table["engine"])[engine], key))
+    order = order[run_starts(key[order], engine[order])]
+    return Phrases(key[order], engine[order], usual)
+
+
+def _owners(phrases: Phrases, key: Array) -> Array:
+    """A phrase that engines share goes with the last unshared one or else the next, if that engine has it too."""
+    first = find(phrases.key, key)
+    engine = phrases.engine[first]
+    unshared = np.flatnonzero(np.searchsorted(phrases.key, key, side="right") == first + 1)
+    if not len(unshared):
+        return engine
+    pairs = np.sort(mix(phrases.key, phrases.engine))
+    following = np.searchsorted(unshared, np.arange(len(key)), side="right")
+    neighbours = [engine[unshared[place.clip(0, len(unshared) - 1)]] for place in (following, following - 1)]
+    for neighbour in neighbours:
+        engine = np.where(find(pairs, mix(key, neighbour)) >= 0, neighbour, engine)
+    return engine
+
+
+def _match(events: Events, table: Inferences, rows: Array, phrases: Phrases, width: int) -> tuple[Strays, Array]:
+    """The chains among these stray kernels that are some engine's, and the places in `rows` of their kernels."""
+    is_kernel = events["kind"] == Kind.KERNEL
+    parted = np.cumsum(is_kernel & (events["inference"] >= 0), dtype=np.int32)[rows]
+    stretch = mix(events["thread"][rows], parted)
+    places, key = _keys(events, rows, stretch, width)
+    known = find(phrases.key, key) >= 0
+    places, key = places[known], key[known]
+    engine = _owners(phrases, key)
+    if not len(places):
+        return Strays(engine=engine, lost=engine.astype(np.int8), ns=np.zeros(0), inferences=np.zeros(0)), places
+    breaks = (np.diff(places, prepend=0) > MAX_BREAK) | (stretch[places] != np.roll(stretch[places], 1))
+    _, first, chain = np.unique(mix(np.cumsum(breaks), engine), return_index=True, return_inverse=True)
+    _, once = np.unique(mix(chain, key), return_index=True)
+    engine, head = engine[first], take(events, rows[places[first]])
+    variety = np.bincount(chain[once]) / phrases.usual[engine]
+
+    chain_of = np.full(len(rows), -1)
+    for offset in range(width):
+        chain_of[places + offset] = chain
+    covered = np.flatnonzero(chain_of >= 0)
+    kernels, owner = rows[covered], chain_of[covered]
+    ns = total_by(owner, len(first), events["end"][kernels] - events["start"][kernels])
+    shown = table["kernels"] > 0
+    length = quantile_by(table["engine"][shown], len(shown), table["kernels"][shown])
+    amount = np.bincount(owner, minlength=len(first)) / length[engine]
+
+    begins = np.full(len(shown), np.iinfo(np.int64).max)
+    np.minimum.at(begins, table["engine"], table["start_ns"])
+    early, lost = head["start"] < begins[engine], head["call_ns"] < 0
+    counts = variety >= np.where(early, MIN_EARLY_PHRASES, MIN_PHRASES)
+    tail = np.zeros(len(first), np.int64)
+    np.maximum.at(tail, owner, kernels)
+    all_kernels = np.flatnonzero(is_kernel)
+    following = pick(all_kernels, np.searchsorted(all_kernels, tail, side="right").clip(max=len(all_kernels)), -1)
+    ends_thread = pick(events["thread"], following, -1) != head["thread"]
+    counts &= ~(ends_thread & (amount < 1))  # the end of the capture cut it
+    if width < PHRASE:  # so short a phrase is also the builder's trial, unless the inferences follow it at once
+        counts &= ~early | (pick(events["inference"], following, -1) >= 0)
+    early_amount = np.bincount(engine, amount * (early & counts))[engine]
+    counts &= ~early | (early_amount > np.where(lost, MAX_QUEUED, MAX_EARLY))
+
+    lost &= np.isin(head["thread"] & ~THREAD_MASK, table["thread"][table["thread"] & THREAD_MASK != 0] & ~THREAD_MASK)
+    if counts.any():
+        ns = ns * _busy_per_kernel_time(events, table)[engine]
+    strays = Strays(engine=engine, lost=lost.astype(np.int8), ns=ns.astype(float), inferences=amount)
+    return take(strays, counts), covered[counts[owner]]
+
+
+def _busy_per_kernel_time(events: Events, table: Inferences) -> Array:
+    """By engine. Its copies add to the time of its kernels, and their overlap takes from it."""
+    rows = np.flatnonzero((events["kind"] == Kind.KERNEL) & (events["inference"] >= 0))
+    count = len(table["engine"])
+    kernel_ns = total_by(table["engine"][events["inference"][rows]], count, events["end"][rows] - events["start"][rows])
+    ratio: Array = total_by(table["engine"], count, table["busy_ns"].clip(0)).clip(1) / kernel_ns.clip(1)
+    return ratio
