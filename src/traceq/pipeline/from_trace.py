@@ -46,7 +46,9 @@ def engines(session: Session, trace: TraceTables, gpus: Mapping[str, str], scope
     for row in session.rows("engine_stats"):
         steps = _steps(step_rows[row["engine"]])
         samples = Samples(trace, row["engine"], tuple(step.number for step in steps))
-        found.append(MeasuredEngine(engine=_engine(row, gpus), steps=steps, samples=samples, scope=scopes[row["engine"]]))
+        found.append(
+            MeasuredEngine(engine=_engine(row, gpus), steps=steps, samples=samples, scope=scopes[row["engine"]])
+        )
     return found
 
 

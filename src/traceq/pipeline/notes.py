@@ -21,9 +21,7 @@ NO_INFERENCES = Note(
     "and the launches do not "
     "repeat. Record with `-t cuda,nvtx`, or put an NVTX range around each inference and name it with --range.",
 )
-LOST_EVENTS = Note(
-    "lost-events", "nsys dropped CUDA events, so counts and times may be too low. Record a shorter run."
-)
+LOST_EVENTS = Note("lost-events", "nsys dropped CUDA events, so counts and times may be too low. Record a shorter run.")
 NCU = Note(
     "ncu",
     "Nsight Compute shows kernels only, not memcpys. It runs each alone, with cold caches and locked clocks, "

@@ -28,7 +28,7 @@ def of_engines(timeline: Timeline, cold: Warmup) -> list[Scope]:
     lost = damaged & (flags.warm | flags.engine_warm | flags.in_statistics)
     late = flags.engine_warm & ~flags.warm & ~flags.in_statistics & ~damaged
     if late.any():
-        late &= _slower_than_like(table, measured)
+        late &= _slower_than_like(table, measured, ~flags.engine_warm & ~damaged)
 
     # A damaged inference took as long as a whole one or, with none to go by, as its other launches suggest.
     usual = quantile_by(engine[measured], count, ns[measured])[engine]
@@ -60,17 +60,21 @@ def of_engines(timeline: Timeline, cold: Warmup) -> list[Scope]:
     return scopes
 
 
-def _slower_than_like(table: Inferences, measured: Array) -> Array:
-    """Its like are the measured inferences of its variant or, if there are none, of its engine."""
+def _slower_than_like(table: Inferences, measured: Array, first: Array) -> Array:
+    """Its like are the measured inferences of its variant, or else of its engine.
+
+    A context may set itself up with launches of its own. Then its like is the engine's `first`, which did the same.
+    """
     ns = gpu_time(table)
 
-    def bound(group: Array) -> Array:
-        median = quantile_by(group[measured], len(group), ns[measured])
-        high = quantile_by(group[measured], len(group), ns[measured], SLOW_QUANTILE)
+    def bound(group: Array, like: Array) -> Array:
+        median = quantile_by(group[like], len(group), ns[like])
+        high = quantile_by(group[like], len(group), ns[like], SLOW_QUANTILE)
         return np.maximum(SLOW_FACTOR * median, high)[group]
 
-    of_variant = bound(np.unique(mix(table["engine"], table["variant"]), return_inverse=True)[1])
-    slower: Array = ns > np.where(of_variant > 0, of_variant, bound(table["engine"]))
+    _, variant = np.unique(mix(table["engine"], table["variant"]), return_inverse=True)
+    bounds = [bound(variant, measured), bound(variant, first), bound(table["engine"], measured)]
+    slower: Array = ns > np.select([column > 0 for column in bounds], bounds)
     return slower
 
 
@@ -78,7 +82,9 @@ def _carried_by_engine(timeline: Timeline) -> dict[int, list[CarriedGap]]:
     found: dict[int, list[CarriedGap]] = defaultdict(list)
     if timeline.carried:
         events = timeline.events
-        rows = np.flatnonzero(np.isin(events["start"], [gap.start for gap in timeline.carried]) & (events["inference"] >= 0))
+        rows = np.flatnonzero(
+            np.isin(events["start"], [gap.start for gap in timeline.carried]) & (events["inference"] >= 0)
+        )
         launches = zip((events["thread"][rows] & ~THREAD_MASK).tolist(), events["start"][rows].tolist(), strict=True)
         engines = dict(zip(launches, timeline.inferences["engine"][events["inference"][rows]].tolist(), strict=True))
         for gap in timeline.carried:

@@ -42,7 +42,7 @@ def _cut_off(located: Located, work: Grouped, marker: Array) -> Array:
     called = np.where((events["kind"] == Kind.KERNEL) | (events["kind"] == Kind.GRAPH), events["call"], 0)
     thread = find(events["thread"][heads], lost["thread"])
     at_end = lost["time"] > pick(np.maximum.reduceat(called, heads), thread)
-    late = at_end & (lost["time"] > events["end"].max())
+    late = at_end & (lost["time"] > events["end"][called > 0].max(initial=0))  # transfers may have been kept
 
     # Outside markers a call is a whole replay, unless the launches are so many that they are an inference's.
     replays = (located.markers["source"][work.marker] == Source.REPLAY).any()
@@ -51,8 +51,8 @@ def _cut_off(located: Located, work: Grouped, marker: Array) -> Array:
     _, first = np.unique(marker, return_index=True)
     weight = np.where(marker < 0, 1 / per_marker, 0)
     weight[first[marker[first] >= 0]] = 1
-    cut: Array = at_end & (np.bincount(owner, weight * late)[owner] <= MAX_CUT_MARKERS)
-    return cut & (thread >= 0) | cut & late
+    cut: Array = at_end & ((thread >= 0) | late) & (np.bincount(owner, weight * late)[owner] <= MAX_CUT_MARKERS)
+    return cut
 
 
 def _without_calls(located: Located, work: Grouped) -> tuple[Array, Array]:

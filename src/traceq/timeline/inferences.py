@@ -58,7 +58,9 @@ class Waits(NamedTuple):
     launch: Array
 
 
-def measure(events: CalledEvents, markers: Markers, work: Grouped, missing: Array) -> tuple[Inferences, EventTimes, Waits]:
+def measure(
+    events: CalledEvents, markers: Markers, work: Grouped, missing: Array
+) -> tuple[Inferences, EventTimes, Waits]:
     """`missing` is the number of launches that each marker lacks."""
     start, end = events["start"][work.rows], events["end"][work.rows]
     first, last = np.minimum.reduceat(start, work.starts), np.maximum.reduceat(end, work.starts)

@@ -16,14 +16,16 @@ import numpy as np
 from traceq.records.events import THREAD_MASK, Array, Kind, concat, take
 from traceq.timeline.arrays import find, mix, pick, quantile_by, run_starts, spread, total_by
 from traceq.timeline.inferences import Grouped
+from traceq.timeline.markers import Source
 from traceq.timeline.tables import Events, Inferences, Strays
 
 PHRASE = 3  # kernels; an engine that has fewer is one phrase
 MAX_BREAK = 12  # kernels between two phrases of a chain: another input shape runs some other kernels
 MIN_PHRASES = 0.5  # of those of one inference
 MIN_EARLY_PHRASES = 0.9  # before the engine's first inference, when the builder times parts of it
-# Before the first inference, this many are the warm-up or what the start of the capture cut; more if still queued.
-MAX_EARLY, MAX_QUEUED = 1.5, 3.5
+# Before the first inference, this many are the warm-up or what the start of the capture cut.
+MAX_EARLY = 1.5
+MAX_BEFORE_GRAPH = 3.5  # a program runs eagerly a few times before it captures a graph
 
 
 class Phrases(NamedTuple):
@@ -37,6 +39,7 @@ def find_strays(events: Events, table: Inferences, work: Grouped, candidates: Ar
     none = np.zeros(0)
     found = [Strays(engine=none.astype(np.int64), lost=none.astype(np.int8), ns=none, inferences=none)]
     rows = np.flatnonzero(candidates)
+    rows = rows[~_queued_before_capture(events, rows)]
     if len(rows):
         # The builder's kernels lie in ranges of TensorRT's that are no layer of an inference.
         is_layer = np.zeros(events["layer"].max() + 1, bool)
@@ -53,6 +56,20 @@ def find_strays(events: Events, table: Inferences, work: Grouped, candidates: Ar
                 found.append(strays)
                 rows = np.delete(rows, claimed)
     return concat(found)
+
+
+def _queued_before_capture(events: Events, rows: Array) -> Array:
+    """Launches with no call that ran while the process's first recorded ones were waiting behind them."""
+    queued = events["call_ns"][rows] < 0
+    if queued.any():
+        called = np.flatnonzero((events["call_ns"] >= 0) & (events["kind"] == Kind.KERNEL))
+        heads = run_starts(events["thread"][called] & ~THREAD_MASK)
+        process = find(events["thread"][called[heads]] & ~THREAD_MASK, events["thread"][rows] & ~THREAD_MASK)
+        first_call, first_start = (np.minimum.reduceat(events[name][called], heads) for name in ("call", "start"))
+        queued &= (events["end"][rows] >= pick(first_call, process)) & (
+            events["start"][rows] < pick(first_start, process)
+        )
+    return queued
 
 
 def _keys(events: Events, rows: Array, stretch: Array, width: int) -> tuple[Array, Array]:
@@ -132,8 +149,9 @@ def _match(events: Events, table: Inferences, rows: Array, phrases: Phrases, wid
     counts &= ~(ends_thread & (amount < 1))  # the end of the capture cut it
     if width < PHRASE:  # so short a phrase is also the builder's trial, unless the inferences follow it at once
         counts &= ~early | (pick(events["inference"], following, -1) >= 0)
+    replayed = np.bincount(table["engine"], table["source"] == Source.REPLAY) > 0
     early_amount = np.bincount(engine, amount * (early & counts))[engine]
-    counts &= ~early | (early_amount > np.where(lost, MAX_QUEUED, MAX_EARLY))
+    counts &= ~early | (early_amount > np.where(replayed[engine], MAX_BEFORE_GRAPH, MAX_EARLY))
 
     lost &= np.isin(head["thread"] & ~THREAD_MASK, table["thread"][table["thread"] & THREAD_MASK != 0] & ~THREAD_MASK)
     if counts.any():

@@ -22,7 +22,9 @@ def beside(events: Events, inferences: Inferences, ranges: OwnRanges, chosen: Ow
     """`marker` is each event's chosen range, or -1."""
     # A range is another one if it holds no chosen range, and its text is that of nothing within them.
     inner = ranges["text"][enclosing(chosen, ranges["thread"], ranges["start"]) >= 0]
-    around_start, around_end = (enclosing(ranges, chosen["thread"], time) for time in (chosen["start"] - 1, chosen["end"] + 1))
+    around_start, around_end = (
+        enclosing(ranges, chosen["thread"], time) for time in (chosen["start"] - 1, chosen["end"] + 1)
+    )
     other = ~np.isin(ranges["text"], inner)
     while len(outer := np.unique(around_start[(around_start == around_end) & (around_start >= 0)])):
         other[outer] = False

@@ -52,10 +52,12 @@ def _skipped_nodes(trace: Trace, events: CalledEvents, ids: LaunchIds, captured:
     skipped = (pick(sizes, find(known, graph[first])) - shown).clip(0)
 
     # The end of the capture cuts a thread's last replay. Its start cuts one that was called before it.
+    # That excuses them only if no other replay is short.
     order = np.lexsort((events["start"][rows[first]], thread[first]))
     replays = take(events, rows[first][order])
     heads = run_starts(replays["thread"])
     skipped = skipped[order]
-    skipped[heads - 1] = 0
-    skipped[heads[replays["call_ns"][heads] < 0]] = 0
+    edges = np.append(heads - 1, heads[replays["call_ns"][heads] < 0])
+    if not np.delete(skipped, edges).any():
+        skipped[edges] = 0
     return {"thread": np.repeat(replays["thread"], skipped), "time": np.repeat(replays["call"], skipped)}

@@ -184,7 +184,9 @@ def unpack_events(arrays: list[Any]) -> GpuEvents:
 
 def _scan_calls(db: Database) -> list[Future[Calls]]:
     launches = f"{_is_call(db, *LAUNCH_CALLS)} AND {Fields(db, RUNTIME)('returnValue')} = 0"
-    return db.scan(RUNTIME, ["[start]", packed_call(launches), "ifnull(globalTid, 0)"], "correlationId > 0", unpack_calls)
+    return db.scan(
+        RUNTIME, ["[start]", packed_call(launches), "ifnull(globalTid, 0)"], "correlationId > 0", unpack_calls
+    )
 
 
 def packed_call(launches: str) -> str:
