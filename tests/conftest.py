@@ -38,6 +38,12 @@ def write(tmp_path):
     return written
 
 
+@pytest.fixture
+def budget(write):
+    """From limits written on a line each, with ; between their keys."""
+    return lambda *lines: write("".join(f"[[limit]]\n{line.replace('; ', chr(10))}\n" for line in lines), "b.toml")
+
+
 @pytest.fixture(scope="session")
 def nsys():
     return require(programs.installed("nsys"), "NVIDIA's nsys")[0].path

@@ -16,12 +16,6 @@ PLUGIN = "stateful_plugin.graph_node.sqlite"
 SCHEMA = json.loads((ROOT / "src" / "traceq" / "budget" / "budget.schema.json").read_text(encoding="utf-8"))
 
 
-@pytest.fixture
-def budget(write):
-    """From limits written on a line each, with ; between their keys."""
-    return lambda *lines: write("".join(f"[[limit]]\n{line.replace('; ', chr(10))}\n" for line in lines), "b.toml")
-
-
 @pytest.mark.parametrize(
     ("limit", "actual"),
     [

@@ -38,18 +38,18 @@ def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
     assert series is not None
     before, after = (_rounded(median(values), limit) for values in (series.base, series.new))
     allowed, basis = limit.allowed(before), comparison.judged(both_ways=False)
-    position = _position(series, limit)
+    place = position(series, limit)
 
     def result(verdict: CheckVerdict, why: str | None = None) -> Increase:
         return Increase(verdict, before, after, _rounded(allowed, limit), series.interval, basis, why)
 
-    if position == "above":
+    if place == "above":
         return result("fail")
     if limit.stat is None and limit.metric in ("busy", "span", "period") and comparison.shown.by_variant:
         found = _minority(limit, comparison, figures, before)
         if found:
             return result(*found)
-    if position == "across" and series.interval:
+    if place == "across" and series.interval:
         change = f"the reruns put the change at {interval.described(series.interval)}"
         return result("unknown", f"{change}, on both sides of {allowed / before - 1:+.1%}; more reruns would narrow it")
     return result("pass")
@@ -72,7 +72,7 @@ def _rounded(value: float, limit: Limit) -> float:
     return round(value) if limit.unit == "ns" or float(value).is_integer() else round(value, 6)
 
 
-def _position(series: Series, limit: Limit) -> Position:
+def position(series: Series, limit: Limit) -> Position:
     before = median(series.base)
     if series.interval:
         return interval.position(series.interval, limit.allowed(before) / before)
@@ -137,13 +137,13 @@ def _minority(
     unmoved = mean_of([shift.judged for shift in base_shifts])
     if usual.share() >= minority.MIN_SHARE:
         judged = Series(unmoved, mean_of([shift.judged for shift in new_shifts]))
-        if _position(judged, limit) == "above":
+        if position(judged, limit) == "above":
             expected, actual = (amount(mean, "ns") for mean in usual.judged.means)
             return "fail", (
                 f"{usual.share():.0%} of the inferences take longer than the limit allows, "
                 f"and the mean GPU time is up from {expected} to {actual}"
             )
-    if _position(Series(unmoved, mean_of([shift.whole for shift in new_shifts])), limit) == "below":
+    if position(Series(unmoved, mean_of([shift.whole for shift in new_shifts])), limit) == "below":
         return None
     expected, actual = (amount(mean, "ns") for mean in usual.whole.means)
     share = usual.share(usual.unjudged, usual.other_inputs)
