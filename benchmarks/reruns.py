@@ -11,7 +11,7 @@ from traceq.budget.increase import position
 from traceq.budget.limits import Limit
 from traceq.diff.verdict import Series
 
-# The standard deviation of a run's median busy time. The sample reruns' is 0.2 to 0.4%, and they lie within 0.7%.
+# The standard deviation of a run's median busy time. That of the project's reruns is 0.3 to 0.5%.
 CORPUS_NOISE = 0.007
 NOISY = 0.03
 TRIALS = 2000

@@ -26,7 +26,7 @@ KEYS = {
         "engines": "id pid device model inferences steady launches kernels transfers span_ns period_ns transfer_ns",
         "engines.busy_ns": "n mean median p90 p99 min max",
         "engines.classes": "class launches own_ns",
-        "engines.variants": "inferences launches busy_ns",
+        "engines.variants": "inferences launches busy_ns name",
         "notes": "code message",
     },
     "attribute": {

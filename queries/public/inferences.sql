@@ -1,7 +1,7 @@
 -- One row per inference in the trace, the warm-up included.
 --   engine       the engine's number
 --   inference    its number in the whole trace
---   steady       false for the warm-up
+--   steady       false for the warm-up, and for an inference that lost events
 --   pid          the process that ran it
 --   tid          the thread that launched it
 --   start_ns     when its first launch began on the GPU

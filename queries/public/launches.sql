@@ -1,7 +1,7 @@
 -- One row per kernel, device-to-device memcpy and memset in the trace.
 --   engine       the engine's number; NULL outside any inference
 --   inference    joins inferences
---   steady       false for the warm-up
+--   steady       false for the warm-up, and for an inference that lost events
 --   step         with engine, joins steps; NULL if only the warm-up runs it
 --   kind         kernel, memcpy or memset
 --   name         the kernel's demangled name

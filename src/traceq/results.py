@@ -130,6 +130,7 @@ class Variant:
     inferences: int
     launches: int | None
     busy_ns: Stats | None
+    name: str | None = None  # None for replays of a graph traced without its nodes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,15 @@
 """The answer of summarize."""
 
 from dataclasses import replace
+from typing import Any
 
 from traceq.answers.explain import findings
 from traceq.answers.rows import by_engine
 from traceq.db.session import Session
 from traceq.pipeline.from_trace import stats_of
 from traceq.pipeline.run_record import RunRecord
+from traceq.records.engine import EngineRecord
+from traceq.records.samples import Samples
 from traceq.results import ClassTime, KernelTime, Note, Outside, Summary, Totals, Variant
 
 
@@ -17,9 +20,11 @@ def summary(run: RunRecord, session: Session) -> Summary:
         totals = Totals(_total([kernel.count for kernel in kernels]), _total([kernel.total_ns for kernel in kernels]))
     outside, notes = _outside(session) if run.trace else (Outside(None, None), [])
     classes = by_engine(ClassTime, session.rows("classes"))
-    variants = by_engine(_variant, session.rows("variants") if run.trace else [])
+    variants: dict[int, list[dict[str, Any]]] = by_engine(dict, session.rows("variants") if run.trace else [])
     engines = [
-        replace(record.engine, classes=classes[record.engine.id], variants=variants[record.engine.id])
+        replace(
+            record.engine, classes=classes[record.engine.id], variants=_variants(record, variants[record.engine.id])
+        )
         for record in run.engines
     ]
     return Summary(totals, kernels, outside, engines, list(run.log), findings(session), [*run.notes, *notes])
@@ -34,8 +39,19 @@ def _outside(session: Session) -> tuple[Outside, list[Note]]:
     return Outside(row["launches"], row["gpu_ns"]), notes
 
 
-def _variant(inferences: int, launches: int | None, busy_ns: dict[str, int] | None) -> Variant:
-    return Variant(inferences, launches, stats_of(busy_ns))
+def _variants(record: EngineRecord, rows: list[dict[str, Any]]) -> list[Variant]:
+    samples = record.samples
+    if isinstance(samples, Samples):
+        names = {
+            int(rows[0]): name for rows, name in zip(samples.variant_inferences, samples.variant_names, strict=True)
+        }
+        return [
+            Variant(row["inferences"], row["launches"], stats_of(row["busy_ns"]), names.get(row["first"]))
+            for row in rows
+        ]
+    if record.engine.found_by == "layers" and len(samples.variants) > 1:  # a profile, which has no GPU times
+        return [Variant(variant.inferences, None, None, variant.name) for variant in samples.variants]
+    return []
 
 
 def _total(values: list[int | None]) -> int | None:

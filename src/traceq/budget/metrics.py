@@ -162,7 +162,8 @@ class Metric:
         record, selector = self.record, self.selector
         if record.engine.cpu_nodes is None:
             raise Unknown(
-                "the files do not say where nodes ran; give ONNX Runtime's profile, or its log at log_severity_level = 0"
+                "the files do not say where nodes ran; "
+                "give ONNX Runtime's profile, or its log at log_severity_level = 0"
             )
         if not self.limit.selectors:
             return record.engine.cpu_nodes

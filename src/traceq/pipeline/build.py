@@ -15,6 +15,7 @@ from traceq.pipeline import (
     finish_engine,
     from_profiles,
     from_trace,
+    input_shapes,
     load_timeline,
     log_layers,
     merge_files,
@@ -56,6 +57,8 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     options.progress("Attributing")
     session = opening.result()
     trace = warmup.marked(timeline, cold) if timeline else None
+    if trace and profile:
+        trace = input_shapes.with_shapes(trace, profile)
     totals = None if timeline else from_profiles.kernel_totals(inputs)
 
     stored_reruns: list[list[EngineRecord]] = []

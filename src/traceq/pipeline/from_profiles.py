@@ -1,12 +1,14 @@
 """An engine and its steps from files that are not a trace: layer lists, profiles and Nsight Compute's kernels."""
 
+import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 
 from traceq.attribution import label_transfer, ncu_join
-from traceq.pipeline import notes
+from traceq.pipeline import input_shapes, notes
 from traceq.pipeline.inputs import Inputs
+from traceq.records import variant_names
 from traceq.records.engine import MeasuredEngine, StoredSamples
 from traceq.records.facts import (
     KernelTotal,
@@ -88,10 +90,10 @@ def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
         host_ns=Stats.of(lengths),
         period_ns=Stats.of(periods),
     )
-    middle, spread = lengths[len(lengths) // 2], lengths[len(lengths) * 3 // 4] - lengths[len(lengths) // 4]
-    runs_nodes = [nodes for run, nodes in _nodes_by_run(profile).items() if run in counted]
-    samples = StoredSamples((VariantCost("", len(lengths), middle, spread, middle),))
-    return MeasuredEngine(engine=engine, steps=_node_steps(runs_nodes), samples=samples)
+    every_run = input_shapes.nodes_by_run(profile)
+    runs_nodes = {run: nodes for run, nodes in every_run.items() if run in counted}
+    samples = StoredSamples(_variants(runs_nodes, input_shapes.of_runs(every_run)))
+    return MeasuredEngine(engine=engine, steps=_node_steps(list(runs_nodes.values())), samples=samples)
 
 
 def _only_runs_once_warm(threads: dict[int, list[OrtEvent]], warmup: Warmup) -> list[OrtEvent]:
@@ -103,13 +105,36 @@ def _only_runs_once_warm(threads: dict[int, list[OrtEvent]], warmup: Warmup) -> 
     return [run for run in runs[warmup.count :] if len(threads[run.thread]) == 1 and run.start >= warmed]
 
 
-def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:
+def _variants(runs: dict[OrtEvent, list[OrtEvent]], shapes: dict[OrtEvent, str]) -> tuple[VariantCost, ...]:
+    """One for each input shape, the commonest first. All their times are the host's."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[shapes[run]].append(run)
+    steps = list(_node_durations(runs.values())) if len(groups) > 1 else []
+    texts = [variant_names.plain(shape) or variant_names.ONLY for shape in groups]
+    names = variant_names.unique(texts, [hashlib.md5(shape.encode()).hexdigest() for shape in groups])
+    found = []
+    for name, (shape, members) in zip(names, groups.items(), strict=True):
+        lengths = sorted(run.end - run.start for run in members)
+        middle, spread = lengths[len(lengths) // 2], lengths[len(lengths) * 3 // 4] - lengths[len(lengths) // 4]
+        durations = _node_durations(runs[run] for run in members) if steps else {}
+        means = tuple(round(sum(durations.get(step, ())) / len(members)) for step in steps)
+        marks = (f"shape={shape}",) if shape else ()
+        found.append(VariantCost("", len(members), middle, spread, middle, means, name=name, marks=marks))
+    return tuple(sorted(found, key=lambda variant: -variant.inferences))
+
+
+def _node_durations(runs: Iterable[list[OrtEvent]]) -> dict[tuple[str, str, int], list[int]]:
     durations: dict[tuple[str, str, int], list[int]] = defaultdict(list)
     for nodes in runs:
         repeats: Counter[str] = Counter()
         for node in nodes:
             durations[node.name, node.op_type, repeats[node.name]].append(node.end - node.start)
             repeats[node.name] += 1
+    return durations
+
+
+def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:
     return tuple(
         MeasuredStep(
             kind="layer",
@@ -118,21 +143,8 @@ def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:
             timing=StepTiming(seen=len(times), host_ns=round(sum(times) / len(runs))),
             label=LayerLabel(layer=name, ort_op=op_type or None),
         )
-        for number, ((name, op_type, _), times) in enumerate(durations.items())
+        for number, ((name, op_type, _), times) in enumerate(_node_durations(runs).items())
     )
-
-
-def _nodes_by_run(profile: OrtProfile) -> dict[OrtEvent, list[OrtEvent]]:
-    """A parallel executor runs nodes on threads of its own; they go with the latest run of any thread."""
-    found: dict[OrtEvent, list[OrtEvent]] = {run: [] for run in profile.runs}
-    threads = {run.thread for run in profile.runs}
-    latest: dict[int | None, OrtEvent] = {}
-    for event in sorted([*profile.runs, *profile.nodes], key=lambda event: event.start):
-        if event in found:
-            latest[event.thread] = latest[None] = event
-        elif (run := latest.get(event.thread if event.thread in threads else None)) and event.start <= run.end:
-            found[run].append(event)
-    return found
 
 
 def _of_ncu(kernels: Sequence[NcuKernel]) -> MeasuredEngine:

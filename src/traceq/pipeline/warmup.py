@@ -33,7 +33,7 @@ def marked(timeline: Timeline, warmup: Warmup) -> TraceTables:
         "gives_steps": shows_launches & _preferring(table, flags.steady & shows_launches),
     }
     inferences = {**table, **{name: column.astype(np.int8) for name, column in marks.items()}}
-    return TraceTables(timeline.events, inferences, timeline.step_kernels, timeline.strings)
+    return TraceTables(timeline.events, inferences, timeline.step_kernels, timeline.strings, timeline.own_ranges)
 
 
 def warmth(table: Inferences, warmup: Warmup) -> Warmth:

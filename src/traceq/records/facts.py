@@ -117,6 +117,8 @@ class OrtEvent:
     op_type: str = ""  # of a node
     provider: str = ""  # of a node
     parent_node: str = ""  # of a GPU event: the node that launched it
+    input_shapes: tuple[str, ...] = ()  # of a node, such as "8x3x224x224"; a scalar's is empty
+    output_shapes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,19 @@
 """A traced engine's figures inference by inference. Only diff and check need them, so each is worked out on demand."""
 
-import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from traceq.records import variant_inputs, variant_names
 from traceq.records.events import Array, Kind
+from traceq.records.variant_marks import Examples, name_digests
+from traceq.records.variant_names import VariantInput
 
 TIME_BITS = 40  # a launch lasts less than 18 minutes
+STEP_BITS = 32
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class TraceTables:
     inferences: Mapping[str, Any]
     step_kernels: Mapping[str, Any]
     strings: list[str]
+    own_ranges: Mapping[str, Any]
+    input_shapes: Mapping[int, str] = field(default_factory=dict)  # by inference, where a file shows them
+
+    @cached_property
+    def moved_bytes(self) -> tuple[Array, Array, Array]:
+        return variant_inputs.moved_bytes(self.events, len(self.inferences["engine"]))
+
+    @cached_property
+    def ranges_around(self) -> dict[int, list[int]]:
+        return variant_inputs.ranges_around(self.own_ranges, self.inferences)
 
     @cached_property
     def inference_rows(self) -> dict[int, Array]:
@@ -129,32 +142,97 @@ class Samples:
         return sorted(_rows_by(table["variant"][rows], rows).values(), key=lambda rows: (-len(rows), rows[0]))
 
     @cached_property
+    def _members(self) -> tuple[Array, Array]:
+        """The variants' inferences end to end, and the variant of each."""
+        members = self.variant_inferences
+        return np.concatenate(members), np.repeat(np.arange(len(members)), [len(rows) for rows in members])
+
+    @cached_property
+    def _launch_variants(self) -> Array:
+        """The variant of each launch, or -1."""
+        rows, variant = self._members
+        order, inference = np.argsort(rows), self.tables.events["inference"][self._launches]
+        at = order[np.searchsorted(rows[order], inference).clip(max=len(rows) - 1)]
+        return np.where(rows[at] == inference, variant[at], -1)
+
+    @cached_property
+    def _examples(self) -> Examples:
+        events, variant = self.tables.events, self._launch_variants
+        firsts = np.array([*(rows[0] for rows in self.variant_inferences), -1])
+        is_first = events["inference"][self._launches] == firsts[variant]
+        chosen = np.flatnonzero(is_first & (events["kind"][self._launches] == Kind.KERNEL))
+        chosen = chosen[np.argsort(variant[chosen] << STEP_BITS | self._steps[chosen], kind="stable")]
+        rows = self._launches[chosen]
+        names = name_digests(events["name"][rows], self.tables.strings)
+        return Examples(len(firsts) - 1, variant[chosen], self._steps[chosen], names, events["size"][rows])
+
+    @cached_property
+    def _shapes(self) -> list[tuple[str, ...]]:
+        """Input shapes that are close may share their grids, and so their variant."""
+        known = self.tables.input_shapes
+        if not known:
+            return [()] * len(self.variant_inferences)
+        found = ({known[row] for row in rows.tolist() if row in known} for rows in self.variant_inferences)
+        return [tuple(sorted(shapes, key=lambda shape: (len(shape), shape))) for shapes in found]
+
+    @cached_property
+    def _inputs(self) -> list[VariantInput]:
+        tables, members, (rows, variant) = self.tables, self.variant_inferences, self._members
+        ranges = variant_inputs.own_ranges(members, tables.ranges_around if len(members) > 1 else {}, tables.strings)
+        moved = [variant_inputs.agreed(column[rows], variant) for column in tables.moved_bytes]
+        return [VariantInput(*facts) for facts in zip(self._shapes, ranges, *moved, strict=True)]
+
+    @cached_property
+    def variant_names(self) -> list[str]:
+        """In the order of `variants`, and cheaper than they are."""
+        if len(self.variant_inferences) > 1:
+            return variant_names.names(self._inputs, self._examples)
+        return [variant_names.plain(shapes[0]) if shapes else variant_names.ONLY for shapes in self._shapes]
+
+    @cached_property
     def variants(self) -> tuple[VariantCost, ...]:
         """The commonest first."""
-        table, events, members = self.tables.inferences, self.tables.events, self.variant_inferences
-        found: list[VariantCost] = []
-        for rows in members:
-            chosen = np.isin(events["inference"][self._launches], rows)
-            launches, steps = self._launches[chosen], self._steps[chosen]
-            totals = np.bincount(steps, events["own_ns"][launches], max(self.step_numbers) + 1)
-            own_ns = np.rint(totals[list(self.step_numbers)] / len(rows)).astype(np.int64)
-            example = (events["inference"][launches] == rows[0]) & (events["kind"][launches] == Kind.KERNEL)
-            grids = events["size"][launches[example]][np.argsort(steps[example])]
-            costs = np.sort(table["busy_ns"][rows] + table["transfer_ns"][rows])
-            quartiles = costs[[-(-len(costs) // 4) - 1, -(-3 * len(costs) // 4) - 1]]
-            found.append(
-                VariantCost(
-                    hashlib.md5(" ".join(map(str, grids)).encode()).hexdigest()[:12],
-                    len(rows),
-                    int(np.median(costs) + 0.5),
-                    int(quartiles[1] - quartiles[0]),
-                    int(np.median(table["span_ns"][rows]) + 0.5),
-                    tuple(own_ns.tolist()) if len(members) > 1 else (),
-                    name=str(len(found) + 1),
-                    busy_ns=tuple(np.sort(table["busy_ns"][rows]).tolist()),
-                )
+        if not self.variant_inferences:
+            return ()
+        table, (rows, variant) = self.tables.inferences, self._members
+        counts = np.bincount(variant)
+        starts = np.cumsum(counts) - counts
+
+        def ordered(values: Array) -> Array:
+            return values[np.lexsort((values, variant))]
+
+        def medians(values: Array) -> list[int]:
+            return ((values[starts + counts // 2] + values[starts + (counts - 1) // 2] + 1) // 2).tolist()
+
+        costs = ordered(table["busy_ns"][rows] + table["transfer_ns"][rows])
+        spreads = (costs[starts + (3 * counts - 1) // 4] - costs[starts + (counts - 1) // 4]).tolist()
+        cost_ns, span_ns = medians(costs), medians(ordered(table["span_ns"][rows]))
+        busy_ns = ordered(table["busy_ns"][rows]).tolist()
+        own_ns = self._step_means(counts) if len(counts) > 1 else [[]]
+        grids, marks = self._examples.grid_digests(), self._examples.marks()
+        return tuple(
+            VariantCost(
+                grids=grids[place],
+                inferences=count,
+                cost_ns=cost_ns[place],
+                spread_ns=spreads[place],
+                span_ns=span_ns[place],
+                own_ns=tuple(own_ns[place]),
+                name=self.variant_names[place],
+                busy_ns=tuple(busy_ns[start : start + count]),
+                marks=(*self._inputs[place].marks(), *marks[place]),
             )
-        return tuple(found)
+            for place, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True))
+        )
+
+    def _step_means(self, counts: Array) -> list[list[int]]:
+        """For each variant, the mean own time of each of the engine's steps."""
+        numbers, width = np.array(self.step_numbers, int), len(self.step_numbers)
+        order, counted = np.argsort(numbers), self._launch_variants >= 0
+        column = order[np.searchsorted(numbers[order], self._steps[counted])]
+        own_ns = self.tables.events["own_ns"][self._launches[counted]]
+        totals = np.bincount(self._launch_variants[counted] * width + column, own_ns, len(counts) * width)
+        return np.rint(totals.reshape(len(counts), width) / counts[:, None]).astype(np.int64).tolist()
 
 
 def _rows_by(keys: Array, rows: Array) -> dict[int, Array]:

@@ -123,10 +123,15 @@ def _variants(engine: Engine) -> Page:
         return []
     unit = unit_for(_median(engine.busy_ns) or 0)
     rows = [
-        [str(place), count(variant.inferences), count(variant.launches), number(_median(variant.busy_ns), unit)]
-        for place, variant in enumerate(engine.variants[:TOP_VARIANTS], 1)
+        [
+            variant.name or "-",
+            count(variant.inferences),
+            count(variant.launches),
+            number(_median(variant.busy_ns), unit),
+        ]
+        for variant in engine.variants[:TOP_VARIANTS]
     ]
-    page: Page = [None, Table([">variant", ">inferences", ">launches", f">busy {unit}"], rows)]
+    page: Page = [None, Table(["variant", ">inferences", ">launches", f">busy {unit}"], rows)]
     if len(engine.variants) > TOP_VARIANTS:
         page.append(Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants"))
     return page

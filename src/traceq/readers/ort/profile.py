@@ -1,5 +1,6 @@
 """ONNX Runtime's profile JSON. Its times are microseconds, and a node's time is the host's, whatever its name says."""
 
+import sys
 from pathlib import Path
 
 from traceq.errors import InputError
@@ -31,7 +32,9 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
             runs.append(OrtEvent(name, thread, *times))
         elif category == "Node" and name.endswith(SUFFIX):
             op_type, provider = str(args.get("op_name", "")), str(args.get("provider", ""))
-            nodes.append(OrtEvent(name.removesuffix(SUFFIX), thread, *times, op_type, provider))
+            inputs, outputs = _shapes(args.get("input_type_shape")), _shapes(args.get("output_type_shape"))
+            node = name.removesuffix(SUFFIX)
+            nodes.append(OrtEvent(node, thread, *times, op_type, provider, input_shapes=inputs, output_shapes=outputs))
             pid = int(json_text.number(record, "pid") or 0) & ID_MASK
         elif category == "Kernel":
             parent = str(args.get("parent_name", ""))
@@ -47,3 +50,15 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
         events.sort(key=lambda event: event.start)
     profile = OrtProfile(path, pid, runs, nodes, kernels)
     return [profile] if complete else [profile, cut_short(path, f"after {len(runs)} runs")]
+
+
+def _shapes(tensors: object) -> tuple[str, ...]:
+    """From a list such as [{"float": [8, 3]}, {"int64": []}]."""
+    if not isinstance(tensors, list):
+        return ()
+    shapes = [shape for tensor in tensors if isinstance(tensor, dict) for shape in tensor.values()]
+    return tuple(
+        sys.intern("x".join([str(side) for side in shape if isinstance(side, int)]))
+        for shape in shapes
+        if isinstance(shape, list)
+    )

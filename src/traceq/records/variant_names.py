@@ -1,0 +1,82 @@
+"""What people and budgets call an engine's variants."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from traceq.common.units import size
+from traceq.records.variant_marks import Examples, dimensions
+
+ONLY = "all"  # an engine's one variant, where no file shows its shape
+MAX_LENGTH = 48
+
+
+@dataclass(frozen=True)
+class VariantInput:
+    """What the files show of a variant's input. Bytes are 0 where there are none, or its inferences disagree."""
+
+    shapes: tuple[str, ...] = ()  # the smallest first
+    range: str = ""
+    uploaded: int = 0
+    downloaded: int = 0
+    copied: int = 0
+
+    def marks(self) -> list[str]:
+        facts = {"range": self.range, "in": self.uploaded, "out": self.downloaded, "copied": self.copied}
+        return [f"shape={shape}" for shape in self.shapes] + [f"{key}={fact}" for key, fact in facts.items() if fact]
+
+
+def plain(text: str) -> str:
+    """Nothing that a glob, a TOML string or a terminal would take for its own."""
+    return re.sub(r"[^A-Za-z0-9_.,:=+/-]+", " ", text)[:MAX_LENGTH].strip()
+
+
+def names(inputs: Sequence[VariantInput], examples: Examples) -> list[str]:
+    """By the first kind of fact that tells all the variants apart, or else by the one that comes nearest."""
+    if all(facts.shapes for facts in inputs):
+        best = [plain(facts.shapes[0]) for facts in inputs]
+    else:
+        best = []
+        for option in _options(inputs, examples):
+            best = max(best, option, key=lambda texts: len(set(texts)))
+            if len(set(best)) == len(inputs):
+                break
+    return best if len(set(best)) == len(best) else unique(best, examples.work_digests)
+
+
+def unique(texts: Sequence[str], digests: Sequence[str]) -> list[str]:
+    """Texts that recur gain their digests. Variants that differ only in the order of launches are then numbered."""
+    counts = Counter(texts)
+    seen: Counter[str] = Counter()
+    found = []
+    for text, digest in zip(texts, digests, strict=True):
+        name = f"{text} {digest[:6]}" if counts[text] > 1 else text
+        seen[name] += 1
+        found.append(f"{name}-{seen[name]}" if seen[name] > 1 else name)
+    return found
+
+
+def _options(inputs: Sequence[VariantInput], examples: Examples) -> Iterator[list[str]]:
+    if all(facts.range for facts in inputs):
+        yield [facts.range for facts in inputs]
+    yield from _by_bytes("in", [facts.uploaded for facts in inputs])
+    yield from _by_bytes("out", [facts.downloaded for facts in inputs])
+    grids = np.array([grid or 0 for grid in examples.telling_grids()])
+    yield [_grid(*sides) for sides in zip(*(side.tolist() for side in dimensions(grids)), strict=True)]
+    yield from _by_bytes("copy", [facts.copied for facts in inputs])
+
+
+def _by_bytes(word: str, counts: list[int]) -> Iterator[list[str]]:
+    if all(counts) and len(set(counts)) > 1:
+        yield [f"{word} {size(count)}" for count in counts]
+        yield [f"{word} {count} bytes" for count in counts]
+
+
+def _grid(x: int, y: int, z: int) -> str:
+    sides = [x, y, z]
+    while len(sides) > 1 and sides[-1] <= 1:
+        sides.pop()
+    return f"grid {'x'.join(map(str, sides))}" if x else "kernels"
