@@ -159,7 +159,7 @@ def test_runs_that_are_not_alike_get_a_note(new, note):
 
 def test_a_slowdown_in_a_few_inferences_is_noted(tmp_path):
     base, new = (
-        Trace(tmp_path / str(ns)).infer([("a", "k", 9000)], 9).infer([("a", "k", ns)], 2) for ns in (9000, 90_000)
+        Trace(tmp_path / str(ns)).infer([("a", "k", 9000)], 24).infer([("a", "k", ns)], 2) for ns in (9000, 90_000)
     )
 
     assert "uneven" in codes(base.open().diff(new.open()).notes)

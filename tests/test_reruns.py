@@ -2,7 +2,7 @@
 
 import pytest
 import reruns as simulation
-from support import ROOT, Trace, cli, real
+from support import FIXTURES, ROOT, Trace, cli, real
 
 import traceq
 from traceq.diff import interval
@@ -77,3 +77,14 @@ def test_the_docs_give_the_simulations_rates_and_they_meet_the_targets():
     for runs in (1, 3, 5):
         assert simulation.rates(runs, simulation.CORPUS_NOISE, 1.0)["fail"] < 0.01
         assert simulation.rates(runs, simulation.CORPUS_NOISE, 1.1)["fail"] >= 0.95
+
+
+def test_a_released_baseline_of_reruns_and_a_written_budget_still_open_whole(budget):
+    """These were written once. They must never be written again."""
+    base = traceq.open(FIXTURES / "baseline.v1.reruns.json")
+
+    (limit,) = base.check(budget('metric = "busy"; max_increase = "5%"'), base).limits
+
+    assert limit.verdict == "pass"
+    assert limit.runs.base == 3
+    assert cli("check", real("service.sqlite"), "--budget", FIXTURES / "budget.v1.engines.toml").status == 0

@@ -214,9 +214,8 @@ def test_a_node_of_a_loops_body_on_the_cpu_counts(write, budget):
         node for node in load(real("refiner.onnx"), load_external_data=False).graph.node if node.op_type == "Loop"
     )
     inner = next(node for node in loop.attribute[0].g.node if node.op_type in ("MatMul", "Gemm", "Conv", "Tanh"))
-    log = write(
-        f"[I:onnxruntime:, a.cc:1 F] CUDA kernel not found in registries for Op type: {inner.op_type} node name: {inner.name}"
-    )
+    message = f"CUDA kernel not found in registries for Op type: {inner.op_type} node name: {inner.name}"
+    log = write(f"[I:onnxruntime:, a.cc:1 F] {message}")
 
     assert traceq.open(log, onnx=real("refiner.onnx")).check(budget('metric = "cpu_nodes"; max = 0')).verdict == "fail"
 

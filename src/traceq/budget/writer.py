@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import tomlkit
-from tomlkit.items import AoT, Comment, Table
+from tomlkit.items import Table
 
 from traceq.budget import known_engines, limits, starter
+from traceq.budget.editor import Editor
 from traceq.budget.limits import VERSION, Budget, KnownEngine
 from traceq.budget.starter import Written
 from traceq.common.text_input import small_file
 from traceq.diff import judged, reruns
 from traceq.diff.reruns import Reruns
-from traceq.errors import TraceqError
+from traceq.errors import InputError, TraceqError
 from traceq.pipeline.run_record import RunRecord
 
 OPENING = f"""\
@@ -61,11 +61,11 @@ def _refreshed(text: str, budget: Budget, run: RunRecord) -> Update:
     if not fresh:
         raise TraceqError("these files show no inferences or layer times to write a budget from; give a trace")
 
-    document = tomlkit.parse(text)
-    root: Any = document["tool"]["traceq"] if "tool" in document else document
-    changes = _write_limits(_array(root, "limit"), fresh, engines, budget)
-    changes += _write_engines(_array(root, "engine"), list(engines.values()))
-    return Update(tomlkit.dumps(document).rstrip("\n") + "\n", changes)
+    editor = Editor(text, in_pyproject="tool" in tomlkit.parse(text))
+    if len(editor.tables("limit")) != len(budget.limits) or len(editor.tables("engine")) != len(budget.engines):
+        raise InputError(budget.path, "--update needs each limit and engine under a [[limit]] or [[engine]] of its own")
+    changes = _write_limits(editor, fresh, engines, budget) + _write_engines(editor, list(engines.values()))
+    return Update(editor.text(), changes)
 
 
 def _earlier_engines(budget: Budget, sides: list[Reruns]) -> dict[int, KnownEngine]:
@@ -85,24 +85,18 @@ def _new_name(side: Reruns, taken: set[str]) -> str:
     return name
 
 
-def _array(root: Any, key: str) -> AoT:
-    if key not in root:
-        root[key] = tomlkit.aot()
-    if not isinstance(root[key], AoT):
-        raise TraceqError(f"--update needs each {key} in a [[{key}]] table of its own")
-    return root[key]
-
-
-def _write_limits(tables: AoT, fresh: dict[Key, Written], engines: dict[int, KnownEngine], budget: Budget) -> list[str]:
+def _write_limits(
+    editor: Editor, fresh: dict[Key, Written], engines: dict[int, KnownEngine], budget: Budget
+) -> list[str]:
     known = {engine.name: engine for engine in engines.values()}
     changes, covered = [], set[tuple[str, str | None]]()  # engines and variants that have written limits
-    for table in [table for table in tables if _is_written(table)]:
+    for table in [table for table in editor.tables("limit") if _is_written(table)]:
         name = _engine_of(table, engines, budget)
         selectors = {key: str(value) for key, value in table.items() if key not in NOT_SELECTORS}
         variant = selectors.get("variant")
         title = _title(name, table["metric"], selectors, several=len(known) > 1)
         if name not in known or (variant is not None and variant not in known[name].variants):
-            _remove(tables, table)
+            editor.remove(table)
             changes.append(f"{title}: removed")
             continue
         if budget.engines:  # limits that a person deleted stay deleted
@@ -114,7 +108,7 @@ def _write_limits(tables: AoT, fresh: dict[Key, Written], engines: dict[int, Kno
                 changes.append(f"{title}: {before} → {table['max']}")
     for (name, metric, _), limit in fresh.items():
         if (name, limit.selectors.get("variant")) not in covered:
-            _fill(_appended(tables), limit, name if len(known) > 1 else None)
+            _fill(editor.append("limit"), limit, name if len(known) > 1 else None)
             changes.append(f"{_title(name, metric, limit.selectors, len(known) > 1)}: added, {limit.bounds['max']}")
     return changes
 
@@ -153,10 +147,10 @@ def _fill(table: Table, limit: Written, engine: str | None) -> None:
             table[key] = value
 
 
-def _write_engines(tables: AoT, engines: list[KnownEngine]) -> list[str]:
-    changes, existing = [], {table["name"]: table for table in tables}
+def _write_engines(editor: Editor, engines: list[KnownEngine]) -> list[str]:
+    changes, existing = [], {table["name"]: table for table in editor.tables("engine")}
     for engine in engines:
-        table = existing.pop(engine.name) if engine.name in existing else _appended(tables)
+        table = existing.pop(engine.name) if engine.name in existing else editor.append("engine")
         values = {"name": engine.name, "gpu": engine.gpu, "cuda_graph": engine.cuda_graph}
         for key, value in values.items():
             if key in table and table[key] != value:
@@ -169,22 +163,6 @@ def _write_engines(tables: AoT, engines: list[KnownEngine]) -> list[str]:
             elif table.get(key) != item:
                 table[key] = item
     for name, table in existing.items():
-        _remove(tables, table)
+        editor.remove(table)
         changes.append(f"engine {name}: removed")
     return changes
-
-
-def _appended(tables: AoT) -> Table:
-    table = tomlkit.table()
-    tables.append(table)
-    return table
-
-
-def _remove(tables: AoT, table: Table) -> None:
-    """A comment above the next table is in this one's body, so comments move to a neighbour."""
-    place = next(place for place, other in enumerate(tables) if other is table)
-    comments = [item for _, item in table.value.body if isinstance(item, Comment)]
-    del tables[place]
-    if comments and len(tables):
-        for comment in comments:
-            tables[max(place - 1, 0)].add(comment)
