@@ -1,5 +1,6 @@
 """A gate must not pass a regression, however it is disguised, and must not cry wolf."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -254,3 +255,28 @@ def test_a_released_budget_that_pins_an_engine_notes_the_others(budget):
 
     assert result.status == 0
     assert "No limit is about engine 1" in result.out
+
+
+def test_a_slow_minority_of_replays_traced_whole_is_seen(edited, budget, written):
+    trace, base = edited("stateful_plugin.graph"), opened("stateful_plugin.graph.sqlite")
+    trace.db.execute("UPDATE CUPTI_ACTIVITY_KIND_GRAPH_TRACE SET [end] = 2 * [end] - start WHERE rowid % 5 < 2")
+    run = traceq.open(trace.done())
+
+    assert run.check(budget('metric = "span"; max_increase = "5%"'), base).verdict == "fail"
+    assert run.check(written(real("stateful_plugin.graph.sqlite"))).verdict == "fail"
+    assert base.diff(run).verdict == "slower"
+
+
+def test_a_baseline_that_lists_only_32_variants_still_serves(write, budget, edited, tmp_path):
+    run, trace = opened("decoder.growing.sqlite"), edited("decoder.growing")
+    run.write_baseline(tmp_path / "whole.json")
+    stored = json.loads((tmp_path / "whole.json").read_text())
+    (engine,) = stored["engines"]
+    engine["shapes"] = [
+        {key: item[key] for key in item.keys() - {"name", "marks", "busy_ns"}} for item in engine["shapes"][:32]
+    ]
+    base = traceq.open(write(json.dumps(stored), "base.json"))
+    slower = traceq.open(trace.slow(trace.inferences[40:], 1.6).done())
+
+    assert run.check(budget(FIVE_PERCENT), base).verdict == "pass"
+    assert slower.check(budget(FIVE_PERCENT), base).verdict == "fail"

@@ -70,9 +70,8 @@ def test_each_common_variant_is_guarded(written, tmp_path):
 
     result = traceq.open(trace.slow(trace.inferences[6::8], 1.2).done()).check(written(real("service.sqlite")))
 
-    (broken,) = (limit for limit in result.limits if limit.verdict != "pass")
-    assert broken.verdict == "fail"
-    assert "variant=" in broken.name
+    broken = [limit.name for limit in result.limits if limit.verdict == "fail"]
+    assert broken == ["busy variant=grid 12544", "mean busy variant=grid 12544"]
 
 
 def test_a_person_can_select_a_variant_by_the_name_that_summarize_shows(budget, tmp_path):
@@ -134,3 +133,27 @@ def test_overwriting_a_baseline_says_what_changed(tmp_path):
     done = cli("baseline", real("encoder_plugin.sqlite"), "-o", tmp_path / "b.json")
 
     assert "Against the baseline that it replaces: Slower: GPU busy 167.0 µs → 227.1 µs" in done.err
+
+
+def test_a_limit_whose_mark_is_deleted_is_frozen(written):
+    file = written(real("encoder.sqlite"))
+    file.write_text(file.read_text().replace("max = 32\nwritten = true", "max = 33"))
+
+    opened("encoder_plugin.sqlite").update_budget(file)
+
+    assert "max = 33" in file.read_text()
+
+
+def test_an_update_from_files_that_show_less_is_refused(written):
+    file = written(real("encoder.sqlite"))
+    before = file.read_text()
+
+    assert cli("budget", real("encoder.profile.json"), "--update", file).status == 2
+    assert file.read_text() == before
+
+
+def test_another_mix_of_the_same_variants_passes(written, tmp_path):
+    def run(name, small, large):
+        return Trace(tmp_path / name).infer([("a", "gemm", 10_000, 1)], small).infer([("a", "gemm", 80_000, 8)], large)
+
+    assert run("new", 5, 15).open().check(written(run("good", 15, 5).write())).verdict == "pass"

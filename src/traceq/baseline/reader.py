@@ -1,7 +1,7 @@
 """Reads a baseline."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +9,7 @@ from traceq.baseline import KEY, VERSION
 from traceq.baseline.stored import Stored
 from traceq.errors import InputError
 from traceq.records import placement
-from traceq.records.engine import CpuNode, EngineRecord, NodeRecord, StoredSamples
+from traceq.records.engine import UNLISTED, CpuNode, EngineRecord, NodeRecord, StoredSamples
 from traceq.records.samples import VariantCost
 from traceq.records.scope import Gap, GapKind, Scope
 from traceq.records.steps import LayerLabel, NodeMatch, RoundTrip, StepClass, StepRecord, StepTiming
@@ -27,6 +27,7 @@ from traceq.results import (
     Note,
     Stats,
     Untraced,
+    median_of,
 )
 
 
@@ -72,15 +73,34 @@ def _record(stored: Stored, first_nodes: Mapping[int, tuple[NodeRecord, ...]]) -
     if lengths - {len(steps)} and lengths != {0}:
         raise ValueError("a variant's times do not match the steps")
     medians = {number: step.optional("median_ns", int) for number, step in enumerate(steps)}
-    return EngineRecord(
+    record = EngineRecord(
         engine=_engine(Stored(stored.required("engine", dict))),
         steps=tuple(_step(step, number, nodes) for number, step in enumerate(steps)),
         layers=tuple(_step(step, number, nodes) for number, step in enumerate(stored.children("layers"))),
         nodes=tuple(nodes.values()),
         cpu_nodes=tuple(map(_cpu_node, stored.children("cpu_nodes"))),
-        samples=StoredSamples(variants, medians),
+        samples=StoredSamples(variants),
         scope=stored.child("scope", _scope) or Scope(),
     )
+    return replace(record, samples=StoredSamples((*variants, *_unlisted(record)), medians))
+
+
+def _unlisted(record: EngineRecord) -> Iterator[VariantCost]:
+    """The first release listed 32 variants at most. The rest follow, as one, from the means of the whole run."""
+    listed, busy, span = record.variants, record.engine.busy_ns, record.engine.span_ns
+    total = busy.n or 0 if busy else 0
+    count = total - sum(variant.inferences for variant in listed)
+    if count <= 0 or not listed or not listed[0].own_ns or not span:
+        return
+
+    def rest(mean: int | None, of_listed: Iterable[int]) -> int:
+        known = sum(ns * variant.inferences for ns, variant in zip(of_listed, listed, strict=True))
+        return max(0, round(((mean or 0) * total - known) / count))
+
+    by_step = zip(*(variant.own_ns for variant in listed), strict=True)
+    own_ns = tuple(rest(step.timing.own_ns, times) for step, times in zip(record.steps, by_step, strict=True))
+    transfers = median_of(record.engine.transfer_ns) or 0
+    yield VariantCost(UNLISTED, count, sum(own_ns) + transfers, 0, rest(span.mean, (v.span_ns for v in listed)), own_ns)
 
 
 def _scope(stored: Stored) -> Scope:

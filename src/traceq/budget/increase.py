@@ -12,7 +12,7 @@ from traceq.diff.interval import Interval, Position
 from traceq.diff.judged import Judged
 from traceq.diff.like import Like, Mix
 from traceq.diff.minority import Shift
-from traceq.diff.reruns import Reruns, middle
+from traceq.diff.reruns import Reruns
 from traceq.diff.verdict import Comparison, Series
 from traceq.results import CheckVerdict, Engine
 
@@ -45,7 +45,7 @@ def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
 
     if place == "above":
         return result("fail")
-    if limit.stat is None and limit.metric in ("busy", "span", "period") and comparison.shown.by_variant:
+    if limit.stat is None and limit.metric in ("busy", "span", "period"):
         found = _minority(limit, comparison, figures, before)
         if found:
             return result(*found)
@@ -109,8 +109,10 @@ class _Figures:
         return metric.value(limit.usual_stat, as_baseline=is_central)
 
     def shift(self, like: Like, baseline: float) -> Shift | None:
+        if self.limit.metric == "span" and minority.has_steady_spans(like):
+            return minority.span_shift(like, self.limit.allowed)
         base, new = self.metrics[id(like.base.engine)], self.metrics[id(like.new.engine)]
-        if base is None or new is None:
+        if base is None or new is None or not like.by_variant:
             return None
         rise = self.limit.allowed(baseline) - baseline
         # A limit on the span or the period allows the GPU's time the same amount more.
@@ -126,7 +128,7 @@ def _minority(
     if None in base + new:
         return None
     base_shifts, new_shifts = list(filter(None, base)), list(filter(None, new))
-    usual = middle(new_shifts, lambda shift: shift.share(shift.unjudged, shift.other_inputs))
+    usual = minority.usual(new_shifts)
     if usual.share(usual.unjudged, usual.other_inputs) < minority.MIN_SHARE:
         return None
 
@@ -141,7 +143,7 @@ def _minority(
             expected, actual = (amount(mean, "ns") for mean in usual.judged.means)
             return "fail", (
                 f"{usual.share():.0%} of the inferences take longer than the limit allows, "
-                f"and the mean GPU time is up from {expected} to {actual}"
+                f"and the mean is up from {expected} to {actual}"
             )
     if position(Series(unmoved, mean_of([shift.whole for shift in new_shifts])), limit) == "below":
         return None
@@ -149,5 +151,5 @@ def _minority(
     share = usual.share(usual.unjudged, usual.other_inputs)
     return "unknown", (
         f"{share:.0%} of the inferences take longer or could not be compared, "
-        f"and the mean GPU time is up from {expected} to {actual}"
+        f"and the mean is up from {expected} to {actual}"
     )

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from statistics import median, median_high
+from dataclasses import dataclass, field, replace
+from statistics import median_high
 
 from traceq.budget import narrow
 from traceq.budget.limits import KnownEngine, Limit
@@ -12,7 +12,6 @@ from traceq.common.units import UNITS, duration, unit_for
 from traceq.diff import identity, variant_pairs
 from traceq.diff.like import Like
 from traceq.diff.reruns import Reruns
-from traceq.results import median_of
 
 HEADROOM = 0.10
 MEAN_HEADROOM = 0.15  # a stray slow inference moves the mean
@@ -20,6 +19,7 @@ VANISHED = 0.5  # a run that takes less than this share of the time has lost mos
 MIN_FOR_MEAN = 10  # inferences
 # A variant is common if it has this share of the inferences, and this many.
 COMMON_SHARE, COMMON_COUNT = 0.1, 2
+COVERED = 0.9  # of the inferences, by the common variants
 
 LAUNCHES = "kernels, memcpys and memsets; a lost fusion raises it"
 OVERHEAD = "copies and reformats"
@@ -51,10 +51,7 @@ def for_engine(side: Reruns, name: str, earlier: KnownEngine | None) -> tuple[Kn
     )
     limits = list(_counts(side))
     if engine.steady != 0:
-        limits += _times(side)
-        for variant, place in variants.items():
-            ns = _median_of_variant(side, place)
-            limits.append(Written(_it_was(ns), "busy", {"max": _time(ns * (1 + HEADROOM))}, {"variant": variant}))
+        limits += _times(side, variants)
     return known, limits
 
 
@@ -72,22 +69,45 @@ def _counts(side: Reruns) -> Iterator[Written]:
         yield Written(CPU_NODES, "cpu_nodes", {"max": max(engine.cpu_nodes or 0 for engine in engines)})
 
 
-def _times(side: Reruns) -> Iterator[Written]:
-    busy = side.engine.busy_ns
-    if busy:
-        metric, ns = "busy", side.median(lambda engine: median_of(engine.busy_ns))
-    elif side.engine.span_ns:
-        metric, ns = "span", side.median(lambda engine: median_of(engine.span_ns))
-    else:
-        metric, ns = "layer_time", side.median(lambda engine: engine.layer_time_ns)
-    if not ns:
+def _times(side: Reruns, common: dict[str, int]) -> Iterator[Written]:
+    engine, variants = side.engine, side.first.variants
+    if not engine.busy_ns and not engine.span_ns:
+        if ns := side.median(lambda engine: engine.layer_time_ns):
+            yield Written(_it_was(ns), "layer_time", _bounds(ns, ns))
         return
-    fastest = min([ns, *(variant.busy_ns[0] for variant in side.first.variants if variant.busy_ns)])
-    yield Written(_it_was(ns), metric, {"min": _time(fastest * VANISHED), "max": _time(ns * (1 + HEADROOM))})
-    mean = side.median(lambda engine: engine.busy_ns.mean if engine.busy_ns else None)
-    if mean and busy and (busy.n or 0) >= MIN_FOR_MEAN:
+    metric = "busy" if engine.busy_ns else "span"
+    if not (ns := _figure(side, metric, "median")):
+        return
+    narrowed = {name: _only_variant(side, place) for name, place in common.items()}
+    medians = {name: _figure(variant, metric, "median") for name, variant in narrowed.items()}
+    fastest = min([ns, *(variant.busy_ns[0] for variant in variants if variant.busy_ns)])
+    guarded = sum(variants[place].inferences for place in common.values())
+    if common and guarded >= COVERED * sum(variant.inferences for variant in variants):
+        # Each variant has limits of its own, so the mix of them is free to change.
+        slowest = max(ns, *medians.values())
+        yield Written(f"{_it_was(slowest)} for the slowest variant", metric, _bounds(fastest, slowest))
+    else:
+        yield Written(_it_was(ns), metric, _bounds(fastest, ns))
+        yield from _mean(side, metric, {})
+    for name, variant in narrowed.items():
+        yield Written(_it_was(medians[name]), metric, {"max": _time(medians[name] * (1 + HEADROOM))}, {"variant": name})
+        yield from _mean(variant, metric, {"variant": name})
+
+
+def _bounds(fastest: float, usual: float) -> dict[str, int | str]:
+    return {"min": _time(fastest * VANISHED), "max": _time(usual * (1 + HEADROOM))}
+
+
+def _mean(side: Reruns, metric: str, selectors: dict[str, str]) -> Iterator[Written]:
+    """Only of what a trace shows: trtexec's own mean holds the machine's hiccups."""
+    if side.engine.mode and (side.engine.steady or 0) >= MIN_FOR_MEAN:
+        mean = _figure(side, metric, "mean")
         comment = f"{_it_was(mean)}; a slow minority raises the mean"
-        yield Written(comment, "busy", {"max": _time(mean * (1 + MEAN_HEADROOM))}, {"stat": "mean"})
+        yield Written(comment, metric, {"max": _time(mean * (1 + MEAN_HEADROOM))}, {"stat": "mean", **selectors})
+
+
+def _figure(side: Reruns, metric: str, stat: str) -> int:
+    return side.median(lambda engine: getattr(getattr(engine, f"{metric}_ns"), stat, None)) or 0
 
 
 def _common_variants(side: Reruns, earlier: KnownEngine | None) -> dict[str, int]:
@@ -107,13 +127,12 @@ def _common_variants(side: Reruns, earlier: KnownEngine | None) -> dict[str, int
     return common
 
 
-def _median_of_variant(side: Reruns, place: int) -> float:
-    medians = []
+def _only_variant(side: Reruns, place: int) -> Reruns:
+    records = []
     for record in side.records:
-        likes = sorted({after for before, after in Like(side.first, record).variants.pairs if before == place})
-        if likes:
-            medians.append(median_of(narrow.to_variants(record, likes).engine.busy_ns) or 0)
-    return median(medians)
+        if likes := sorted({after for before, after in Like(side.first, record).variants.pairs if before == place}):
+            records.append(narrow.to_variants(record, likes))
+    return replace(side, records=tuple(records))
 
 
 def _it_was(ns: float) -> str:

@@ -49,7 +49,9 @@ def _refreshed(text: str, budget: Budget, run: RunRecord) -> Update:
     for side in sides:
         if doubt := judged.least(map(judged.of_engine, side.records)).doubt:
             raise TraceqError(f"engine {side.engine.id} is no ground for a budget: {doubt}")
-    earlier = _earlier_engines(budget, sides)
+    found = known_engines.find(budget, sides)
+    replaced = _replaced_engine(budget, sides, found)
+    earlier = found | replaced
     engines: dict[int, KnownEngine] = {}
     fresh: dict[Key, Written] = {}
     for side in sides:
@@ -63,17 +65,17 @@ def _refreshed(text: str, budget: Budget, run: RunRecord) -> Update:
 
     editor = Editor(text, in_pyproject="tool" in tomlkit.parse(text))
     if len(editor.tables("limit")) != len(budget.limits) or len(editor.tables("engine")) != len(budget.engines):
-        raise InputError(budget.path, "--update needs each limit and engine under a [[limit]] or [[engine]] of its own")
-    changes = _write_limits(editor, fresh, engines, budget) + _write_engines(editor, list(engines.values()))
+        raise InputError(budget.path, "--update needs each limit in a [[limit]] table of its own")
+    changes = [f"engine {engine.name}: replaced by another model" for engine in replaced.values()]
+    changes += _write_limits(editor, fresh, engines, budget) + _write_engines(editor, list(engines.values()))
     return Update(editor.text(), changes)
 
 
-def _earlier_engines(budget: Budget, sides: list[Reruns]) -> dict[int, KnownEngine]:
+def _replaced_engine(budget: Budget, sides: list[Reruns], found: dict[int, KnownEngine]) -> dict[int, KnownEngine]:
     """One that is left over on each side was replaced by the other."""
-    found = known_engines.find(budget, sides)
     gone = [engine for engine in budget.engines if engine not in found.values()]
     added = [side.engine.id for side in sides if side.engine.id not in found]
-    return found | {added[0]: gone[0]} if len(gone) == len(added) == 1 else found
+    return {added[0]: gone[0]} if len(gone) == len(added) == 1 else {}
 
 
 def _new_name(side: Reruns, taken: set[str]) -> str:
@@ -90,11 +92,11 @@ def _write_limits(
 ) -> list[str]:
     known = {engine.name: engine for engine in engines.values()}
     changes, covered = [], set[tuple[str, str | None]]()  # engines and variants that have written limits
-    for table in [table for table in editor.tables("limit") if _is_written(table)]:
+    for table in [table for table in editor.tables("limit") if _is_written(table, budget)]:
         name = _engine_of(table, engines, budget)
         selectors = {key: str(value) for key, value in table.items() if key not in NOT_SELECTORS}
         variant = selectors.get("variant")
-        title = _title(name, table["metric"], selectors, several=len(known) > 1)
+        title = _title(name, table["metric"], selectors, several=max(len(known), len(budget.engines)) > 1)
         if name not in known or (variant is not None and variant not in known[name].variants):
             editor.remove(table)
             changes.append(f"{title}: removed")
@@ -106,6 +108,8 @@ def _write_limits(
             _fill(table, limit, name if len(known) > 1 or "engine" in table else None)
             if before != table["max"]:
                 changes.append(f"{title}: {before} → {table['max']}")
+        elif selectors.keys() <= {"role"}:
+            raise InputError(budget.path, f"these files do not show its limit on {title}; give the kinds that wrote it")
     for (name, metric, _), limit in fresh.items():
         if (name, limit.selectors.get("variant")) not in covered:
             _fill(editor.append("limit"), limit, name if len(known) > 1 else None)
@@ -113,8 +117,8 @@ def _write_limits(
     return changes
 
 
-def _is_written(table: Table) -> bool:
-    return bool(table.get("written", _has_own_comment(table)))
+def _is_written(table: Table, budget: Budget) -> bool:
+    return bool(table.get("written", not budget.engines and _has_own_comment(table)))
 
 
 def _has_own_comment(table: Table) -> bool:

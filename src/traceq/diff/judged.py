@@ -59,13 +59,10 @@ def least(all_judged: Iterable[Judged]) -> Judged:
 
 def _unpaired(record: EngineRecord, paired: Collection[int]) -> tuple[int, float]:
     """Their number, and their share of the time."""
-    counts = [variant.inferences for variant in record.variants]
     times = [
         variant.inferences * (fmean(variant.busy_ns) if variant.busy_ns else variant.cost_ns)
         for variant in record.variants
     ]
-    # A baseline may list only its commonest variants.
-    unlisted = max(0, (record.engine.busy_ns.n or 0) - sum(counts)) if record.engine.busy_ns else 0
-    total = sum(times) * (1 + unlisted / sum(counts))
-    unpaired = sum(counts) + unlisted - sum(counts[place] for place in paired)
-    return unpaired, 1 - sum(times[place] for place in paired) / total if total and unpaired else 0
+    unpaired = [place for place in range(len(times)) if place not in paired]
+    inferences = sum(record.variants[place].inferences for place in unpaired)
+    return inferences, sum(times[place] for place in unpaired) / (sum(times) or 1)

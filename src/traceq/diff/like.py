@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from traceq.diff.variant_pairs import VariantPairs, pair_variants
-from traceq.records.engine import EngineRecord
+from traceq.records.engine import UNLISTED, EngineRecord
 from traceq.records.steps import StepRecord
 from traceq.results import median_of
+
+SAME_MIX = 0.05  # of the inferences
 
 Weights = dict[int, float]  # by a variant's place; they add up to 1
 
@@ -41,7 +43,10 @@ class Like:
 
     @cached_property
     def variants(self) -> VariantPairs:
-        return pair_variants(self.base, self.new) if self.by_variant else VariantPairs([])
+        if not self.by_variant:
+            return VariantPairs([])
+        found = pair_variants(self.base, self.new)
+        return replace(found, pairs=found.pairs + _with_unlisted(self.base, self.new, found))
 
     @cached_property
     def mixes(self) -> tuple[Mix, Mix]:
@@ -57,6 +62,17 @@ class Like:
             share = self.new.variants[after].inferences / counterparts[before]
             new_weights[after] = new_weights.get(after, 0) + base_weights[before] * share
         return mixed(self.base, base_weights), mixed(self.new, new_weights)
+
+
+def _with_unlisted(base: EngineRecord, new: EngineRecord, found: VariantPairs) -> list[tuple[int, int]]:
+    """If a run has all that a baseline lists, and as much besides as the baseline had, those are its unlisted ones."""
+    last = len(base.variants) - 1
+    if base.variants[last].grids != UNLISTED or {before for before, _ in found.pairs} != set(range(last)):
+        return []
+    rest = sorted(set(range(len(new.variants))) - {after for _, after in found.pairs})
+    in_new = shares(new, range(len(new.variants)))
+    difference = sum(in_new[place] for place in rest) - shares(base, range(last + 1))[last]
+    return [(last, place) for place in rest] if abs(difference) <= SAME_MIX else []
 
 
 def shares(record: EngineRecord, places: Sequence[int]) -> Weights:

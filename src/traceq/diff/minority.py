@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from traceq.diff.like import Like
 from traceq.records.engine import EngineRecord
+from traceq.records.samples import Samples
 
 MIN_SHARE = 0.1  # of the inferences
 
@@ -89,6 +90,29 @@ def shift(like: Like, base: list[Times], new: list[Times], allowed: Callable[[fl
     for gap in like.new.scope.gaps:
         unjudged += Part(gap.inferences, gap.inferences * overall, gap.ns * share)
     return Shift(judged, slower, unjudged, other_inputs)
+
+
+def has_steady_spans(like: Like) -> bool:
+    """The profiler scatters a launch-bound engine's spans, and several variants have several spans."""
+    return not (like.has_several or like.base.engine.launch_bound or like.new.engine.launch_bound)
+
+
+def span_shift(like: Like, allowed: Callable[[float], float]) -> Shift | None:
+    """The same for spans, which are all that a graph traced whole shows."""
+    before, after, samples = like.base.engine.span_ns, like.new.engine.span_ns, like.new.samples
+    if not (before and before.mean and after and after.mean and after.n):
+        return None
+    most = allowed(before.mean)
+    if isinstance(samples, Samples):
+        slower = float((samples.tables.inferences["span_ns"][samples.inferences("in_statistics")] > most).sum())
+    else:
+        slower = after.n * MIN_SHARE if after.p90 and after.p90 > most else 0
+    return Shift(Part(after.n, after.n * before.mean, after.n * after.mean), slower, Part(), Part())
+
+
+def usual(shifts: list[Shift]) -> Shift:
+    """The run with the median share of suspect inferences; of two, the worse."""
+    return sorted(shifts, key=lambda shift: shift.share(shift.unjudged, shift.other_inputs))[len(shifts) // 2]
 
 
 def _mean(record: EngineRecord, times: list[Times], places: Sequence[int]) -> float:

@@ -1,17 +1,14 @@
 """A side of a comparison: each engine of a run, together with the same engine in the run's reruns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
-from typing import TypeVar
 
 from traceq.diff.identity import pair_engines
 from traceq.errors import InputError
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
 from traceq.results import Engine, median_of
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +29,14 @@ class Reruns:
     @property
     def middle(self) -> EngineRecord:
         """The run of median time, which stands for all where steps are shown."""
-        return middle(self.records, lambda record: median_of(record.engine.busy_ns or record.engine.span_ns) or 0)
+        ordered = sorted(
+            self.records, key=lambda record: median_of(record.engine.busy_ns or record.engine.span_ns) or 0
+        )
+        return ordered[(len(ordered) - 1) // 2]
 
     def median(self, figure: Callable[[Engine], int | None]) -> int | None:
         values = [value for record in self.records if (value := figure(record.engine)) is not None]
         return round(median(values)) if values else None
-
-
-def middle(items: Sequence[T], key: Callable[[T], float]) -> T:
-    return sorted(items, key=key)[(len(items) - 1) // 2]
 
 
 def engines_of(run: RunRecord) -> list[Reruns]:
@@ -62,6 +58,9 @@ def _difference(run: RunRecord, rerun: RunRecord, pairs: list[tuple[EngineRecord
             return f"it ran on {again.engine.gpu}, not {first.engine.gpu}"
         if first.engine.mode != again.engine.mode:
             return f"its graph mode is {again.engine.mode}, not {first.engine.mode}"
+        one_variant = len(first.variants) == len(again.variants) == 1
+        if one_variant and first.engine.launches != again.engine.launches:
+            return f"it is another build, of {again.engine.launches} launches and not {first.engine.launches}"
     return None
 
 

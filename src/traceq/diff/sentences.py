@@ -31,8 +31,9 @@ def of_engine(
     if verdict.why_unclear:
         clauses = [verdict.why_unclear, _graph(diff, graph), figures]
     elif few := verdict.minority:
+        means = moved(f"mean {MEASURES[diff.measure]}", few.means)
         which = "take longer" if few.all_judged else "take longer or have no like in the base"
-        clauses = [f"{few.share:.0%} of the inferences {which}, {moved('mean GPU busy', few.means)}", figures]
+        clauses = [f"{few.share:.0%} of the inferences {which}, {means}", figures]
     else:
         clauses = [_graph(diff, graph), figures]
     headline, *rest = filter(None, clauses)

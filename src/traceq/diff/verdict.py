@@ -8,7 +8,7 @@ from typing import Literal
 from traceq.diff import interval, judged, minority
 from traceq.diff.interval import Interval
 from traceq.diff.like import Like, Mix
-from traceq.diff.reruns import Reruns, middle
+from traceq.diff.reruns import Reruns
 from traceq.records.engine import EngineRecord
 from traceq.results import DiffVerdict, Engine, Measure, Pair, median_of
 
@@ -55,6 +55,7 @@ class Minority:
     share: float  # of the inferences, which are slower or unjudged
     all_judged: bool
     means: Pair
+    certain: bool  # the reruns agree
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,11 @@ def decide(comparison: Comparison, measure: Measure) -> Verdict:
         )
 
     word = _by_medians(comparison, measure, main)
-    if word != "slower" and measure == "busy" and not graph_change(base, new) and (few := _minority(comparison)):
+    few = _minority(comparison, measure) if word != "slower" and not graph_change(base, new) else None
+    if few and few.certain:
         return Verdict("slower", main, basis, minority=few)
+    if few:
+        return Verdict("unclear", main, basis, f"in some of the reruns, {few.share:.0%} of the inferences take longer")
     if word != "slower" and basis.doubt:
         return Verdict("unclear", main, basis, basis.doubt)
     if word == "unclear" and (bounds := main.interval):
@@ -178,13 +182,19 @@ def _busy_spread(engine: Engine) -> float:
     return 2 * ((busy.p90 or busy.max or 0) - (busy.median or 0)) if busy else 0
 
 
-def _minority(comparison: Comparison) -> Minority | None:
-    if not comparison.shown.by_variant:
+def _minority(comparison: Comparison, measure: Measure) -> Minority | None:
+    like = comparison.shown
+    if measure == "busy" and like.by_variant:
+        spread = like.mixes[0].spread_ns / (like.mixes[0].cost_ns or 1)
+        margin = max(TIME_MARGIN, min(spread, SPAN_MARGIN))
+    elif measure == "span" and minority.has_steady_spans(like):
+        margin = UNMEASURED_SPREAD
+    else:
         return None
-    spread = comparison.shown.mixes[0].spread_ns / (comparison.shown.mixes[0].cost_ns or 1)
-    margin = max(TIME_MARGIN, min(spread, SPAN_MARGIN))
 
-    def shift_of(like: Like) -> minority.Shift:
+    def shift_of(like: Like) -> minority.Shift | None:
+        if measure == "span":
+            return minority.span_shift(like, lambda mean: mean * (1 + margin))
         base, new = minority.busy_times(like.base), minority.busy_times(like.new)
         return minority.shift(like, base, new, lambda mean: mean * (1 + margin))
 
@@ -192,13 +202,15 @@ def _minority(comparison: Comparison) -> Minority | None:
         expected, actual = (shift.judged + shift.unjudged).means
         return actual / expected if expected else 1
 
-    base, new = ([shift_of(like) for like in likes] for likes in (comparison.base, comparison.new))
-    usual = middle(new, lambda shift: shift.share(shift.unjudged))
+    base, new = (list(filter(None, map(shift_of, likes))) for likes in (comparison.base, comparison.new))
+    if not base or not new:
+        return None
+    usual, moved = minority.usual(new), Series([*map(rise, base)], [*map(rise, new)]).moved(margin)
     share = usual.share(usual.unjudged)
-    if share < minority.MIN_SHARE or Series([*map(rise, base)], [*map(rise, new)]).moved(margin) != "slower":
+    if share < minority.MIN_SHARE or rise(usual) <= 1 + margin or moved in ("same", "faster"):
         return None
     expected, actual = (usual.judged + usual.unjudged).means
-    return Minority(share, not usual.unjudged.inferences, Pair(round(expected), round(actual)))
+    return Minority(share, not usual.unjudged.inferences, Pair(round(expected), round(actual)), moved == "slower")
 
 
 def _busy(like: Like, mix: Mix) -> float | None:

@@ -34,6 +34,9 @@ class CpuNode:
     text: str | None = None
 
 
+UNLISTED = "unlisted"  # the `grids` of a variant that stands for all those that a baseline does not list
+
+
 @dataclass(frozen=True)
 class StoredSamples:
     """What a baseline or a profile keeps of an engine's inferences."""

@@ -18,13 +18,18 @@ TONES: dict[str, Tone] = {
 }
 TOP_CHANGES = 15
 MAIN_CHANGES = 5
+ENGINES_SHOWN = 4
+HELD_SHOWN = 30
 
 
 def of_diff(diff: Diff) -> Page:
     # A lone engine speaks for the whole diff, unless the whole has another verdict.
     several = len(diff.engines) != 1 or diff.engines[0].verdict != diff.verdict
     page: Page = [Heading(diff.summary, TONES[diff.verdict])] if several else []
-    for engine in diff.engines:
+    shown = diff.engines
+    if len(shown) > ENGINES_SHOWN:
+        shown = [engine for engine in shown if engine.verdict != "same"][:ENGINES_SHOWN]
+    for engine in shown:
         headline = engine.headline.removesuffix(".")
         if several:
             headline = f"Engine {engine.id}: {headline}"
@@ -32,6 +37,8 @@ def of_diff(diff: Diff) -> Page:
         if engine.detail:
             page.append(Line(engine.detail))
         page += _changes(engine)
+    if more := len(diff.engines) - len(shown):
+        page += [None, Line(f"… and {counted(more, 'more engine')}, which --format csv lists")]
     return page + of_notes([note for note in diff.notes if note.code != "unclear"])
 
 
@@ -115,7 +122,8 @@ def of_check(check: Check) -> Page:
 
 
 def _held(results: list[LimitResult], check: Check) -> Page:
-    return of_columns(
+    results, more = results[:HELD_SHOWN], len(results) - HELD_SHOWN
+    table = of_columns(
         {
             ">actual": [amount(result.actual, result.unit) for result in results],
             ">limit": [amount(result.limit, result.unit) for result in results],
@@ -124,6 +132,7 @@ def _held(results: list[LimitResult], check: Check) -> Page:
             "limits that hold": [title(result, check) for result in results],
         }
     )
+    return [*table, Line(f"… and {more:,} more, which --format csv lists")] if more > 0 else table
 
 
 def _interval(bounds: list[float] | None) -> str:
