@@ -16,6 +16,9 @@ from traceq.errors import InputError
 Span = tuple[int, int]
 MAX_DEPTH = 100  # of subgraphs
 HEAD = 4096
+# The entries of a node's metadata_props that origins.py reads, by how each one's bytes open.
+METADATA_KEYS = ("pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy", "pkg.torch.onnx.stack_trace")
+METADATA_OPENINGS = {b"\n" + bytes([len(key)]) + key.encode() + b"\x12": key for key in METADATA_KEYS}
 # What users take for a model, by how the file opens.
 LOOKALIKES = {
     rb"version https://git-lfs\.": "this is a git-LFS pointer, and not the file itself. Fetch that with `git lfs pull`",
@@ -34,6 +37,7 @@ class Node:
     inputs: list[str] = field(default_factory=list)  # with the outer tensors that its subgraphs read
     outputs: list[str] = field(default_factory=list)
     mode: str | None = None  # a Pad's
+    metadata: dict[str, str] = field(default_factory=dict)  # the entries of METADATA_KEYS
     inner: list["Node"] = field(default_factory=list)  # the nodes of an If's or a Loop's subgraphs
 
 
@@ -133,6 +137,16 @@ def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
     return model
 
 
+def _metadata(data: mmap.mmap, entry: Span) -> dict[str, str]:
+    """Every node has five entries, so they are told apart without taking each one apart."""
+    start, end = entry
+    key_end = start + 3 + data[start + 1] if end - start > 2 else end
+    if key_end >= end or not (key := METADATA_OPENINGS.get(data[start:key_end])):
+        return {}
+    length, value = _varint(data, key_end)
+    return {key: _text(data, (value, min(value + length, end)))}
+
+
 def _node(data: mmap.mmap, message: Span, path: Path, depth: int) -> Node:
     node = Node("", "")
     for number, span in _fields(data, message):
@@ -140,6 +154,8 @@ def _node(data: mmap.mmap, message: Span, path: Path, depth: int) -> Node:
             (node.inputs if number == 1 else node.outputs).append(_text(data, span))
         elif number in (3, 4, 7):
             setattr(node, {3: "name", 4: "op_type", 7: "domain"}[number], _text(data, span))
+        elif number == 9:
+            node.metadata.update(_metadata(data, span))
         elif number == 5:
             attribute = dict(_fields(data, span))
             if 6 in attribute:
