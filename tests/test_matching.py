@@ -212,7 +212,9 @@ def test_a_node_without_a_name_goes_by_its_output(trace, tmp_path):
     [
         ([f"/blocks.{n}/attn/{x}/MatMul" for n in range(4) for x in "qkv"], "/blocks.{0..3}/attn/{q,k,v}/MatMul"),
         (["/a.0/Conv", "/a.2/Conv"], "/a.{0,2}/Conv"),
-        (["/a.0/Conv", "/a.1/Relu"], "/{a.0/Conv, a.1/Relu}"),
+        (["/a.0/Conv", "/a.1/Relu"], "/a.0/Conv, /a.1/Relu"),
+        (["/m/up/MatMul", "/m/up/Add", "/m/Erf"], "/m: up/{MatMul,Add}, Erf"),
+        ([f"b.{n}.attn.{x}/MatMul" for n in range(3) for x in "qk"], "b.{0..2}.attn.{q,k}/MatMul"),
     ],
 )
 def test_folding_names_exactly_those_given(names, folded):

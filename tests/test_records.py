@@ -55,7 +55,7 @@ def test_each_table_goes_to_duckdb_once(monkeypatch):
 def test_a_query_declares_all_that_it_needs(name, encoder):
     encoder.close()
 
-    encoder._session.rows(name, **({"by": "layer"} if "$by" in query_files.read(name).sql else {}))
+    encoder._session.rows(name, **({"by": "layer", "depth": 0} if "$by" in query_files.read(name).sql else {}))
 
     assert set(query_files.read(name).needs) <= encoder._session.made
 

@@ -1,15 +1,25 @@
--- Steps by layer, op_type or module, as $by says. One row per engine and key, the costliest first.
--- A fused step is never divided: it counts under all its operators together, and under the module that holds all its nodes.
+-- Steps by layer, op_type, module or source, as $by says. One row per engine and key, the costliest first.
+-- A fused step is never divided: it counts under all its operators or source lines together, and under the module that
+-- holds all its nodes. With a $depth above 0, a deeper module counts under its ancestor at that depth.
+--   modules  those whose code the source lines are
+--   code     of the first of the source lines
 -- needs: step_records
-SELECT engine, CASE
+WITH keyed AS (
+    SELECT *, CASE WHEN role = 'overhead' THEN '(overhead)' ELSE '(unknown)' END AS nowhere, CASE
         WHEN $by = 'layer' THEN coalesce(layer, '(no layer)')
-        WHEN $by = 'module' THEN coalesce(module, CASE role WHEN 'overhead' THEN '(overhead)' ELSE '(unknown)' END)
+        WHEN $by = 'module' THEN coalesce(ancestors[$depth], module, nowhere)
+        WHEN $by = 'source' THEN coalesce(nullif(array_to_string(sources, ' + '), ''), nowhere)
         WHEN op_types != [] THEN array_to_string(op_types, ' + ')
         WHEN role = 'overhead' THEN '(' || class || ')'
         ELSE '(unknown)'
-    END AS key,
-    CASE WHEN any_value(kind) != 'layer' THEN count(*) FILTER (typical) END AS launches,
-    sum(own_ns)::BIGINT AS own_ns, sum(host_ns)::BIGINT AS host_ns
-FROM step_records
+    END AS key
+    FROM step_records
+)
+SELECT engine, key, CASE WHEN any_value(kind) != 'layer' THEN count(*) FILTER (typical) END AS launches,
+    sum(own_ns)::BIGINT AS own_ns, sum(host_ns)::BIGINT AS host_ns,
+    CASE WHEN $by = 'source' THEN any_value(code) END AS code,
+    CASE WHEN $by = 'source' THEN any_value(sources) ELSE [] END AS sources,
+    CASE WHEN $by = 'source' THEN flatten(list(authors ORDER BY step)) ELSE [] END AS modules
+FROM keyed
 GROUP BY engine, key
 ORDER BY engine, own_ns DESC, host_ns DESC, min(step)

@@ -1,9 +1,12 @@
 -- One row per ONNX node of each engine: the model's nodes or, without a model, those that names and metadata give.
---   engine     the engine's number
---   node       its name; one without is node_of_<its first output>
---   op_type    its operator; NULL if there is no model and its name does not say
---   module     its name up to the last slash
---   position   its place in the model
---   is_plugin  whether a TensorRT plugin carries it out
+--   engine        the engine's number
+--   node          its name; one without is node_of_<its first output>
+--   op_type       its operator; NULL if there is no model and its name does not say
+--   module        its name up to the last slash or, without one, its module by the model's metadata
+--   position      its place in the model
+--   is_plugin     whether a TensorRT plugin carries it out
+--   module_class  the Python class of its module
+--   source_file   the innermost file of its stack trace outside the torch package
+--   source_line   the line in that file
 -- needs: node_rows
-SELECT engine, node, op_type, module, position, is_plugin FROM node_rows
+SELECT engine, node, op_type, module, position, is_plugin, module_class, source_file, source_line FROM node_rows

@@ -17,7 +17,9 @@
 --   host_ns    an ONNX Runtime node's time on the host
 --   gap_ns     the mean idle time before it
 --   bound      from Nsight Compute: memory, compute, or small if it cannot fill the GPU
+--   module     the deepest that holds all its nodes; / for the model itself
+--   sources    the lines of PyTorch code that its work comes from, each as file:line
 -- needs: step_records
 SELECT engine, step, kind, name, class, library, role, layer, myelin_op, precision, nodes, inferred, serves,
-    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound
+    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound, module, sources
 FROM step_records

@@ -26,6 +26,7 @@ def open(
     labels_from: _File | None = None,
     cache: bool = True,
     reruns: bool = False,
+    source_model: _File | Sequence[_File] = (),
 ) -> "Run":
     """Read the files of one run. The keywords are the command line's flags. Bad input raises TraceqError.
 
@@ -35,7 +36,7 @@ def open(
     from traceq.run import Run
 
     options = Options(
-        tuple(fspath(model) for model in ([onnx] if isinstance(onnx, str | PathLike) else onnx or ())),
+        tuple(fspath(model) for model in _listed(onnx)),
         range,
         str(warmup),
         None if engine is None else str(engine),
@@ -43,8 +44,13 @@ def open(
         Path(labels_from) if labels_from else None,
         cache,
         reruns,
+        tuple(map(Path, _listed(source_model))),
     )
     return Run([Path(file) for file in files], options)
+
+
+def _listed(files: _File | Sequence[_File] | None) -> Sequence[_File]:
+    return [files] if isinstance(files, str | PathLike) else files or ()
 
 
 def __getattr__(name: str) -> object:

@@ -1,6 +1,6 @@
 """The answers that traceq gives, as typed values. Their fields are the JSON keys; `class_` is written `class`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, get_args
 
@@ -27,7 +27,7 @@ Bound = Literal["memory", "compute", "small"]
 DiffVerdict = Literal["slower", "faster", "same", "unclear"]
 CheckVerdict = Literal["pass", "fail", "unknown"]
 Measure = Literal["busy", "layer_time", "host_time", "span", "none"]
-Breakdown = Literal["group", "step", "layer", "op_type", "module"]
+Breakdown = Literal["group", "step", "layer", "op_type", "module", "source"]
 
 CLASSES: tuple[Class, ...] = get_args(Class)
 LIBRARIES: tuple[Library, ...] = get_args(Library)
@@ -265,6 +265,8 @@ class Step:
     conversion: str | None = None  # what a reformat changes, where a file says
     ncu: Ncu | None = None
     stall: Stall | None = None
+    module: str | None = None  # the deepest that holds all its nodes; "/" for the model itself
+    sources: list[str] = field(default_factory=list)  # each as file:line
 
 
 @dataclass(frozen=True)
@@ -283,12 +285,15 @@ class Group:
 
 @dataclass(frozen=True)
 class Row:
-    """A line of `attribute --by layer`, `op_type` or `module`."""
+    """A line of `attribute --by layer`, `op_type`, `module` or `source`."""
 
     key: str
     launches: int | None
     own_ns: int | None
     host_ns: int | None
+    code: str | None = None  # of a source line
+    sources: Sequence[str] = hidden(())  # that the key joins
+    modules: Sequence[str] = hidden(())  # whose code they are
 
 
 def time_ns(row: Step | Group | Row) -> int | None:
@@ -312,6 +317,11 @@ class EngineAttribution:
     steps: list[Step]
     groups: list[Group]
     rows: list[Row]
+    aliases: Mapping[str, str] | None = hidden(None)  # for the nodes whose names are only counters
+
+    def shown(self, nodes: Iterable[str]) -> list[str]:
+        """As people are shown them."""
+        return [(self.aliases or {}).get(node, node) for node in nodes]
 
 
 @dataclass(frozen=True)
@@ -319,6 +329,7 @@ class Attribution(Result):
     by: str
     engines: list[EngineAttribution]
     notes: list[Note]
+    depth: int | None = hidden(None)
 
 
 @dataclass(frozen=True)
@@ -344,6 +355,7 @@ class Change:
     label: str | None = None  # the layers or class, where there are no nodes
     noise: bool = False  # the row that holds every change within noise
     inferred: bool = False
+    shown: Sequence[str] = hidden(())  # its nodes, as people are shown them
     round_trip: bool = hidden(False)  # its times are waits for the host, and not launches
 
 
@@ -395,6 +407,7 @@ class LimitResult:
     judged: float | None = None  # these three are as in EngineDiff
     runs: Pair
     interval: list[float] | None = None
+    blamed: tuple[str, int] | None = hidden(None)  # the file and line of its first culprit
 
 
 @dataclass(frozen=True)

@@ -85,17 +85,17 @@ class Run:
 
         return summary(self._record, self._session)
 
-    def attribute(self, by: str = "group") -> Attribution:
-        """Time by ONNX node. `by` may also be step, layer, op_type or module."""
+    def attribute(self, by: str = "group", depth: int | None = None) -> Attribution:
+        """Time by ONNX node. `by` may also be step, layer, op_type, source or module, which `depth` cuts short."""
         from traceq.answers.attribute import attribution
 
-        return attribution(self._record, self._session, by)
+        return attribution(self._record, self._session, by, depth)
 
     def explain(self) -> Explanation:
         """Findings, by cost."""
         from traceq.answers.explain import findings
 
-        return Explanation(findings(self._session), self.notes)
+        return Explanation(findings(self._record, self._session), self.notes)
 
     def diff(self, new: "Run", report: File | None = None) -> Diff:
         """What changed from this run to the new one. `report` is an .html, .png or .svg file to write too."""
@@ -162,7 +162,7 @@ class Run:
             return None
 
     def write_report(self, target: File) -> None:
-        """The name says the format: .html, .png, .svg, .perfetto.json, or .onnx for Netron."""
+        """The name says the format: .html, .png, .svg, .perfetto.json, .folded, or .onnx for Netron."""
         from traceq.answers import report_files
 
         report_files.write(self._record, self._session, Path(target))

@@ -5,14 +5,16 @@ from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.coverage import coverage
-from traceq.results import BREAKDOWNS, Attribution, EngineAttribution, Group, Row
+from traceq.results import BREAKDOWNS, Attribution, EngineAttribution, Group, Note, Row
 
 
-def attribution(run: RunRecord, session: Session, by: str) -> Attribution:
+def attribution(run: RunRecord, session: Session, by: str, depth: int | None = None) -> Attribution:
     if by not in BREAKDOWNS:
         raise TraceqError(f"by must be one of {', '.join(BREAKDOWNS)}, not {by!r}")
+    if depth is not None and (by != "module" or depth < 1):
+        raise TraceqError("--depth goes with --by module, and is 1 or more")
     groups = by_engine(Group, session.rows("groups"))
-    rows = by_engine(Row, [] if by in ("group", "step") else session.rows("breakdown", by=by))
+    rows = by_engine(Row, [] if by in ("group", "step") else session.rows("breakdown", by=by, depth=depth or 0))
     engines = [
         EngineAttribution(
             record.engine.id,
@@ -21,7 +23,22 @@ def attribution(run: RunRecord, session: Session, by: str) -> Attribution:
             [step.public() for step in record.steps],
             groups[record.engine.id],
             rows[record.engine.id],
+            aliases={node.node: node.shown for node in record.nodes if node.shown != node.node},
         )
         for record in run.engines
     ]
-    return Attribution(by, engines, list(run.notes))
+    return Attribution(by, engines, [*run.notes, *_missing(run, by)], depth=depth)
+
+
+def _missing(run: RunRecord, by: str) -> list[Note]:
+    """What would give the breakdown its rows, if it has none."""
+    placements = [step.placement for record in run.engines for step in record.steps]
+    has_rows = {"module": any(item.module for item in placements), "source": any(item.sources for item in placements)}
+    if not placements or has_rows.get(by, True):
+        return []
+    if run.models:
+        remedy = "If a simplifier or quantiser dropped them, give the original export with --source-model."
+    else:
+        remedy = "Give the model with --onnx."
+    what = "modules" if by == "module" else "source lines"
+    return [Note(f"no-{by}s", f"These files show no {what}, which torch.onnx.export writes with dynamo=True. {remedy}")]

@@ -20,6 +20,7 @@ from traceq.answers.findings import (
 )
 from traceq.answers.findings.context import Context
 from traceq.db.session import Session
+from traceq.pipeline.run_record import RunRecord
 from traceq.results import Finding
 
 
@@ -48,8 +49,8 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
 )
 
 
-def findings(session: Session) -> list[Finding]:
-    context = Context(session)
+def findings(run: RunRecord, session: Session) -> list[Finding]:
+    context = Context(run, session)
     found = [_without_blank_lines(finding) for check in CHECKS for finding in check.find(context)]
     return sorted(found, key=_rank)
 

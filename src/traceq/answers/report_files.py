@@ -12,12 +12,12 @@ from traceq.db.session import Session
 from traceq.errors import InputError, TraceqError
 from traceq.pipeline.run_record import RunRecord
 from traceq.readers import detect
-from traceq.render import html
+from traceq.render import flame, html
 from traceq.render.json_csv import Record
 from traceq.results import Diff
 
 PICTURES = (".png", ".svg")
-OF_RUN = (".html", *PICTURES, ".perfetto.json", ".onnx")
+OF_RUN = (".html", *PICTURES, ".perfetto.json", ".folded", ".onnx")
 OF_DIFF = (".html", *PICTURES)
 BATCH_ROWS = 10_000
 
@@ -40,6 +40,9 @@ def write(run: RunRecord, session: Session, target: Path) -> None:
             partial.write_text(html.page([_data(run, session)]), encoding="utf-8")
         elif kind in PICTURES:
             _picture(run, session, partial)
+        elif kind == ".folded":
+            _require_times(run)
+            partial.write_text(flame.draw(run.engines), encoding="utf-8")
         elif kind == ".onnx":
             _model(run, partial)
         else:
@@ -73,11 +76,15 @@ def _data(run: RunRecord, session: Session) -> Record:
     return html.run_data(as_text(run.files[0].name), summary(run, session), groups, _typical(run, session), latencies)
 
 
+def _require_times(run: RunRecord) -> None:
+    if not any(step.timing.ns for record in run.engines for step in record.steps):
+        raise TraceqError("these files have no times by step to draw; give a trace or a profile")
+
+
 def _picture(run: RunRecord, session: Session, target: Path) -> None:
     from traceq.render import plots
 
-    if not any(step.timing.ns for record in run.engines for step in record.steps):
-        raise TraceqError("these files have no times by step to draw; give a trace or a profile")
+    _require_times(run)
     engines = (record.engine for record in run.engines)
     cold = {engine.id for engine in engines if engine.mode == "graph" or engine.steady == 0}
     plots.attribution(attribution(run, session, "group"), _typical(run, session), cold, target)
@@ -109,4 +116,5 @@ def _perfetto(run: RunRecord, session: Session, target: Path) -> None:
     if run.trace is None:
         raise TraceqError("a Perfetto timeline needs a trace, and none of the files is one")
     with target.open("w", encoding="utf-8") as file:
-        perfetto.write(file, records("FROM inferences ORDER BY start_ns"), records(query_files.read("timeline").sql))
+        inferences, launches = records("FROM inferences ORDER BY start_ns"), records(query_files.read("timeline").sql)
+        perfetto.write(file, inferences, launches, {record.engine.id: record.shown for record in run.engines})

@@ -27,7 +27,7 @@ def summary(run: RunRecord, session: Session) -> Summary:
         )
         for record in run.engines
     ]
-    return Summary(totals, kernels, outside, engines, list(run.log), findings(session), [*run.notes, *notes])
+    return Summary(totals, kernels, outside, engines, list(run.log), findings(run, session), [*run.notes, *notes])
 
 
 def _outside(session: Session) -> tuple[Outside, list[Note]]:

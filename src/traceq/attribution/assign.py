@@ -7,9 +7,9 @@ from traceq.attribution import by_order, claims, evidence, matcher, overhead
 from traceq.attribution.resolution import NameResolution
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import is_plugin, op_type_from_name
-from traceq.records.engine import NodeRecord
+from traceq.graph.origins import NOWHERE
 from traceq.records.facts import Log
-from traceq.records.placement import module_in_name
+from traceq.records.nodes import NodeRecord
 from traceq.records.steps import ClassifiedStep, NodeMatch
 from traceq.runtimes.tensorrt import is_plugin_type
 
@@ -90,16 +90,21 @@ def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[
             modes[node.name] = node.mode
         for first, softmax, last in graph.attention:
             attention.update({graph.names[index]: graph.names[softmax] for index in (first, softmax, last)})
+    origins = dict(zip(graph.names, graph.origins, strict=True)) if graph else {}
     return [
         NodeRecord(
             node=name,
             op_type=op_type,
             position=position,
-            module=module_in_name(name),
+            scope=origin.module,
+            module_class=origin.module_class,
+            author=origin.author,
+            source=origin.source,
             is_plugin=name in plugins,
             consumers=consumers.get(name, ()),
             attention=attention.get(name),
             mode=modes.get(name),
         )
         for position, (name, op_type) in enumerate(op_types.items())
+        for origin in [origins.get(name, NOWHERE)]
     ]

@@ -8,8 +8,10 @@ from typing import Any, get_args
 from traceq.baseline import KEY, VERSION
 from traceq.baseline.stored import Stored
 from traceq.errors import InputError
+from traceq.graph.origins import SourceLine
 from traceq.records import placement
-from traceq.records.engine import UNLISTED, CpuNode, EngineRecord, NodeRecord, StoredSamples
+from traceq.records.engine import UNLISTED, CpuNode, EngineRecord, StoredSamples
+from traceq.records.nodes import NodeRecord
 from traceq.records.samples import VariantCost
 from traceq.records.scope import Gap, GapKind, Scope
 from traceq.records.steps import LayerLabel, NodeMatch, RoundTrip, StepClass, StepRecord, StepTiming
@@ -202,12 +204,19 @@ def _node(stored: Stored, position: int) -> NodeRecord:
         node=name,
         op_type=stored.optional("op_type", str),
         position=position,
-        module=placement.module_in_name(name),
+        scope=stored.optional("module", str),
+        module_class=stored.optional("module_class", str),
+        author=stored.optional("author", str),
+        source=stored.child("source", _source),
         is_plugin=stored.defaulted("is_plugin", False),
         consumers=stored.items("consumers", str),
         attention=stored.optional("attention", str),
         mode=stored.optional("mode", str),
     )
+
+
+def _source(stored: Stored) -> SourceLine:
+    return SourceLine(stored.required("file", str), stored.required("line", int), stored.defaulted("code", ""))
 
 
 def _cpu_node(stored: Stored) -> CpuNode:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from traceq.baseline import KEY, VERSION
-from traceq.records.engine import CpuNode, EngineRecord, NodeRecord
+from traceq.records.engine import CpuNode, EngineRecord
+from traceq.records.nodes import NodeRecord
 from traceq.records.samples import VariantCost
 from traceq.records.scope import Scope
 from traceq.records.steps import StepRecord
@@ -152,6 +153,10 @@ def _ncu(ncu: Ncu) -> Json:
 def _node(node: NodeRecord) -> Json:
     followed = node.op_type == "Pad" or node.attention  # findings follow only these nodes' edges
     return {"node": node.node, "op_type": node.op_type} | _known(
+        module=node.scope,
+        module_class=node.module_class,
+        author=node.author,
+        source=node.source and {"file": node.source.file, "line": node.source.line, "code": node.source.code},
         is_plugin=node.is_plugin or None,
         consumers=node.consumers if followed else (),
         attention=node.attention,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from traceq.budget.limits import Limit
 from traceq.budget.metrics import Metric
@@ -11,6 +12,7 @@ from traceq.common.units import duration, signed
 from traceq.diff import changes
 from traceq.diff.compare import as_layers
 from traceq.diff.like import Like
+from traceq.graph.origins import SourceLine
 from traceq.records.engine import EngineRecord
 from traceq.records.steps import StepRecord
 from traceq.results import Change
@@ -18,26 +20,31 @@ from traceq.results import Change
 LISTED = 5
 
 
-def largest(metric: Metric) -> list[str]:
+class Culprit(NamedTuple):
+    text: str
+    source: SourceLine | None = None
+
+
+def largest(metric: Metric) -> list[Culprit]:
     limit, record = metric.limit, metric.record
     if limit.metric in ("cpu_nodes", "transfers"):
         return _on_the_host(record)
-    lines = _families(metric.chosen, limit)
+    lines = _families(metric.chosen, limit, record)
     if limit.metric in ("span", "period") and record.engine.launch_bound:
-        lines.insert(0, "the engine is launch-bound, so the profiler inflates this; busy repeats better")
+        lines.insert(0, Culprit("the engine is launch-bound, so the profiler inflates this; busy repeats better"))
     return lines
 
 
-def instead(metric: Metric) -> list[str]:
+def instead(metric: Metric) -> list[Culprit]:
     """What the selected nodes and layers run, if not what was asked for."""
     wider = metric.selector.only(NODE_KEYS | {"layer"})
     if not wider.wanted:
         return []
     others = [step for step in wider.chosen(metric.steps) if not metric.selector.takes(step)]
-    return [f"instead {line}" for line in _families(others, metric.limit)]
+    return [Culprit(f"instead {text}", source) for text, source in _families(others, metric.limit, metric.record)]
 
 
-def changed(metric: Metric, base: EngineRecord) -> list[str]:
+def changed(metric: Metric, base: EngineRecord) -> list[Culprit]:
     """What grew since the baseline, among the selected steps."""
     limit, new = metric.limit, metric.record
     if limit.metric in ("cpu_nodes", "unknown_share") or not base.steps or not new.steps:
@@ -54,7 +61,9 @@ def changed(metric: Metric, base: EngineRecord) -> list[str]:
         role = "overhead" if change.cause in ("overhead-added", "overhead-removed") else "compute"
         selected = not limit.selectors or (role in roles and not nodes.isdisjoint(change.nodes))
         if selected and not change.noise and _grew(change, limit):
-            lines.append(_described(change))
+            members = set(change.nodes)
+            steps = [step for step in new.steps if members.intersection(step.match.nodes or step.match.serves)]
+            lines.append(Culprit(_described(change), _source(steps)))
     return lines[:LISTED]
 
 
@@ -65,37 +74,43 @@ def _grew(change: Change, limit: Limit) -> bool:
 
 
 def _described(change: Change) -> str:
-    where = " ".join(filter(None, (change.label, fold(change.nodes))))
+    where = " ".join(filter(None, (change.label, fold(change.shown or change.nodes))))
     return f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {where}"
 
 
-def _on_the_host(record: EngineRecord) -> list[str]:
+def _on_the_host(record: EngineRecord) -> list[Culprit]:
     lines = []
     if on_cpu := [node.node for node in record.cpu_nodes if not node.harmless]:
-        lines.append(f"on the CPU: {fold(on_cpu)}")
+        sources = [node.source for node in record.nodes if node.node in on_cpu and node.source]
+        lines.append(Culprit(f"on the CPU: {fold(record.shown(on_cpu))}", next(iter(sources), None)))
     if trips := sum(step.timing.round_trip.transfers for step in record.steps if step.timing.round_trip):
-        lines.append(f"{trips} transfers lie in mid-inference, as around a node on the CPU")
+        lines.append(Culprit(f"{trips} transfers lie in mid-inference, as around a node on the CPU"))
     return lines
 
 
-def _families(steps: Sequence[StepRecord], limit: Limit) -> list[str]:
+def _families(steps: Sequence[StepRecord], limit: Limit, record: EngineRecord) -> list[Culprit]:
     families = defaultdict(list)
     for step in steps:
-        names = step.match.nodes or step.match.serves or [step.short_name]
+        names = record.shown(step.match.nodes or step.match.serves) or [step.short_name]
         families[step.work.role, step.work.class_, family(names)].append(step)
     if limit.unit == "count":  # the overhead is what is likeliest to be new
         ranked = sorted(families.values(), key=lambda alike: (alike[0].work.role != "overhead", -len(alike)))
     else:
         ranked = sorted(families.values(), key=lambda alike: -changes.time_of(alike))
-    return [
-        f"{len(alike)} × {alike[0].work.class_}, {duration(changes.time_of(alike) or None)}: {_where(alike)}"
-        for alike in ranked[:LISTED]
-    ]
+    return [Culprit(_counted(alike, record), _source(alike)) for alike in ranked[:LISTED]]
 
 
-def _where(steps: list[StepRecord]) -> str:
+def _counted(steps: list[StepRecord], record: EngineRecord) -> str:
     if nodes := [node for step in steps for node in step.match.nodes]:
-        return fold(nodes)
-    if served := [node for step in steps for node in step.match.serves]:
-        return f"for {fold(served)}"
-    return fold([step.short_name for step in steps])
+        where = fold(record.shown(nodes))
+    elif served := [node for step in steps for node in step.match.serves]:
+        where = f"for {fold(record.shown(served))}"
+    else:
+        where = fold(step.short_name for step in steps)
+    return f"{len(steps)} × {steps[0].work.class_}, {duration(changes.time_of(steps) or None)}: {where}"
+
+
+def _source(steps: list[StepRecord]) -> SourceLine | None:
+    """That of the costliest."""
+    costliest = sorted(steps, key=lambda step: -step.timing.ns)
+    return next((step.placement.sources[0] for step in costliest if step.placement.sources), None)

@@ -168,7 +168,7 @@ def _judged(result: LimitResult, limit: Limit, subject: Subject) -> LimitResult:
         if basis.doubt:  # what is missing may be what was lost
             return replace(result, reason=basis.doubt)
         result = _failed(replace(result, actual=lowest), limit.min, "below the minimum of", limit.stat_of_min, limit)
-        return replace(result, culprits=culprits.instead(shown))
+        return _with_culprits(result, culprits.instead(shown))
 
     if limit.is_relative:
         try:
@@ -234,4 +234,10 @@ def _failed(result: LimitResult, bound: float, how: str, stat: Stat, limit: Limi
 
 def _blamed(result: LimitResult, metric: Metric, base: Reruns | None) -> LimitResult:
     changed = culprits.changed(metric, base.middle) if base else []
-    return replace(result, culprits=changed or culprits.largest(metric))
+    return _with_culprits(result, changed or culprits.largest(metric))
+
+
+def _with_culprits(result: LimitResult, found: list[culprits.Culprit]) -> LimitResult:
+    source = next((culprit.source for culprit in found if culprit.source), None)
+    blamed = (source.file, source.line) if source else None
+    return replace(result, culprits=[culprit.text for culprit in found], blamed=blamed)

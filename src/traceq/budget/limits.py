@@ -29,11 +29,11 @@ UNITS: dict[str, Unit] = {
 STATS: tuple[Stat, ...] = get_args(Stat)
 LEVELS = ("error", "warn")
 WORDS = {"class": CLASSES, "library": LIBRARIES, "role": ROLES, "precision": PRECISIONS}
-GLOBS = ("kernel", "layer", "node", "op_type")
+GLOBS = ("kernel", "layer", "node", "op_type", "module")
 KEYS = ("name", "metric", "stat", "level", "min", "max", "max_increase", "engine", "variant", "written", *WORDS, *GLOBS)
 ENGINE_KEYS = ("name", "gpu", "cuda_graph", "fingerprint", "variants")
 # The metrics that belong to a whole inference, and the selectors of steps that each still takes.
-WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_nodes": ("node", "op_type")}
+WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_nodes": ("node", "op_type", "module")}
 PERCENT = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*%\s*")
 MIN_INCREASE_NS = 500  # a share of a short time is noise
 

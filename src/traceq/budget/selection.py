@@ -1,15 +1,17 @@
 """The steps that a limit selects, and whether the files could have shown them."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from traceq.budget.limits import GLOBS, Limit
-from traceq.common import globs
+from traceq.common import globs, modules
 from traceq.records.coverage import evidence_of, weights_of
 from traceq.records.engine import EngineRecord
+from traceq.records.nodes import module_in_name
 from traceq.records.steps import StepRecord, have_layer_names
 
 MAX_UNKNOWN = 0.02  # of the time, before a limit on nodes cannot be vouched for
-NODE_KEYS = frozenset({"node", "op_type"})
+NODE_KEYS = frozenset({"node", "op_type", "module"})
 UNWANTED_CLASSES = ("copy", "reformat", "cast", "pad")  # a limit on their time is met by having none
 FROM_OPERATORS = ("softmax", "norm")  # a fused kernel gets these classes only from its nodes
 
@@ -29,7 +31,7 @@ class Selector:
         self.wanted, self.record = wanted, record
         self.patterns = {key: globs.compiled(wanted[key]) for key in GLOBS if key in wanted}
         self.by_node = not NODE_KEYS.isdisjoint(wanted)
-        self.known = {node.node: node for node in record.nodes}
+        self.known = record.node_by_name
         self.of_overhead = (
             of_overhead or wanted.get("role") == "overhead" or wanted.get("class") in ("reformat", "copy")
         )
@@ -48,7 +50,15 @@ class Selector:
         return [node for node in nodes if self.takes_node(node, self.known[node].op_type)]
 
     def takes_node(self, node: str, op_type: str | None) -> bool:
-        return self._fits("node", node) and self._fits("op_type", op_type)
+        return self._fits("node", node) and self._fits("op_type", op_type) and self._in_module(node)
+
+    def _in_module(self, node: str) -> bool:
+        """By either spelling, so that a limit survives a change of exporter."""
+        if "module" not in self.patterns:
+            return True
+        module = self.known[node].module if node in self.known else module_in_name(node)
+        dotted = accumulate(modules.dotted(module).split("."), lambda outer, inner: f"{outer}.{inner}")
+        return bool(module) and self._fits("module", *modules.ancestors(module), *dotted)
 
     def takes(self, step: StepRecord) -> bool:
         work, label = step.work, step.label
@@ -79,6 +89,8 @@ def require_evidence(limit: Limit, selector: Selector, steps: Steps) -> None:
             raise Unknown("the model fits this engine poorly")
         if not any(step.match.nodes for step in steps):
             raise Unknown("the files name no ONNX nodes")
+    if "module" in wanted and not any(step.placement.module for step in steps):
+        raise Unknown("the files show no modules; give --onnx, and --source-model if that has lost its metadata")
     if "precision" in wanted:
         # Where GEMMs or convolutions are selected, they decide: other kernels seldom show their precision.
         candidates = selector.without({"precision"}).chosen(steps)

@@ -33,18 +33,22 @@ def attribute(
     files: FilesOrNewest = None,
     by: Annotated[
         Literal[BREAKDOWNS],  # type: ignore[valid-type]
-        Option(metavar="WHAT", help="group (of nodes), step, layer, op_type or module."),
+        Option(metavar="WHAT", help="group (of nodes), step, layer, op_type, module or source."),
     ] = "group",
+    depth: Annotated[
+        int | None, Option(min=1, metavar="N", help="With --by module: modules this deep, with their children.")
+    ] = None,
+    flat: Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")] = False,
     top: Annotated[int, Option(min=0, metavar="N", help="Rows to show; 0 for all, with names in full.")] = 15,
     format_: FormatFlag = "table",
 ) -> None:
-    """Time and launches by ONNX node, also inside ForeignNodes.
+    """Time by ONNX node, module or line of PyTorch code, also inside ForeignNodes.
 
     \b
-    traceq attribute run.nsys-rep --onnx model.onnx
+    traceq attribute run.nsys-rep --onnx model.onnx --by source
     """
-    result = read_run(files, options).attribute(by)
-    output.show(result, lambda: attribution_page.of_attribution(result, top), format_)
+    result = read_run(files, options).attribute(by, depth)
+    output.show(result, lambda: attribution_page.of_attribution(result, attribution_page.Layout(top, flat)), format_)
 
 
 @reads_a_run
@@ -93,11 +97,11 @@ def report(
     options: Options,
     files: Files,
     target: Annotated[
-        Path, file_flag("--output", "-o", help=".html, .png, .svg, .perfetto.json, or .onnx for Netron.")
+        Path, file_flag("--output", "-o", help=".html, .png, .svg, .perfetto.json, .folded, or .onnx for Netron.")
     ],
     format_: FormatFlag = "table",
 ) -> None:
-    """A page, a picture, a Perfetto timeline or an annotated model.
+    """A page, a picture, a Perfetto timeline, a flame graph's stacks or an annotated model.
 
     \b
     traceq report run.nsys-rep --onnx model.onnx -o report.html

@@ -60,7 +60,9 @@ def batch(
         raise TraceqError("--by makes a table of its own: leave out --query, --budget and --baseline")
     paths = [path for file in files for match in _expanded(file) for path in traces_in(match)]
     models = [model for _, model in options.models()]
-    side_files = [path for path in (budget, baseline, options.rules, options.labels_from) if path]
+    side_files = [
+        path for path in (budget, baseline, options.rules, options.labels_from, *options.source_models) if path
+    ]
     Warmup.parse(options.warmup)  # one error now, and not one for each trace
     for target in targets or ():
         refuse_inputs(target, [*paths, *models, *side_files])

@@ -8,9 +8,9 @@ from typing import Annotated
 from traceq.cli import output
 from traceq.cli.flags import FilesOfReruns, FormatFlag, file_flag, read_run, reads_a_run
 from traceq.records.options import Options
-from traceq.render import markdown, verdict_page
+from traceq.render import verdict_page
 from traceq.render.json_csv import as_json
-from traceq.results import SCHEMA, Check, Note, plain
+from traceq.results import SCHEMA, Note, plain
 
 
 @reads_a_run
@@ -35,24 +35,10 @@ def check(
     result = run.check(wanted, base, junit=junit)
     output.show(result, lambda: verdict_page.of_check(result), format_)
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        _tell_github(result, format_)
+        from traceq.cli import github
+
+        github.tell(result, format_)
     sys.exit(output.STATUS_OF_VERDICT[result.verdict])
-
-
-def _tell_github(result: Check, format_: output.Format) -> None:
-    from traceq.render import ci
-
-    # The runner reads both streams, and another format's stdout is for a program.
-    if format_ == "table":
-        output.emit(ci.annotations(result))
-    else:
-        sys.stderr.write(ci.annotations(result))
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with Path(summary).open("a", encoding="utf-8") as file:
-                file.write("\n" + markdown.draw(verdict_page.of_check(result)))
-        except OSError as error:
-            output.say(f"warning: {summary}: the step summary cannot be written: {error.strerror}")
 
 
 @reads_a_run

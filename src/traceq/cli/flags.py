@@ -46,6 +46,9 @@ def run_options(
         list[str] | None,
         Option(metavar="MODEL", help="The ONNX model. Repeat it for several engines; 1=FILE gives engine 1 its own."),
     ] = None,
+    source_model: Annotated[
+        list[Path] | None, file_flag(help="The original export, if the model has lost its modules and source lines.")
+    ] = None,
     range: Annotated[
         str | None, Option(metavar="GLOB", help="Make each matching NVTX range an inference, as in 'request *'.")
     ] = None,
@@ -63,6 +66,7 @@ def run_options(
 ) -> Options:
     return Options(
         onnx=tuple(onnx or ()),
+        source_models=tuple(source_model or ()),
         range=range,
         warmup=warmup,
         engine=engine,

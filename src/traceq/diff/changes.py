@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from traceq.common.name_folding import family, fold
 from traceq.graph.operators import VIEWS
 from traceq.records.coverage import coverage
-from traceq.records.engine import EngineRecord, NodeRecord
+from traceq.records.engine import EngineRecord
+from traceq.records.nodes import NodeRecord
 from traceq.records.steps import StepRecord
 from traceq.results import Change
 from traceq.runtimes import layer_names

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from traceq.graph.operators import CONVS, MATMULS, op_type_from_name
-from traceq.records.engine import NodeRecord
+from traceq.records.nodes import NodeRecord
 from traceq.records.steps import StepRecord
 from traceq.runtimes import op_codes
 

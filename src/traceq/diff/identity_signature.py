@@ -14,8 +14,8 @@ from itertools import dropwhile
 
 from traceq.diff.identity_outline import outline
 from traceq.graph.operators import CONVS, HEAVY, op_type_from_name
-from traceq.records.engine import EngineRecord, NodeRecord
-from traceq.records.placement import module_in_name
+from traceq.records.engine import EngineRecord
+from traceq.records.nodes import NodeRecord, module_in_name
 from traceq.records.steps import StepRecord
 from traceq.runtimes import layer_names
 

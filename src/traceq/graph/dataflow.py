@@ -7,6 +7,7 @@ from functools import cached_property
 
 from traceq.graph.onnx_file import Model, Node
 from traceq.graph.operators import MATMULS, MOVERS, QUANTISERS, VIEWS, is_plugin
+from traceq.graph.origins import Origin, of_metadata
 
 BETWEEN_ATTENTION = VIEWS | MOVERS | QUANTISERS | {"Add", "Sub", "Mul", "Div", "Where", "Clip", "Tanh", "Max", "IsNaN"}
 ATTENTION_REACH = 12  # nodes between a MatMul and its Softmax
@@ -64,6 +65,10 @@ class Graph:
         views = {node for node in start if self.ops[node] in VIEWS}
         views |= self.reach(views, edges, lambda node: self.ops[node] in VIEWS)
         return sorted({*start, *(node for view in views for node in edges[view])} - views)
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        return [of_metadata(node.metadata) for node in self.nodes]
 
     @cached_property
     def attention(self) -> list[tuple[int, int, int]]:

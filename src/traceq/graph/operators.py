@@ -2,6 +2,8 @@
 
 import re
 
+from traceq.runtimes import torch_tensorrt
+
 STANDARD = frozenset(
     """
     Abs Acos Acosh Add AffineGrid And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool BatchNormalization
@@ -46,6 +48,8 @@ COUNTER = re.compile(r"(?:[_.]{1,2}[0-9]{1,9}){1,4}$")
 
 def op_type_from_name(node: str) -> str | None:
     """The operator that a node's name implies. PyTorch's `/a/b/Op_3` gives even a plugin's."""
+    if layer := torch_tensorrt.parse(node):
+        return BY_SPELLING.get(layer.operator.replace("_", "").lower())
     stem = COUNTER.sub("", node[-120:].rpartition("/")[2]).removeprefix("node_").removeprefix("p2o.")
     if node.startswith("node_of_"):
         return None

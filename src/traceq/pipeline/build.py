@@ -82,6 +82,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     cpu_nodes = cpu_nodes or cpu_fallback.from_log(inputs.log, None, next(iter(inputs.models), None))
     models = [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
     files = [*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))]
+    files += options.source_models
     run = RunRecord(
         engines=tuple(engines),
         trace=trace,

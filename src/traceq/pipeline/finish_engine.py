@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from traceq.pipeline import choose_model, classify, cpu_fallback
 from traceq.pipeline.inputs import Inputs
-from traceq.records.engine import EngineRecord, MeasuredEngine, NodeRecord
+from traceq.records.engine import EngineRecord, MeasuredEngine
 from traceq.records.facts import OrtProfile
+from traceq.records.nodes import NodeRecord
 from traceq.records.placement import place
 from traceq.records.steps import MeasuredStep, NodeMatch, StepRecord
 

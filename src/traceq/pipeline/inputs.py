@@ -1,13 +1,15 @@
 """The files of one run, read and sorted by what they know."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from traceq.common.files import Scratch
+from traceq.common.units import counted
 from traceq.errors import InputError, TraceqError
-from traceq.graph import onnx_file
+from traceq.graph import onnx_file, source_model
 from traceq.graph.dataflow import Graph
 from traceq.readers import detect
 from traceq.records.facts import Fact, LayerInfo, Log, ModelFile, Remark, TraceFile
@@ -73,8 +75,29 @@ def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
             models.append(graph)
         else:
             pinned[engine] = graph
-    logs = [fact for fact in facts if isinstance(fact, Log)]
-    return Inputs(facts, _merged(logs), models, pinned, [fact.note for fact in facts if isinstance(fact, Remark)])
+    exports = [Graph(onnx_file.read(detect.plain_file(path, scratch), path)) for path in options.source_models]
+    notes = [fact.note for fact in facts if isinstance(fact, Remark)]
+    if models or pinned:
+        models = [_with_origins(graph, exports, notes) for graph in models]
+        pinned = {engine: _with_origins(graph, exports, notes) for engine, graph in pinned.items()}
+    else:  # most names survive a simplifier, so the export is better than no model
+        models = [_with_origins(graph, [], notes) for graph in exports]
+    return Inputs(facts, _merged([fact for fact in facts if isinstance(fact, Log)]), models, pinned, notes)
+
+
+def _with_origins(graph: Graph, exports: list[Graph], notes: list[Note]) -> Graph:
+    name = graph.model.name
+    if exports:
+        if origins := source_model.borrowed(graph, exports):
+            graph = copy(graph)
+            graph.origins = origins
+        else:
+            why = "most of its nodes are not in it, or have no metadata there"
+            notes.append(Note("mismatch", f"--source-model gives {name} no modules or source lines: {why}."))
+    if malformed := sum(origin.malformed for origin in graph.origins):
+        message = f"In {name}, the metadata of {counted(malformed, 'node')} is malformed, and that part is ignored."
+        notes.append(Note("malformed-metadata", message))
+    return graph
 
 
 def _merged(logs: list[Log]) -> Log:

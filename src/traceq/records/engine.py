@@ -1,24 +1,14 @@
 """An engine, as measured and as finished."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from traceq.records.nodes import NodeRecord
 from traceq.records.samples import Samples, VariantCost
 from traceq.records.scope import Scope
-from traceq.records.steps import MeasuredStep, Names, StepRecord
+from traceq.records.steps import MeasuredStep, StepRecord
 from traceq.results import Engine
-
-
-@dataclass(frozen=True, kw_only=True)
-class NodeRecord:
-    node: str
-    op_type: str | None
-    position: int  # in the model
-    module: str
-    is_plugin: bool = False
-    consumers: Names = ()
-    attention: str | None = None  # the Softmax of the attention block that it is part of
-    mode: str | None = None  # a Pad's
 
 
 @dataclass(frozen=True)
@@ -65,6 +55,14 @@ class EngineRecord:
     cpu_nodes: tuple[CpuNode, ...] = ()
     samples: Samples | StoredSamples = field(default_factory=StoredSamples)
     scope: Scope = field(default_factory=Scope)
+
+    @cached_property
+    def node_by_name(self) -> dict[str, NodeRecord]:
+        return {node.node: node for node in self.nodes}
+
+    def shown(self, nodes: Iterable[str]) -> list[str]:
+        """As people are shown them. Any other name stays as it is."""
+        return [self.node_by_name[name].shown if name in self.node_by_name else name for name in nodes]
 
     @property
     def variants(self) -> tuple[VariantCost, ...]:

@@ -36,6 +36,7 @@ class Options:
     labels_from: Path | None = None
     cache: bool = True
     reruns: bool = False  # several traces are runs of one thing, and no mistake
+    source_models: tuple[Path, ...] = ()  # the original exports, for their metadata
     threads: int | None = None
     progress: Callable[[str], None] = field(default=_silent, compare=False)
 

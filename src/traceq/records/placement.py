@@ -1,16 +1,14 @@
-"""What a step's nodes say of it: its operators, its module, and whether a plugin runs it."""
+"""What a step's nodes say of it: its operators, module and source lines, and whether a plugin runs it."""
 
 from collections.abc import Mapping
-from itertools import takewhile
 
-from traceq.graph.operators import VIEWS
-from traceq.records.engine import NodeRecord
+from traceq.common import modules
+from traceq.graph.operators import MOVERS, QUANTISERS, VIEWS
+from traceq.records.nodes import NodeRecord
 from traceq.records.steps import LayerLabel, NodeMatch, Placement
 from traceq.runtimes.tensorrt import is_plugin_type
 
-
-def module_in_name(node: str) -> str:
-    return node.rpartition("/")[0]
+PASSENGERS = VIEWS | MOVERS | QUANTISERS  # fused into real work, they cost next to nothing
 
 
 def place(label: LayerLabel, match: NodeMatch, nodes: Mapping[str, NodeRecord]) -> Placement:
@@ -20,14 +18,13 @@ def place(label: LayerLabel, match: NodeMatch, nodes: Mapping[str, NodeRecord]) 
     if not op_types and label.ort_op:
         op_types = (label.ort_op,)
     nearest = working or [nodes[name] for name in (*match.serves, *match.region)]
+    # Where names hold the modules, the views that come along do not count.
+    known = [node.module for node in (*nearest, *(node for node in own if node.scope is not None)) if node.has_module]
+    main = [node for node in nearest if node.op_type not in PASSENGERS and node.source] or nearest
     return Placement(
-        op_types,
-        _common_module([node.module for node in nearest]) if nearest else None,
-        any(node.is_plugin for node in own) or is_plugin_type(label.layer_type),
+        op_types=op_types,
+        module=modules.common(known) if known else None,
+        sources=tuple(sorted({node.source for node in main if node.source}, key=lambda line: (line.file, line.line))),
+        authors=tuple(dict.fromkeys(node.author for node in main if node.source and node.author is not None)),
+        in_plugin=any(node.is_plugin for node in own) or is_plugin_type(label.layer_type),
     )
-
-
-def _common_module(modules: list[str]) -> str:
-    levels = zip(*(module.split("/") for module in modules), strict=False)
-    shared = takewhile(lambda parts: len(set(parts)) == 1, levels)
-    return "/".join(parts[0] for parts in shared) or "/"

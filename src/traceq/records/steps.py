@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from traceq.common import kernel_names
+from traceq.graph.origins import SourceLine
 from traceq.results import Class, Library, Ncu, Precision, Role, Stall, Step, StepKind
 from traceq.runtimes import layer_names
 from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT, Runtime
@@ -99,12 +100,14 @@ class NodeMatch:
         return bool(self.nodes) and len(self.inferred) == len(self.nodes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Placement:
     """What its nodes say of a step. Written by placement."""
 
     op_types: Names = ()  # without the views that come along
     module: str | None = None  # the deepest that holds all its nodes
+    sources: tuple[SourceLine, ...] = ()  # of the nodes that do its work
+    authors: Names = ()  # the modules whose code those are
     in_plugin: bool = False
 
 
@@ -166,6 +169,8 @@ class StepRecord(MeasuredStep):
             conversion=self.label.conversion,
             ncu=self.ncu,
             stall=Stall(trip.transfers, trip.to_host_ns, trip.to_device_ns, list(self.waits_for)) if trip else None,
+            module=self.placement.module,
+            sources=[str(source) for source in self.placement.sources],
         )
 
 

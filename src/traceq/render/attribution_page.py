@@ -1,4 +1,4 @@
-"""The layout of attribute. Repeated blocks fold into one row, as long as they cost about the same."""
+"""The layout of attribute. The repeats of a module fold into one row, as long as they cost about the same."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from traceq.common.kernel_names import short
-from traceq.common.name_folding import family, fold
+from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import counted, duration, number, unit_for
 from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
+from traceq.render.sources import brief
 from traceq.results import Attribution, EngineAttribution, Group, Row, Step, time_ns
 
 R = TypeVar("R", Group, Row)
 ALIKE = 0.7  # of the costliest in a folded row, so that no hot spot hides in one
 SMALL = 0.005  # of the total: below it nothing is a hot spot
-COLUMN_TITLES = {"group": "ONNX nodes", "step": "kernel: ONNX nodes", "module": "module, without its children"}
+NAME_WIDTH, SOURCE_WIDTH, MODULE_WIDTH = 40, 28, 22
+COLUMN_TITLES = {"group": "ONNX nodes", "step": "kernel: ONNX nodes", "source": "code"}
 
 
 @dataclass(frozen=True)
@@ -24,71 +26,88 @@ class Entry:
     text: str
     class_: str = ""
     bound: str = ""
+    source: str = ""
+    module: str = ""
 
 
-def of_attribution(result: Attribution, top: int) -> Page:
-    """`top` rows of each engine; 0 for all of them, in full."""
-    page = [block for engine in result.engines if engine.steps for block in _engine(engine, result.by, top)]
+@dataclass(frozen=True)
+class Layout:
+    top: int = 0  # rows of each engine; 0 for all of them, in full
+    flat: bool = False
+
+
+def of_attribution(result: Attribution, layout: Layout) -> Page:
+    page = [block for engine in result.engines if engine.steps for block in _engine(engine, result, layout)]
     return (page or [Heading("These files show no steps to attribute.", "doubt")]) + of_notes(result.notes)
 
 
-def entries(engine: EngineAttribution, by: str) -> list[Entry]:
+def entries(engine: EngineAttribution, by: str, flat: bool = False) -> list[Entry]:
+    """In order of the steps, or else of cost."""
     if by == "step":
-        return [_of_step(step) for step in engine.steps]
+        return [_of_step(step, engine) for step in engine.steps]
     total = sum(time_ns(step) or 0 for step in engine.steps)
-    if by == "group":
-        found = [_of_groups(alike) for alike in _folded(engine.groups, _family_of_group, total)]
+    if by == "source":
+        found = [_of_source(row) for row in engine.rows]
+    elif by == "group":
+        groups = [[group] for group in engine.groups]
+        if not flat:
+            groups = _folded(engine.groups, lambda group: _names_of_group(group, engine), _family_of_group, total)
+        found = [_of_groups(alike, engine) for alike in groups]
     else:
-        rows = _folded(engine.rows, lambda row: _family_of_row(row, by), total)
-        found = [_entry(alike, fold([row.key for row in alike])) for alike in rows]
+        rows = [[row] for row in engine.rows]
+        if not flat and by in ("module", "layer"):
+            ending = "/" if by == "module" else ""
+            rows = _folded(engine.rows, lambda row: (row.key + ending,), lambda row, names: family(names), total)
+        found = [_entry(alike, fold(row.key for row in alike)) for alike in rows]
     return sorted(found, key=lambda entry: -(entry.ns or 0))
 
 
-def _engine(engine: EngineAttribution, by: str, top: int) -> Page:
-    total = sum(time_ns(step) or 0 for step in engine.steps)
+def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> Page:
+    by, top, total = result.by, layout.top, sum(time_ns(step) or 0 for step in engine.steps)
     page: Page = [None, Heading(_title(engine, total))]
-    if shares := engine.coverage:
-        parts = (
-            (shares.named, "named"),
-            (shares.inferred, "inferred"),
-            (shares.overhead, "overhead"),
-            (shares.unknown, "unknown"),
-        )
-        page.append(Line(", ".join(f"{share(part, 1)} {name}" for part, name in parts), "Coverage:"))
+    if engine.coverage:
+        shares = ", ".join(f"{share(part, 1)} {name}" for name, part in vars(engine.coverage).items())
+        page.append(Line(shares, "Coverage:"))
 
-    rows = entries(engine, by)
+    rows = entries(engine, by, layout.flat)
     if by != "step" and 0 < top < len(rows) - 1:
         rest = rows[top:]
-        rows[top:] = [
-            Entry(
-                _sum([row.ns for row in rest]),
-                _sum([row.launches for row in rest]),
-                f"… {len(rest):,} more rows; --top 0 shows them",
-            )
-        ]
-    unit = unit_for(total)
+        ns, launches = _sum([row.ns for row in rest]), _sum([row.launches for row in rest])
+        rows[top:] = [Entry(ns, launches, f"… {len(rest):,} more rows; --top 0 shows them")]
+    unit, title = unit_for(total), COLUMN_TITLES.get(by, by)
+    if by == "module":
+        title = "module, with its children" if result.depth else "module, without its children"
     columns = {
         ">step": [str(place) if by == "step" else "" for place in range(len(rows))],
         f">{unit}": [number(row.ns, unit) for row in rows],
         ">share": [share(row.ns, total) for row in rows],
-        ">launches": [count(row.launches) for row in rows],
+        ">launches": [count(row.launches) if by != "source" else "" for row in rows],
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
-        COLUMN_TITLES.get(by, by): [row.text for row in rows],
+        "source": [shortened(row.source, SOURCE_WIDTH) if top else row.source for row in rows],
+        "module": [_end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
+        title: [row.text for row in rows],
     }
-    page += of_columns(columns, 3 if top else None)
+    page += of_columns(columns, (2 if by == "source" else 3) if top else None)
     if by in ("group", "step") and any(step.inferred for step in engine.steps):
         page.append(Line("includes nodes inferred from the graph", "~"))
-    stalls = [step for step in engine.steps if step.stall]
-    if stalls:
-        nodes = fold([node for step in stalls if step.stall for node in step.stall.nodes])
-        waits = duration(sum(step.gap_ns or 0 for step in stalls))
-        where = f", for {nodes}" if nodes else ""
-        page += [
-            None,
-            Line(f"Besides, the GPU waits {waits} on {counted(len(stalls), 'round trip')} to the host{where}."),
-        ]
-    return page
+    return page + _stalls(engine)
+
+
+def _end_of(name: str, most: int) -> str:
+    return name if len(name) <= most else "…" + name[1 - most :]
+
+
+def _stalls(engine: EngineAttribution) -> Page:
+    steps = [step for step in engine.steps if step.stall]
+    if not steps:
+        return []
+    nodes = fold(engine.shown([node for step in steps if step.stall for node in step.stall.nodes]))
+    waits, trips = duration(sum(step.gap_ns or 0 for step in steps)), counted(len(steps), "round trip")
+    return [
+        None,
+        Line(f"Besides, the GPU waits {waits} on {trips} to the host" + (f", for {nodes}." if nodes else ".")),
+    ]
 
 
 def _title(engine: EngineAttribution, total: int) -> str:
@@ -108,22 +127,30 @@ def _sum(values: list[int | None]) -> int | None:
     return None if all(value is None for value in values) else sum(value or 0 for value in values)
 
 
-def _family_of_group(group: Group) -> Hashable:
-    names = group.nodes or group.serves or [group.label or ""]
-    return group.role, group.class_, group.bound, bool(group.nodes), family(names)
+def _names_of_group(group: Group, engine: EngineAttribution) -> tuple[str, ...]:
+    return tuple(engine.shown(group.nodes or group.serves)) or (group.label or "",)
 
 
-def _family_of_row(row: Row, by: str) -> Hashable:
-    if by == "op_type" or "{" in row.key:
-        return row.key
-    return family([f"{row.key}/"])
+def _family_of_group(group: Group, names: tuple[str, ...]) -> Hashable:
+    """Overhead is no node's work, so there it is enough that names differ only in their numbers."""
+    pattern = family(NUMBER.sub("#", name) for name in names) if group.role == "overhead" else family(names)
+    return group.role, group.class_, group.bound, bool(group.nodes), pattern
 
 
-def _folded(rows: list[R], family_of: Callable[[R], Hashable], total: int) -> list[list[R]]:
-    """The rows come costliest first."""
+def _folded(
+    rows: list[R],
+    names_of: Callable[[R], tuple[str, ...]],
+    family_of: Callable[[R, tuple[str, ...]], Hashable],
+    total: int,
+) -> list[list[R]]:
+    """The rows come costliest first. Two of one module are no repeats: the second goes with the other seconds."""
     families: dict[Hashable, list[list[R]]] = defaultdict(list)
+    seen: dict[Hashable, int] = defaultdict(int)
     for row in rows:
-        found = families[family_of(row)]
+        names = names_of(row)
+        kind = family_of(row, names)
+        seen[kind, names] += 1
+        found = families[kind, seen[kind, names]]
         if not found or (time_ns(found[-1][0]) or 0) * ALIKE - (time_ns(row) or 0) > SMALL * total:
             found.append([])
         found[-1].append(row)
@@ -134,35 +161,29 @@ def _entry(rows: Sequence[Group | Row], text: str) -> Entry:
     return Entry(_sum([time_ns(row) for row in rows]), _sum([row.launches for row in rows]), text)
 
 
-def _of_groups(groups: list[Group]) -> Entry:
+def _of_source(row: Row) -> Entry:
+    if not row.sources:
+        return replace(_entry([row], ""), source=row.key)
+    return replace(_entry([row], row.code or ""), source=brief(row.sources), module=fold(row.modules))
+
+
+def _of_groups(groups: list[Group], engine: EngineAttribution) -> Entry:
     nodes = [node for group in groups for node in group.nodes]
     serves = [node for group in groups for node in group.serves]
-    inferred = [node for group in groups for node in group.inferred]
-    label = fold([group.label for group in groups if group.label])
-    text = _described(nodes, serves, inferred) or (label if groups[0].role == "overhead" else f"unknown: {label}")
+    text = described(engine, nodes, serves, inferred=any(group.inferred for group in groups))
+    if not text:
+        label = fold(group.label for group in groups if group.label)
+        text = label if groups[0].role == "overhead" else f"unknown: {label}"
     return replace(_entry(groups, text), class_=groups[0].class_, bound=groups[0].bound or "")
 
 
-def _described(nodes: list[str], serves: list[str], inferred: list[str]) -> str:
-    words = ["~" if inferred else "", fold(nodes), f"for {fold(serves)}" if serves else ""]
+def described(engine: EngineAttribution, nodes: list[str], serves: list[str], inferred: bool) -> str:
+    words = ["~" if inferred else "", fold(engine.shown(nodes)), f"for {fold(engine.shown(serves))}" if serves else ""]
     return " ".join(filter(None, words))
 
 
-def _of_step(step: Step) -> Entry:
-    bound = step.ncu.bound if step.ncu else None
-    return Entry(time_ns(step), None, _step_text(step), step.class_, bound or "")
-
-
-def _step_text(step: Step) -> str:
-    if step.kind == "kernel":
-        name = short(step.name)
-    elif step.kind == "layer":
-        name = step.name
-    else:
-        name = step.kind
-    described = _described(step.nodes, step.serves, step.inferred) or step.myelin_op
-    if not described and step.kind != "layer":
-        described = step.layer
-    if not described or described == name:
-        return name
-    return f"{shortened(name, 40)}: {described}"
+def _of_step(step: Step, engine: EngineAttribution) -> Entry:
+    name = {"kernel": short(step.name), "layer": step.name}.get(step.kind, step.kind)
+    what = described(engine, step.nodes, step.serves, bool(step.inferred)) or step.myelin_op or step.layer
+    text = f"{shortened(name, NAME_WIDTH)}: {what}" if what and what != name else name
+    return Entry(time_ns(step), None, text, step.class_, (step.ncu.bound if step.ncu else None) or "")

@@ -1,5 +1,6 @@
 """A check for CI systems: JUnit XML, and GitHub Actions' annotations."""
 
+from collections.abc import Mapping
 from xml.etree import ElementTree
 
 from traceq.render.page import printable
@@ -48,14 +49,20 @@ def _distinct_names(check: Check) -> list[str]:
     return names
 
 
-def annotations(check: Check) -> str:
+def annotations(check: Check, files: Mapping[str, str]) -> str:
+    """`files` are the repository's, by their paths in the model."""
     lines = []
     for result in check.limits:
         if result.verdict == "pass":
             continue
-        name = _escaped(f"traceq: {title(result, check)}").replace(":", "%3A").replace(",", "%2C")
+        properties = {"title": f"traceq: {title(result, check)}"}
+        if result.blamed and result.blamed[0] in files:
+            properties = {"file": files[result.blamed[0]], "line": str(result.blamed[1]), **properties}
+        head = ",".join(
+            f"{key}={_escaped(text).replace(':', '%3A').replace(',', '%2C')}" for key, text in properties.items()
+        )
         message = "%0A".join(map(_escaped, (result.reason, *result.culprits)))
-        lines.append(f"::{'warning' if result.level == 'warn' else 'error'} title={name}::{message}\n")
+        lines.append(f"::{'warning' if result.level == 'warn' else 'error'} {head}::{message}\n")
     return "".join(lines)
 
 

@@ -10,11 +10,13 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from traceq.common import modules
 from traceq.common.kernel_names import short
-from traceq.common.name_folding import fold
+from traceq.render.attribution_page import described
 from traceq.render.json_csv import Record
 from traceq.render.page import printable
 from traceq.render.palette import COLOURS, FAMILIES
+from traceq.render.sources import brief
 from traceq.render.verdict_page import where
 from traceq.results import Attribution, Diff, EngineAttribution, Step, Summary, plain, time_ns
 
@@ -64,7 +66,7 @@ def page(runs: list[Record], diff: Diff | None = None) -> str:
         "diff": None,
     }
     if diff:
-        data["diff"] = plain(diff)
+        data["diff"] = plain(diff) | {"headline": diff.headline, "detail": diff.summary[len(diff.headline) :].strip()}
         for engine, shown in zip(diff.engines, data["diff"]["engines"], strict=True):
             for change, row in zip(engine.changes, shown["changes"], strict=True):
                 row["where"] = where(change)
@@ -80,7 +82,7 @@ def page(runs: list[Record], diff: Diff | None = None) -> str:
 def _steps(engine: EngineAttribution) -> Record:
     steps, members = [], defaultdict(list)
     for place, step in enumerate(engine.steps):
-        label = printable(_label(step))
+        label = printable(_label(step, engine))
         kernel = short(step.name) if step.kind == "kernel" else step.name
         steps.append(
             {
@@ -93,20 +95,28 @@ def _steps(engine: EngineAttribution) -> Record:
                 "ncu": plain(step.ncu),
             }
         )
-        members[step.role, label].append(place)
+        members[step.role, label, tuple(step.nodes or step.serves)].append(place)
     groups = []
-    for (role, _), places in members.items():
+    for (role, _, nodes), places in members.items():
         first = engine.steps[places[0]]
-        groups.append({"steps": places, "role": role, "nodes": first.nodes or first.serves})
+        groups.append(
+            {
+                "steps": places,
+                "role": role,
+                "nodes": nodes,
+                "path": [printable(level.lstrip("./")) for level in modules.levels(first.module or "")],
+                "operators": printable(
+                    ", ".join(dict.fromkeys(name.rpartition("/")[2] for name in engine.shown(nodes)))
+                ),
+                "source": printable(brief(first.sources)),
+            }
+        )
     return {"steps": steps, "groups": groups}
 
 
-def _label(step: Step) -> str:
-    label = fold(step.nodes)
-    if not label and step.serves:
-        label = f"for {fold(step.serves)}"
-    label = label or step.myelin_op or step.layer or short(step.name)
-    return f"~ {label}" if step.inferred else label
+def _label(step: Step, engine: EngineAttribution) -> str:
+    label = described(engine, step.nodes, [] if step.nodes else step.serves, bool(step.inferred))
+    return label or step.myelin_op or step.layer or short(step.name)
 
 
 def _thinned(points: list[list[Any]]) -> list[list[Any]]:

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from traceq.common.kernel_names import short
 from traceq.common.units import duration
 from traceq.errors import InputError
+from traceq.render.sources import brief
 from traceq.results import Step, time_ns
 
 MAX_MODEL = 2_000_000_000  # bytes. Protobuf holds 2 GiB, and the descriptions need some of that
@@ -57,6 +58,10 @@ def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[s
     if own:
         facts["kernels"] = ", ".join(dict.fromkeys(short(step.name) for step in own))
         facts["evidence"] = "inferred from the graph" if all(name in step.inferred for step in own) else "named"
+        if own[0].module:
+            facts["module"] = own[0].module
+        if sources := [source for step in own for source in step.sources]:
+            facts["source"] = brief(sources)
     if served:
         facts["overhead"] = (
             f"{len(served)} × {served[0].class_}, {duration(sum(step.own_ns or 0 for step in served) or None)}"

@@ -1,7 +1,7 @@
 """The timeline in the Trace Event format that ui.perfetto.dev opens, with tracks for inferences, nodes and kernels."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, Literal, TextIO, get_args
 
@@ -9,21 +9,24 @@ from traceq.common.kernel_names import short
 from traceq.common.name_folding import fold
 
 Track = Literal["inferences", "nodes", "kernels"]
+Shown = Mapping[int, Callable[[Iterable[str]], list[str]]]  # by engine: its nodes, as people are shown them
 
 
-def write(file: TextIO, inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, Any]]) -> None:
-    """Both come in order of their start. A launch has its step's `nodes` and `serves`."""
+def write(file: TextIO, inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, Any]], shown: Shown) -> None:
+    """Both come in order of their start. A launch has its step's nodes, module and sources."""
     file.write('{"displayTimeUnit": "ns", "traceEvents": [\n')
-    for place, event in enumerate(_events(inferences, launches)):
+    for place, event in enumerate(_events(inferences, launches, shown)):
         if place > 0:
             file.write(",\n")
         file.write(json.dumps(event))
     file.write("\n]}\n")
 
 
-def _events(inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _events(
+    inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, Any]], shown: Shown
+) -> Iterator[dict[str, Any]]:
     tracks = _Tracks()
-    folded = cache(fold)
+    folded = cache(lambda engine, nodes: fold(shown[engine](nodes)))
     for row in inferences:
         details = {name: row[name] for name in ("steady", "launches", "busy_ns")}
         yield from tracks.slice(
@@ -32,8 +35,11 @@ def _events(inferences: Iterable[dict[str, Any]], launches: Iterable[dict[str, A
     for row in launches:
         place = row["start_ns"], row["duration_ns"]
         if row["nodes"] or row["serves"]:
-            name = folded(tuple(row["nodes"])) or f"{row['class']} for {folded(tuple(row['serves']))}"
-            yield from tracks.slice(row["engine"], "nodes", name, *place, {})
+            name = folded(row["engine"], tuple(row["nodes"] or row["serves"]))
+            origin = {key: row[key] for key in ("module", "sources") if row[key]}
+            yield from tracks.slice(
+                row["engine"], "nodes", name if row["nodes"] else f"{row['class']} for {name}", *place, origin
+            )
         yield from tracks.slice(
             row["engine"],
             "kernels",

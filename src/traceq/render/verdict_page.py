@@ -70,7 +70,7 @@ def main_changes(diff: Diff) -> list[str]:
 
 
 def where(change: Change) -> str:
-    words = ["~" if change.inferred else "", change.label, fold(change.nodes)]
+    words = ["~" if change.inferred else "", change.label, fold(change.shown or change.nodes)]
     return " ".join(filter(None, words))
 
 

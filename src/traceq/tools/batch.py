@@ -59,6 +59,7 @@ class Job:
             onnx=tuple(onnx),
             rules=_absolute(self.options.rules),
             labels_from=_absolute(self.options.labels_from),
+            source_models=tuple(path.absolute() for path in self.options.source_models),
             threads=1,
         )
         return replace(self, options=options, baseline=_absolute(self.baseline))

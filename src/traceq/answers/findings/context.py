@@ -8,6 +8,7 @@ from traceq.answers.findings.wording import percent
 from traceq.common.name_folding import fold
 from traceq.common.units import duration
 from traceq.db.session import Session
+from traceq.pipeline.run_record import RunRecord
 
 Row = TypeVar("Row")
 
@@ -54,7 +55,8 @@ class LogLine(NamedTuple):
 class Context:
     """An engine of None stands for the whole run, where the files show no engines."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, run: RunRecord, session: Session) -> None:
+        self._records = {record.engine.id: record for record in run.engines}
         self._session = session
         self._log = self.rows(LogLine, "log")
         self.engines = {row.engine: row for row in self.rows(EngineFacts, "engines")}
@@ -73,7 +75,7 @@ class Context:
 
     def write_nodes(self, engine: int | None, nodes: Iterable[str]) -> str:
         """Nodes as people see them. Every node in a sentence goes through here; a layer or kernel may stand for one."""
-        return fold(list(nodes))
+        return fold(self._records[engine].shown(nodes) if engine in self._records else nodes)
 
     def takes(self, engine: int | None, cost_ns: int | None, share: float) -> bool:
         """Whether a cost is known to be at least this share of the engine's total."""

@@ -126,18 +126,14 @@ function timeline(engine, span) {
 function moduleTree(groups) {
   const root = { name: "whole model", ns: 0, children: new Map() };
   for (const group of groups) {
-    const paths = group.nodes.map((node) => node.split("/").filter(Boolean));
-    let depth = 0;
-    while (paths.length && depth < 10 && paths.every((path) => path.length > depth + 1 && path[depth] === paths[0][depth])) depth++;
     let at = root;
     root.ns += group.ns;
-    for (const name of paths[0]?.slice(0, depth) ?? []) {
+    for (const name of group.path.slice(0, 10)) {
       if (!at.children.has(name)) at.children.set(name, { name, ns: 0, children: new Map(), parent: at });
       at = at.children.get(name);
       at.ns += group.ns;
     }
-    const leaves = [...new Set(paths.map((path) => path.at(-1)))].join(", ");
-    at.children.set(group, { name: group.role === "overhead" ? group.class : leaves || group.label, ns: group.ns, children: new Map(), group });
+    at.children.set(group, { name: group.role === "overhead" ? group.class : group.operators || group.label, ns: group.ns, children: new Map(), group });
   }
   return root;
 }
@@ -181,6 +177,7 @@ function nodeTable(groups, total, ofLayers) {
     { title: "share", kind: "number", value: (group) => group.ns, show: (group) => [el("span", { class: "bar", style: `width:${(60 * group.ns) / most}px;background:${data.colours[group.class]}` }), percent(group.ns, total)] },
     { title: ofLayers ? "layers" : "launches", kind: "number", value: (group) => group.steps.length },
     { title: "class", value: (group) => group.class },
+    ...(groups.some((group) => group.source) ? [{ title: "source", value: (group) => group.source }] : []),
     { title: "ONNX nodes", kind: "name", value: (group) => group.label },
   ], [...groups].sort((a, b) => b.ns - a.ns), kernels);
   rows.className = "nodes";
@@ -206,7 +203,7 @@ function latency(engine) {
 function engineSection(engine, prefix) {
   const groups = engine.groups.map((group) => {
     const steps = group.steps.map((place) => engine.steps[place]), main = steps.reduce((a, b) => (b.ns > a.ns ? b : a));
-    const words = [main.label, main.class, ...group.nodes, ...steps.map((step) => step.name)].join(" ").toLowerCase();
+    const words = [main.label, main.class, group.source, ...group.nodes, ...steps.map((step) => step.name)].join(" ").toLowerCase();
     return { ...group, steps, words, label: main.label, class: main.class, ns: sum(steps.map((step) => step.ns)) };
   });
   const total = sum(groups.map((group) => group.ns)), span = largest(engine.timeline.map((launch) => launch[2] + launch[3]));
@@ -260,11 +257,11 @@ function kernelTable(run) {
 }
 
 const latest = data.runs.at(-1);
-const [headline, ...rest] = data.diff ? data.diff.summary.split(". ") : [verdict(latest)];
+const [headline, detail] = data.diff ? [data.diff.headline.replace(/\.$/, ""), data.diff.detail] : [verdict(latest)];
 const notes = [...(data.diff?.notes ?? []), ...latest.notes];
 document.title = `traceq: ${data.runs.map((run) => run.title).join(" → ")}`;
 document.querySelector("main").append(el("div", {},
-  el("div", { class: "soft" }, document.title), el("h1", { class: data.diff?.verdict }, headline), el("p", {}, rest.join(". ")),
+  el("div", { class: "soft" }, document.title), el("h1", { class: data.diff?.verdict }, headline), el("p", {}, detail),
   data.diff?.engines.map(changes).flat(), data.diff && latest.findings.length > 0 && el("h3", {}, "Findings in the new run"), findings(latest),
   notes.map((note) => el("p", { class: "soft" }, note.message)),
   [...data.runs].reverse().map((run) => run.engines.map((engine) => engineSection(engine, !data.diff ? "" : run === latest ? "New: " : "Base: "))),

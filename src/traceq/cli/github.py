@@ -1,0 +1,53 @@
+"""What `check` tells GitHub Actions."""
+
+import os
+import re
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from traceq.cli import output
+from traceq.render import ci, markdown, verdict_page
+from traceq.results import Check
+
+NOT_THE_REPOSITORYS = ("site-packages", "dist-packages", "node_modules")
+MIN_SHARED_PARTS = 2  # of a path, where the repository's own is not the whole end of the model's
+
+
+def tell(result: Check, format_: output.Format) -> None:
+    wanted = {limit.blamed[0] for limit in result.limits if limit.blamed}
+    annotations = ci.annotations(result, _in_repository(wanted, Path(os.environ.get("GITHUB_WORKSPACE", "."))))
+    # The runner reads both streams, and another format's stdout is for a program.
+    if format_ == "table":
+        output.emit(annotations)
+    else:
+        sys.stderr.write(annotations)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(summary).open("a", encoding="utf-8") as file:
+                file.write("\n" + markdown.draw(verdict_page.of_check(result)))
+        except OSError as error:
+            output.say(f"warning: {summary}: the step summary cannot be written: {error.strerror}")
+
+
+def _in_repository(paths: Collection[str], repository: Path) -> dict[str, str]:
+    """The repository's file for each path of a model's. Those paths are only compared with a listing, never opened."""
+    split = {path: re.split(r"[/\\]", path) for path in paths}
+    names = {parts[-1] for parts in split.values()}
+    listed = []
+    for folder, folders, files in os.walk(repository) if names else ():
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in NOT_THE_REPOSITORYS]
+        listed += [(Path(folder) / name).relative_to(repository).parts for name in names.intersection(files)]
+    found = {}
+    for path, parts in split.items():
+        shared = {own: _shared_end(own, parts) for own in listed}
+        fitting = [own for own, count in shared.items() if count >= min(len(own), MIN_SHARED_PARTS)]
+        best = [own for own in fitting if shared[own] == max(shared[other] for other in fitting)]
+        if len(best) == 1:
+            found[path] = "/".join(best[0])
+    return found
+
+
+def _shared_end(first: Sequence[str], second: Sequence[str]) -> int:
+    pairs = list(zip(reversed(first), reversed(second), strict=False))
+    return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))

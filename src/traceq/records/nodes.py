@@ -1,0 +1,45 @@
+"""An engine's nodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from traceq.graph.operators import op_type_from_name
+from traceq.graph.origins import SourceLine
+from traceq.runtimes import torch_tensorrt
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeRecord:
+    node: str
+    op_type: str | None
+    position: int  # in the model
+    scope: str | None = None  # its module by the model's metadata, and the next three likewise; see graph/origins.py
+    module_class: str | None = None
+    author: str | None = None
+    source: SourceLine | None = None
+    is_plugin: bool = False
+    consumers: tuple[str, ...] = ()
+    attention: str | None = None  # the Softmax of the attention block that it is part of
+    mode: str | None = None  # a Pad's
+
+    @property
+    def has_module(self) -> bool:
+        return self.scope is not None or "/" in self.node
+
+    @cached_property
+    def module(self) -> str:
+        """Empty for the model itself, and where it is unknown. A path in the name comes first."""
+        return module_in_name(self.node) if "/" in self.node else self.scope or ""
+
+    @cached_property
+    def shown(self) -> str:
+        """What people are shown: its module and operator, where its name is only a counter."""
+        if layer := torch_tensorrt.parse(self.node):
+            return f"{layer.module}/{layer.operator}"
+        is_counter = "/" not in self.node and (self.node.startswith("node_") or op_type_from_name(self.node))
+        return f"{self.scope}/{self.op_type}" if is_counter and self.scope is not None else self.node
+
+
+def module_in_name(node: str) -> str:
+    layer = torch_tensorrt.parse(node)
+    return layer.module if layer else node.rpartition("/")[0]

@@ -1,0 +1,33 @@
+"""Folded stacks, which flamegraph.pl and speedscope draw: modules, then the source line, then operators and kernel."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from traceq.common import modules
+from traceq.records.engine import EngineRecord
+from traceq.records.steps import StepRecord
+from traceq.render.page import printable
+from traceq.render.sources import brief
+
+
+def draw(engines: tuple[EngineRecord, ...]) -> str:
+    """A line a stack, with its nanoseconds per inference."""
+    times: Counter[str] = Counter()
+    for record in engines:
+        engine = record.engine
+        for step in record.steps:
+            frames = [f"engine {engine.id}" + (f" ({engine.model})" if engine.model else ""), *_frames(step)]
+            times[";".join(printable(frame).replace(";", ",") for frame in frames)] += step.timing.ns
+    return "".join(f"{stack} {ns}\n" for stack, ns in times.items() if ns)
+
+
+def _frames(step: StepRecord) -> Iterator[str]:
+    placement = step.placement
+    yield from (level.lstrip("./") for level in modules.levels(placement.module or ""))
+    if placement.sources:
+        yield brief(map(str, placement.sources))
+    if step.work.role == "overhead":
+        yield f"({step.work.class_})"
+    else:
+        yield " + ".join(placement.op_types) or "(unknown)"
+    yield step.short_name
