@@ -71,6 +71,21 @@ def deep_model(folder, nodes):
     return folder / "deep.json", "--onnx", folder / "deep.onnx"
 
 
+def traced_model(folder, nodes, metadata=True):
+    """A chain of nodes, each with a module of its own and the stack trace of one of the sample's, and its profile."""
+    samples = onnx.load(SAMPLES / "vit.onnx", load_external_data=False).graph.node
+    chain = [onnx.helper.make_node("Relu", [f"t{n}"], [f"t{n + 1}"], f"node_relu_{n}") for n in range(nodes)]
+    for n, node in enumerate(chain if metadata else []):
+        for entry in samples[n % len(samples)].metadata_props:
+            text = entry.value.replace("blocks.", f"blocks.{n}").replace("line ", f"line {n // 10}")
+            node.metadata_props.add(key=entry.key, value=text)
+    ends = [[onnx.helper.make_tensor_value_info(f"t{n}", onnx.TensorProto.FLOAT, [1])] for n in (0, nodes)]
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph(chain, "chain", *ends)), folder / "traced.onnx")
+    rows = [{"name": " + ".join(node.name for node in chain[n : n + 5]), "averageMs": 0.01} for n in range(0, nodes, 5)]
+    (folder / "traced.json").write_text(json.dumps([{"count": 10}, *rows]))
+    return folder / "traced.json", "--onnx", folder / "traced.onnx"
+
+
 def long_log(target, megabytes):
     text = (SAMPLES / "xattn_failed.build.log").read_bytes()
     with target.open("wb") as file:

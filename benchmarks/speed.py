@@ -87,6 +87,8 @@ def shapes(folder):
         "With 100,000 distinct range names": lambda n: [inputs.with_named_ranges(path, STANDARD // 4 * n, 25_000 * n)],
         "With no markers": lambda n: [repeated(path, STANDARD // 4 * n, then="DROP TABLE NVTX_EVENTS")],
         "A 20,000-node model, matched from names alone": lambda n: inputs.deep_model(folder, 5000 * n),
+        "A 20,000-node model with stack traces": lambda n: inputs.traced_model(folder, 5000 * n),
+        "The same without them": lambda n: inputs.traced_model(folder, 5000 * n, metadata=False),
         "A 500 MB verbose log": lambda n: [inputs.long_log(path, 125 * n)],
         "Nine layer names of 1 MB": lambda n: [inputs.long_names(path, 250_000 * n)],
     }

@@ -66,7 +66,7 @@ def test_a_secret_in_the_export_is_in_no_output_and_not_in_the_cache(tmp_path):
     commands = [
         *(["summarize"], ["attribute"], ["explain"], ["budget"], ["diff", trace], ["batch", "--workers=1"]),
         ["check", "--budget", budget, "--junit", out / "junit.xml"],
-        *(["sql", "--query", f"FROM {table}"] for table in ("launches", "strings")),
+        *(["sql", "--query", f"FROM {table}"] for table in ("launches", "launches LIMIT 0; FROM strings")),
         *(["report", "-o", out / f"r.{suffix}"] for suffix in ("html", "svg", "perfetto.json", "onnx")),
         *(["baseline", "-o", out / "b.json"], ["trim", "-o", out / "t.sqlite"]),
     ]
