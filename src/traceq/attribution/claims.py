@@ -16,7 +16,7 @@ NORMALISATION = re.compile(r"\(Unnamed Layer[_*] (\d{1,9})\) \[Normalization\]")
 
 
 def of_steps(steps: Sequence[ClassifiedStep], found: list[Evidence], graph: Graph, resolver: Resolver) -> list[Claim]:
-    claims = [_claim(step, evidence, graph, resolver) for step, evidence in zip(steps, found, strict=True)]
+    claims = [_claim(step, evidence, graph, resolver) for step, evidence in zip(_leads(steps), found, strict=True)]
     named = {node for claim in claims for node in claim.named}
     # A GEMM with no name at all may be merged siblings, if there are more MatMuls than launches left to do them.
     spare = sum(op in MATMULS and graph.live[node] and node not in named for node, op in enumerate(graph.ops))
@@ -25,6 +25,16 @@ def of_steps(steps: Sequence[ClassifiedStep], found: list[Evidence], graph: Grap
     for position, norms in _normalisations(found, graph).items():
         claims[position] = replace(claims[position], named=claims[position].named + norms, counted=norms)
     return claims
+
+
+def _leads(steps: Sequence[ClassifiedStep]) -> list[ClassifiedStep]:
+    """A Myelin op's first step claims for all of them, so it takes the kernel that follows any opening memsets."""
+    leads = list(steps)
+    for position in reversed(range(len(steps) - 1)):
+        step, following = steps[position], leads[position + 1]
+        if step.kind == "memset" and step.label.myelin_op and following.label.same_range_as_previous:
+            leads[position] = replace(following, label=step.label)
+    return leads
 
 
 def _claim(step: ClassifiedStep, evidence: Evidence, graph: Graph, resolver: Resolver) -> Claim:
@@ -52,14 +62,16 @@ def _of_ort_node(step: ClassifiedStep, named: tuple[int, ...], graph: Graph) -> 
 def _of_myelin_op(step: ClassifiedStep, evidence: Evidence, claim: Claim, graph: Graph) -> Claim:
     codes = op_codes.of_generated(layer_names.bare(step.label.myelin_op or step.label.layer or ""))
     if codes is None and (claim.works or claim.named):  # TensorRT 8.6's own moves are layout, and no node
-        codes = op_codes.of_generated(step.name)
+        # A long kernel name is cut short and ends in Etc. The op's own name is whole, so its words say more.
+        is_cut_short = bool(claim.named) and "Etc" in step.name
+        codes = None if is_cut_short else op_codes.of_generated(step.name)
     of_class: tuple[str, ...] = ()
     if codes is None:
         if not any(graph.ops[node] in HEAVY for node in claim.named):
             of_class = tuple(op_codes.OF_CLASS.get(step.work.class_, "").split())
         codes = of_class + op_codes.of_words(evidence.pieces)
     if step.label.same_range_as_previous:
-        codes = ()
+        return replace(claim, works=False)  # the op's first step has claimed its work
     works = claim.works and (bool(codes) or step.kind != "layer")
     return replace(claim, codes=codes, merges=of_class == ("Fc",), works=works)
 

@@ -66,7 +66,33 @@ def without_collisions(steps: Sequence[ClassifiedStep], found: list[Evidence], g
             nodes = (_true_owner(node, step, graph) if node in ambiguous else node for node in evidence.nodes)
             evidence = replace(evidence, nodes=tuple(dict.fromkeys(nodes)))
         mended.append(evidence)
-    return mended
+    return _without_early_nodes(mended, graph)
+
+
+def _without_early_nodes(found: list[Evidence], graph: Graph) -> list[Evidence]:
+    """Any node of several layers can take another's name, which shows as a node named before its input exists.
+
+    In split → linear → split_1, the first Split's slices are the layers `split` and `split_1`.
+    They run before `linear`, and a later step names split_1 again, as `split_1_2`. So both slices are split's.
+    """
+    naming = [(position, node) for position, evidence in enumerate(found) for node in evidence.nodes]
+    first, last = {node: position for position, node in reversed(naming)}, {node: position for position, node in naming}
+    ready = [-1] * len(graph.nodes)  # the step of the last product that each node waits for
+    for node, name in enumerate(graph.names):
+        for later in graph.after[node]:
+            ready[later] = max(ready[later], ready[node], first.get(name, -1) if graph.ops[node] in HEAVY else -1)
+
+    def owner(name: str, position: int) -> str:
+        stem = COUNTER.sub("", name)
+        is_early = name in graph.index and position < ready[graph.index[name]] <= last[name]
+        return stem if is_early and stem in graph.index and ready[graph.index[stem]] <= position else name
+
+    return [
+        evidence
+        if evidence.from_metadata
+        else replace(evidence, nodes=tuple(dict.fromkeys(owner(name, position) for name in evidence.nodes)))
+        for position, evidence in enumerate(found)
+    ]
 
 
 def _true_owner(node: str, step: ClassifiedStep, graph: Graph) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from traceq.attribution import by_order, evidence
+from traceq.attribution import by_order, contradictions, evidence
 from traceq.attribution.evidence import Evidence
 from traceq.attribution.resolver import Resolver
 from traceq.graph.dataflow import Graph
@@ -44,11 +44,12 @@ class NameResolution:
 def best(steps: Sequence[ClassifiedStep], graphs: Sequence[Graph], log: Log) -> NameResolution:
     """Against the model with the fewest unmatched names, then the fewest unclaimed nodes."""
 
-    def distance(names: NameResolution) -> tuple[int, int, int]:
+    def distance(names: NameResolution) -> tuple[int, bool, int, int]:
         graph, resolver = names.graph, names.resolver
         assert graph is not None
         unclaimed = sum(graph.live) - len(resolver.matched) if resolver.matched else by_order.distance(steps, graph)
-        return len(resolver.unmatched), sum(map(len, resolver.counted.values())), unclaimed
+        is_contradicted = len(graphs) > 1 and contradictions.reason(steps, names.evidence, graph) is not None
+        return len(resolver.unmatched), is_contradicted, sum(map(len, resolver.counted.values())), unclaimed
 
     if not graphs:
         return NameResolution.of(steps, None, log)
@@ -64,6 +65,10 @@ def misfit(
     if names.unmatched_share > POOR_FIT or any(is_plugin(op_type_from_name(name)) for name in unmatched):
         total = len(unmatched) + len(names.resolver.matched)
         return f"{len(unmatched)} of the {total} nodes that the engine names are not in it, such as {unmatched[0]}"
+    if products := _unmatched_products(steps, names):
+        return f"the engine runs {min(products)}, and it has no MatMul, Gemm or Conv of that name"
+    if contradiction := contradictions.reason(steps, names.evidence, graph):
+        return contradiction
     if names.has_no_names:
         # Fusion and merging leave fewer launches than nodes, but never a convolution where the model has none.
         convs = sum(step.work.class_ == "conv" for step in steps)
@@ -74,6 +79,17 @@ def misfit(
     if partial or any(step.work.class_ in MAY_HIDE_PRODUCT for step in unexplained):
         return None
     return _missing_nodes(matches, graph)
+
+
+def _unmatched_products(steps: Sequence[ClassifiedStep], names: NameResolution) -> set[str]:
+    """One is enough: a model that is a block short has all but a few of the engine's names."""
+    resolver = names.resolver
+    products = set(resolver.unmatched_products)
+    for step, found in zip(steps, names.evidence, strict=True):
+        if found.kind in ("layer", "myelin") and step.work.class_ in contradictions.PRODUCT_CLASSES:
+            missing = resolver.unmatched.intersection(found.pieces)
+            products.update(name for name in missing if op_type_from_name(name) in HEAVY)
+    return products
 
 
 def _missing_nodes(matches: list[NodeMatch], graph: Graph) -> str | None:

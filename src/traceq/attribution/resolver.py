@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from traceq.graph.dataflow import Graph
-from traceq.graph.operators import HEAVY
+from traceq.graph.operators import EPILOGUES, HEAVY, MOVERS, NORMS, VIEWS
 from traceq.records.facts import Log
 
 WRAPPER = re.compile(
@@ -13,6 +13,7 @@ WRAPPER = re.compile(
 )
 SUFFIX = re.compile(
     r"(?:_quantize_scale_node|_(?:matrix_multiply|reshape|slice|decomptile|new_reshape)|_copy_(?:in|out)put"
+    r"|_(?:first|second)_transpose|_squeeze\d{1,2}|_iota\d{1,2}(?:_mul|_beta_\d{1,9})?"
     r"|\[size\]\[DevicetoShapeHostCopy\]|/\w{1,40}Fusion/?(?:_token_\d{1,9})?)$"
 )
 # Weights, tensors, and the layers and nodes that a runtime adds of its own.
@@ -27,6 +28,11 @@ NOT_A_NODE = re.compile(
 MYELIN_WORD = re.compile(r"(?:gelu_\w{1,30}|sr_\w{1,9}|[a-z]{2,9})")
 COUNTER = re.compile(r"_\d{1,9}$")
 SECOND_COUNTER = re.compile(r"(/[A-Z][A-Za-z]{1,40}_\d{1,9})_\d{1,9}$")  # PyTorch writes one; the other is TensorRT's
+PRODUCT_SUFFIX = "_matrix_multiply"
+# No tactic for these is a GEMM or a convolution, as one for a pool, a scale or a resize may be.
+NEVER_MULTIPLY = (
+    VIEWS | MOVERS | NORMS | {"Add", "Sub", "Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh", "Erf", "Gelu", "Softmax"}
+)
 MAX_NAME = 4000  # the parser's own limit
 MAX_SUFFIX_PARTS = 8
 MAX_LAYERS = 4
@@ -42,6 +48,7 @@ class Resolver:
         self.exact = set(names)
         self.plain = {_plain(name): name for name in reversed(names)}
         self.unmatched: set[str] = set()
+        self.unmatched_products: set[str] = set()  # those that the engine calls a matrix multiplication
         self.matched: set[str] = set()
         self.counted: dict[str, set[str]] = defaultdict(set)  # by node: the pieces that are its name and a counter
 
@@ -60,6 +67,9 @@ class Resolver:
         if len(piece) > MAX_NAME:
             return None
         found = self._known(piece) if self.exact else None
+        is_product = piece.endswith(PRODUCT_SUFFIX) and piece not in self.exact
+        if found and is_product and self._op(found) in NEVER_MULTIPLY | EPILOGUES:
+            found = None  # node_linear_28 is another model's node, and no second layer of the Add node_linear
         if found:
             self.matched.add(found)
             if piece != found and COUNTER.sub("", piece) == found and _plain(piece) not in self.registered:
@@ -69,6 +79,8 @@ class Resolver:
         if guess and self.exact:
             if not self._is_tensor(guess):
                 self.unmatched.add(guess)
+                if is_product:
+                    self.unmatched_products.add(guess)
             return None
         return guess
 
@@ -99,6 +111,9 @@ class Resolver:
             if not stem or "/" in suffix or (suffix == "output" and not stem.endswith("_copy")):
                 break
         return None
+
+    def _op(self, node: str) -> str | None:
+        return self.graph.ops[self.graph.index[node]] if self.graph else None
 
     def _is_tensor(self, piece: str) -> bool:
         return self.graph is not None and self.graph.is_tensor(piece)

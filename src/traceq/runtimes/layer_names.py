@@ -14,6 +14,8 @@ REFORMAT = re.compile(r"Reformatting CopyNode for (?:(Input|Output) Tensor \d{1,
 OLD_REFORMAT = re.compile(r" (input|output) reformatter \d{1,9}$")
 COPY = re.compile(r" (?:copy|copy finish|to nvm|from nvm)$")
 MYELIN_SUFFIX = re.compile(r"_myl(\d{1,9})_\d{1,9}$")
+MYELIN_JOINT = re.compile(r"\+| _ ")  # Myelin writes TensorRT's own fusion `A + B` as `A _ B`
+MYELIN_PART = re.compile(r"(?:\^__\w{1,40}|' cast\w{1,40})$")  # of a node that it takes apart: `Sigmoid^__aw_Exp2`
 PROFILE_TAG = re.compile(r" \[profile \d{1,9}\]$")
 ORT_RANGE = re.compile(r"(\w{1,200})\.\d{1,9}\((.*)\)", re.DOTALL)
 PUNCTUATION = re.compile(r"(PWN\(|\(|\)|, | \+ | \|\| )")
@@ -64,7 +66,8 @@ def region_of(text: str) -> str | None:
 
 
 def myelin_pieces(text: str) -> tuple[str, ...]:
-    return tuple(piece.strip() for piece in bare(text).split("+"))
+    pieces = (piece.strip().removeprefix("$$myelin$$") for piece in MYELIN_JOINT.split(bare(text)))
+    return tuple(MYELIN_PART.sub("", piece) for piece in pieces)
 
 
 def fused_pieces(text: str) -> tuple[str, ...]:

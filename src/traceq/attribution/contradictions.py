@@ -1,0 +1,73 @@
+"""Steps whose kernels cannot be what the model says of the nodes in their names.
+
+Names alone do not show that a model is the engine's: today's exporter gives every model much the same ones.
+"""
+
+from collections.abc import Sequence
+
+from traceq.attribution.evidence import Evidence
+from traceq.attribution.resolver import NEVER_MULTIPLY
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import HEAVY
+from traceq.records.steps import ClassifiedStep
+from traceq.runtimes import op_codes
+
+TOLERATED = 0.1  # the share of steps that may look wrong, since a compiler rewrites some arithmetic
+PRODUCT_CLASSES = ("gemm", "sparse_gemm", "conv", "attention")
+LIGHT_CLASSES = ("pointwise", "pool", "softmax", "resize")
+# A generated kernel that carries out one of these spells it.
+SPELLED = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Neg", "Max", "Min", "Exp", "Log", "Sqrt", "Sin", "Cos", "Erf"}
+    | {"Relu", "Sigmoid", "Tanh", "Softmax"}
+)
+
+
+def reason(steps: Sequence[ClassifiedStep], found: Sequence[Evidence], graph: Graph) -> str | None:
+    named = [
+        (step, evidence, [graph.index[node] for node in evidence.nodes])
+        for step, evidence in zip(steps, found, strict=True)
+        if evidence.kind in ("layer", "myelin") and evidence.nodes and graph.index.keys() >= set(evidence.nodes)
+    ]
+    # A product's bias or shuffle may be a layer of its own, under the product's name.
+    performed = {node for step, _, nodes in named if _may_multiply(step) for node in nodes}
+    doubts = []
+    for step, evidence, nodes in named:
+        is_whole_name = evidence.kind == "layer"
+        if is_whole_name and step.work.class_ in PRODUCT_CLASSES and all(graph.ops[n] in NEVER_MULTIPLY for n in nodes):
+            return _sentence(step, nodes[0], graph)
+        wrong = [node for node in nodes if graph.ops[node] in HEAVY and node not in performed]
+        if is_whole_name and step.work.class_ in PRODUCT_CLASSES and all(graph.ops[n] in SPELLED for n in nodes):
+            wrong += nodes
+        if not evidence.from_metadata:
+            wrong += _unspelled(step, nodes, graph)
+        if wrong:
+            doubts.append(_sentence(step, wrong[0], graph))
+    if len(doubts) > max(1, TOLERATED * len(named)):
+        return f"{len(doubts)} of the {len(named)} steps that name its nodes run other operators: {doubts[0]}"
+    return None
+
+
+def _may_multiply(step: ClassifiedStep) -> bool:
+    codes = op_codes.of_generated(step.name)
+    if codes is None:
+        return step.work.class_ not in LIGHT_CLASSES
+    return not {"Fc", "Cor", "Sum"}.isdisjoint(codes) or _is_cut_short(step)
+
+
+def _unspelled(step: ClassifiedStep, nodes: list[int], graph: Graph) -> list[int]:
+    codes = set(op_codes.of_generated(step.name) or ())
+    if not codes or _is_cut_short(step):
+        return []
+    return [
+        node
+        for node in nodes
+        if graph.ops[node] in SPELLED and all(codes.isdisjoint(spelled) for spelled in op_codes.of_op(graph.ops[node]))
+    ]
+
+
+def _is_cut_short(step: ClassifiedStep) -> bool:
+    return "Etc" in step.name
+
+
+def _sentence(step: ClassifiedStep, node: int, graph: Graph) -> str:
+    return f"{graph.names[node]} is {graph.ops[node]} there, which the engine's {step.work.class_} step does not do"
