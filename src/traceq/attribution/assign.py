@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from traceq.attribution import by_order, claims, evidence, matcher, overhead
+from traceq.attribution import by_order, claims, evidence, matcher, overhead, turns
 from traceq.attribution.resolution import NameResolution
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import is_plugin, op_type_from_name
@@ -45,7 +45,7 @@ def _with_inferred(
     steps: Sequence[ClassifiedStep], named: list[NodeMatch], wanted: list[matcher.Claim], graph: Graph
 ) -> list[NodeMatch]:
     matches: list[NodeMatch] = []
-    for step, match, claim, found in zip(steps, named, wanted, matcher.match(graph, wanted), strict=True):
+    for step, match, claim, found in zip(steps, named, wanted, turns.match(graph, steps, wanted), strict=True):
         if step.label.same_range_as_previous and matches and claim.partial:
             # A second kernel of one op, such as a split-K reduction.
             match = replace(match, nodes=matches[-1].nodes, inferred=matches[-1].inferred)

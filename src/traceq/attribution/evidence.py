@@ -26,8 +26,9 @@ def read(step: ClassifiedStep, resolver: Resolver) -> Evidence:
     if step.label.runtime is None:
         return Evidence("none")
     kind, pieces = _pieces(step, resolver)
-    if step.label.metadata_nodes and kind != "reformat":
-        nodes = [node if node in resolver.exact else resolver.node(node) or node for node in step.label.metadata_nodes]
+    if step.label.metadata_nodes and kind != "reformat" and resolver.functions.are_clear(step.label.metadata_nodes):
+        listed = resolver.functions.spread(step.label.metadata_nodes)
+        nodes = [node if node in resolver.exact else resolver.node(node) or node for node in listed]
         resolver.matched.update(resolver.exact.intersection(nodes))
         return Evidence(kind, tuple(dict.fromkeys(nodes)), pieces, from_metadata=True)
     if kind == "myelin" and step.work.class_ not in op_codes.OF_CLASS:

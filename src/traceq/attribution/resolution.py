@@ -24,6 +24,7 @@ class NameResolution:
     @classmethod
     def of(cls, steps: Sequence[ClassifiedStep], graph: Graph | None, log: Log) -> "NameResolution":
         resolver = Resolver.of_log(graph, log)
+        resolver.functions.learn(steps, log.registered)
         found = [evidence.read(step, resolver) for step in steps]
         resolver.unmatched |= resolver.overcounted()
         return cls(resolver, found)

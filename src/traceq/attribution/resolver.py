@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from traceq.attribution.function_names import FunctionNames
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import EPILOGUES, HEAVY, MOVERS, NORMS, VIEWS
 from traceq.records.facts import Log
@@ -43,6 +44,7 @@ class Resolver:
 
     def __init__(self, graph: Graph | None, registered: dict[str, str], known: list[str]) -> None:
         self.graph = graph
+        self.functions = FunctionNames(graph)
         self.registered = {_plain(layer): node for layer, node in registered.items()}
         names = graph.names if graph else known
         self.exact = set(names)
@@ -58,7 +60,7 @@ class Resolver:
         return cls(graph, log.registered, list(log.op_types) if log.registered else [])
 
     def nodes(self, pieces: tuple[str, ...], in_myelin: bool = False) -> tuple[str, ...]:
-        found = dict.fromkeys(node for piece in pieces if (node := self.node(piece, in_myelin)))
+        found = dict.fromkeys(node for piece in self.functions.spread(pieces) if (node := self.node(piece, in_myelin)))
         if self.exact or len(pieces) != 2:
             return tuple(found)
         return tuple(node for node in found if not (COUNTER.search(node) and _repeats(node, found)))
@@ -66,6 +68,9 @@ class Resolver:
     def node(self, piece: str, in_myelin: bool = False) -> str | None:
         if len(piece) > MAX_NAME:
             return None
+        if inner := self.functions.candidates(WRAPPER.sub("", piece) if WRAPPER.match(piece) else piece):
+            self.matched.add(inner[0])
+            return inner[0] if len(inner) == 1 else None
         found = self._known(piece) if self.exact else None
         is_product = piece.endswith(PRODUCT_SUFFIX) and piece not in self.exact
         if found and is_product and self._op(found) in NEVER_MULTIPLY | EPILOGUES:

@@ -1,15 +1,18 @@
-"""A model's data flow. Nodes are numbered in topological order."""
+"""A model's data flow. Nodes are numbered in topological order, those of bodies and functions among them."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 
+from traceq.graph.flatten import Flat, flatten
 from traceq.graph.onnx_file import Model, Node
 from traceq.graph.operators import MATMULS, MOVERS, QUANTISERS, VIEWS, is_plugin
 from traceq.graph.origins import Origin, of_metadata
 
 BETWEEN_ATTENTION = VIEWS | MOVERS | QUANTISERS | {"Add", "Sub", "Mul", "Div", "Where", "Clip", "Tanh", "Max", "IsNaN"}
+READ_ONLY_SHAPE = ("Shape", "Size")
 ATTENTION_REACH = 12  # nodes between a MatMul and its Softmax
 
 
@@ -18,30 +21,33 @@ class Graph:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.nodes = _sorted(model.nodes)
-        outer = self.outer = len(self.nodes)
-        for node in self.nodes:  # grows as it goes: the nodes of subgraphs have names, but no place in the flow
-            self.nodes += node.inner
+        flat = self.flat = flatten(model)
+        flowing = _flowing(flat, model.inputs)
+        written = _sorted(flat)
+        self.nodes = [_wired(node, flat.outer) for node in written] if flat.outer else written
         self.names = [node.name for node in self.nodes]
         self.ops = [node.op_type for node in self.nodes]
-        self.index = {name: index for index, name in reversed(list(enumerate(self.names)))}
         self.producer = {tensor: index for index, node in enumerate(self.nodes) for tensor in node.outputs if tensor}
         self.consumers: dict[str, list[int]] = defaultdict(list)
         self.live = [False] * len(self.nodes)
         self.before: list[list[int]] = [[] for _ in self.nodes]
         self.after: list[list[int]] = [[] for _ in self.nodes]
         self.data: list[list[str]] = [[] for _ in self.nodes]  # each node's live input tensors
-        flowing = set(model.inputs)
-        for index, node in enumerate(self.nodes[:outer]):
-            inputs = [tensor for tensor in dict.fromkeys(node.inputs) if tensor]
-            for tensor in inputs:
-                self.consumers[tensor].append(index)
-            if node.op_type not in ("Shape", "Size") and (data := [tensor for tensor in inputs if tensor in flowing]):
-                self.live[index], self.data[index] = True, data
-                flowing.update(node.outputs)
-                self.before[index] = sorted({self.producer[t] for t in data if self.producer.get(t, index) < index})
+        for index, node in enumerate(self.nodes):
+            for tensor in dict.fromkeys(node.inputs):
+                if tensor:
+                    self.consumers[tensor].append(index)
+            data = [flat.outer.get(tensor, tensor) for tensor in written[index].inputs if tensor in flowing]
+            if data and node.op_type not in READ_ONLY_SHAPE:
+                self.live[index], self.data[index] = True, list(dict.fromkeys(data))
+                producers = {self.producer.get(tensor, index) for tensor in data}
+                self.before[index] = sorted(other for other in producers if other < index and self.live[other])
                 for earlier in self.before[index]:
                     self.after[earlier].append(index)
+        # Two bodies may use one name. It then stands for the first node that does work.
+        backwards = list(reversed(list(enumerate(self.names))))
+        self.index = {name: index for index, name in backwards}
+        self.index |= {name: index for index, name in backwards if self.live[index]}
 
     def is_tensor(self, name: str) -> bool:
         return name in self.producer or name in self.consumers or name in self.model.weights
@@ -86,9 +92,35 @@ class Graph:
         return found
 
 
-def _sorted(nodes: list[Node]) -> list[Node]:
+def _flowing(flat: Flat, inputs: list[str]) -> set[str]:
+    """The tensors that hold the input's data. A Loop's state may begin as a constant, and take in data later."""
+    readers = defaultdict(list)
+    for index, node in enumerate(flat.nodes):
+        if node.op_type not in READ_ONLY_SHAPE:
+            for tensor in node.inputs:
+                readers[tensor].append(index)
+    flowing, reached, stack = set[str](), set[int](), list(inputs)
+    while stack:
+        if (tensor := stack.pop()) and tensor not in flowing:
+            flowing.add(tensor)
+            stack += flat.fills.get(tensor, ())
+            for index in readers.get(tensor, ()):
+                if index not in reached:
+                    reached.add(index)
+                    stack += flat.nodes[index].outputs
+    return flowing
+
+
+def _wired(node: Node, outer: dict[str, str]) -> Node:
+    """Reading the outer tensors themselves, where it read its body's inputs."""
+    return replace(node, inputs=[outer.get(tensor, tensor) for tensor in node.inputs])
+
+
+def _sorted(flat: Flat) -> list[Node]:
     """The file's own order, where it is topological, as it should be."""
+    nodes = flat.nodes
     producer = {tensor: index for index, node in enumerate(nodes) for tensor in node.outputs if tensor}
+    producer |= {inner: producer[outer] for inner, outer in flat.outer.items() if outer in producer}
     needs = [{producer[t] for t in node.inputs if t in producer} - {index} for index, node in enumerate(nodes)]
     if all(max(earlier, default=-1) < index for index, earlier in enumerate(needs)):
         return list(nodes)

@@ -14,8 +14,11 @@ from traceq.common.file_names import as_text
 from traceq.errors import InputError
 
 Span = tuple[int, int]
+FunctionKey = tuple[str, str, str]  # domain, name and overload
+NODE_TEXTS = {3: "name", 4: "op_type", 7: "domain", 8: "overload"}
 MAX_DEPTH = 100  # of subgraphs
 HEAD = 4096
+MAX_TEXT = 200  # bytes. A longer string attribute is data, such as a whole engine
 # The entries of a node's metadata_props that origins.py reads, by how each one's bytes open.
 METADATA_KEYS = ("pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy", "pkg.torch.onnx.stack_trace")
 METADATA_OPENINGS = {b"\n" + bytes([len(key)]) + key.encode() + b"\x12": key for key in METADATA_KEYS}
@@ -34,11 +37,34 @@ class Node:
     name: str
     op_type: str
     domain: str = ""
-    inputs: list[str] = field(default_factory=list)  # with the outer tensors that its subgraphs read
+    inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
-    mode: str | None = None  # a Pad's
     metadata: dict[str, str] = field(default_factory=dict)  # the entries of METADATA_KEYS
-    inner: list["Node"] = field(default_factory=list)  # the nodes of an If's or a Loop's subgraphs
+    overload: str = ""
+    texts: dict[str, str] = field(default_factory=dict)  # its string attributes
+    references: dict[str, str] = field(default_factory=dict)  # in a function: the attributes that are its call's
+    bodies: list["Body"] = field(default_factory=list)  # of an If, Loop or Scan
+
+    @property
+    def mode(self) -> str | None:
+        """A Pad's."""
+        return self.texts.get("mode")
+
+    @property
+    def function(self) -> FunctionKey:
+        """The local function that it calls, if the model has such a one."""
+        return self.domain, self.op_type, self.overload
+
+
+@dataclass
+class Body:
+    """A subgraph, or a local function."""
+
+    nodes: list[Node] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    weights: set[str] = field(default_factory=set)
+    defaults: dict[str, str] = field(default_factory=dict)  # of a function's string attributes
 
 
 @dataclass
@@ -48,6 +74,7 @@ class Model:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     weights: set[str] = field(default_factory=set)
+    functions: dict[FunctionKey, Body] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -70,8 +97,10 @@ def read(local: Path, path: Path) -> Model:
         with local.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             if advice := lookalike(data[:HEAD]):
                 raise InputError(path, advice)
-            graphs = [span for number, span in _fields(data, (0, len(data))) if number == 7]
+            fields = list(_fields(data, (0, len(data))))
+            graphs = [span for number, span in fields if number == 7]
             model = _graph(data, graphs[0], path, 0)
+            model.functions = dict(_function(data, span, path) for number, span in fields if number == 25)
     except OSError as error:
         raise InputError(path, (error.strerror or str(error)).lower()) from error
     except (IndexError, ValueError):
@@ -137,6 +166,18 @@ def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
     return model
 
 
+def _function(data: mmap.mmap, message: Span, path: Path) -> tuple[FunctionKey, Body]:
+    function = Body()
+    for number, span in _fields(data, message):
+        if number == 7:
+            function.nodes.append(_node(data, span, path, 0))
+        elif number in (4, 5):
+            (function.inputs if number == 4 else function.outputs).append(_text(data, span))
+        elif number == 11:
+            function.defaults[_name(data, span, 1)] = _name(data, span, 4)
+    return (_name(data, message, 10), _name(data, message, 1), _name(data, message, 13)), function
+
+
 def _metadata(data: mmap.mmap, entry: Span) -> dict[str, str]:
     """Every node has five entries, so they are told apart without taking each one apart."""
     start, end = entry
@@ -152,16 +193,18 @@ def _node(data: mmap.mmap, message: Span, path: Path, depth: int) -> Node:
     for number, span in _fields(data, message):
         if number in (1, 2):
             (node.inputs if number == 1 else node.outputs).append(_text(data, span))
-        elif number in (3, 4, 7):
-            setattr(node, {3: "name", 4: "op_type", 7: "domain"}[number], _text(data, span))
+        elif number in NODE_TEXTS:
+            setattr(node, NODE_TEXTS[number], _text(data, span))
         elif number == 9:
             node.metadata.update(_metadata(data, span))
         elif number == 5:
             attribute = dict(_fields(data, span))
             if 6 in attribute:
-                node.inner += _graph(data, attribute[6], path, depth + 1).nodes
-            elif 4 in attribute and _text(data, attribute.get(1, (0, 0))) == "mode":
-                node.mode = _text(data, attribute[4])
-    node.inputs += [name for inner in node.inner for name in inner.inputs]
+                body = _graph(data, attribute[6], path, depth + 1)
+                node.bodies.append(Body(body.nodes, body.inputs, body.outputs, body.weights))
+            elif 21 in attribute:
+                node.references[_name(data, span, 1)] = _text(data, attribute[21])
+            elif 4 in attribute and attribute[4][1] - attribute[4][0] <= MAX_TEXT:
+                node.texts[_name(data, span, 1)] = _text(data, attribute[4])
     node.name = node.name or f"node_of_{node.outputs[0] if node.outputs else node.op_type}"
     return node

@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from traceq.attribution.function_names import FunctionNames
 from traceq.graph.dataflow import Graph
 from traceq.records.engine import CpuNode, EngineRecord
 from traceq.records.facts import Log, OrtProfile
 from traceq.records.steps import Names, StepRecord
-from traceq.runtimes.onnxruntime import CPU_PROVIDER, SHAPE_OPS
+from traceq.runtimes.onnxruntime import CPU_PROVIDER, SHAPE_OPS, WITHIN
 
 MAX_SHAPE_NS = 50_000  # more than shape arithmetic takes
 
 
 def from_log(log: Log, engine: int | None, graph: Graph | None) -> list[CpuNode]:
     found = []
+    functions = FunctionNames(graph)
     for event in log.events:
         if event.kind in ("cpu_node", "shape_node", "cpu_placed"):
             by_looks = event.kind == "cpu_placed" and event.detail in SHAPE_OPS
-            harmless = event.kind == "shape_node" or _is_shape(event.subject, graph, by_looks)
-            found.append(CpuNode(engine, event.subject, event.detail, harmless, line=event.line, text=event.text))
+            inner = functions.candidates(event.subject)
+            name = inner[0] if len(inner) == 1 else event.subject
+            harmless = event.kind == "shape_node" or _is_shape(name, graph, by_looks)
+            found.append(CpuNode(engine, name, event.detail, harmless, line=event.line, text=event.text))
     return found
 
 
@@ -33,6 +37,9 @@ def with_cpu_nodes(record: EngineRecord, profile: OrtProfile | None, log: Log, g
         for layer in record.layers or record.steps:
             if providers.get(layer.name) == CPU_PROVIDER:
                 node = _of_profile(layer, record.engine.id, graph)
+                logged = layer.name.rpartition(WITHIN)[2]
+                if logged != node.node and logged in found and not (graph and logged in graph.index):
+                    found[node.node] = replace(found.pop(logged), node=node.node)
                 found[node.node] = replace(found.get(node.node, node), host_ns=node.host_ns)
                 if not found[node.node].harmless:
                     waiting.append(node.node)
@@ -70,4 +77,4 @@ def count(nodes: Sequence[CpuNode], log: Log) -> int | None:
 
 
 def _is_shape(node: str, graph: Graph | None, by_looks: bool) -> bool:
-    return not graph.live[graph.index[node]] if graph and graph.index.get(node, graph.outer) < graph.outer else by_looks
+    return not graph.live[graph.index[node]] if graph and node in graph.index else by_looks

@@ -69,7 +69,7 @@ def layer_steps(layers: Sequence[Layer]) -> tuple[MeasuredStep, ...]:
 
 
 def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
-    """A step is the n-th execution of a node within a run. Its time is the host's."""
+    """A step is the n-th execution of a node within a run. Its time is the host's, less that of its body."""
     threads: dict[int, list[OrtEvent]] = defaultdict(list)
     for run in profile.runs:
         threads[run.thread].append(run)
@@ -129,7 +129,7 @@ def _node_durations(runs: Iterable[list[OrtEvent]]) -> dict[tuple[str, str, int]
     for nodes in runs:
         repeats: Counter[str] = Counter()
         for node in nodes:
-            durations[node.name, node.op_type, repeats[node.name]].append(node.end - node.start)
+            durations[node.name, node.op_type, repeats[node.name]].append(node.end - node.start - node.body_ns)
             repeats[node.name] += 1
     return durations
 

@@ -119,6 +119,7 @@ class OrtEvent:
     parent_node: str = ""  # of a GPU event: the node that launched it
     input_shapes: tuple[str, ...] = ()  # of a node, such as "8x3x224x224"; a scalar's is empty
     output_shapes: tuple[str, ...] = ()
+    body_ns: int = 0  # of an If, Loop or Scan: the time of the nodes within it
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ clicked.
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 import onnx
@@ -34,15 +35,18 @@ def write(model: onnx.ModelProto, steps: list[Step], target: Path) -> None:
     total = sum(time_ns(step) or 0 for step in steps)
     own, served = defaultdict(list), defaultdict(list)
     for step in steps:
-        for name in step.nodes:
+        for name in _with_calls(step.nodes):
             own[name].append(step)
-        for name in step.serves:
+        for name in _with_calls(step.serves):
             served[name].append(step)
+    functions = {(function.domain, function.name) for function in model.functions}
     nodes = list(model.graph.node)
     for node in nodes:  # grows as it goes
         nodes += [inner for attribute in node.attribute for inner in attribute.g.node]
         name = node.name or f"node_of_{node.output[0] if node.output else node.op_type}"
-        facts = _facts(name, own[name], served[name], total)
+        is_call = (node.domain, node.op_type) in functions
+        key = f"{name}/" if is_call else name
+        facts = _facts(key, own[key], served[key], total)
         if facts:
             node.doc_string = "\n".join(
                 filter(None, (node.doc_string, *(f"traceq {key}: {value}" for key, value in facts.items())))
@@ -50,10 +54,19 @@ def write(model: onnx.ModelProto, steps: list[Step], target: Path) -> None:
     onnx.save(model, target, format="protobuf")
 
 
+def _with_calls(names: Collection[str]) -> set[str]:
+    """A function is drawn once for all its calls, so the time of `/call/inner` also goes to `/call/`."""
+    return {name[: at + 1] for name in names for at, letter in enumerate(name) if letter == "/"}.union(names)
+
+
+def _is_part(node: str, name: str) -> bool:
+    return node.startswith(name) if name.endswith("/") else node == name
+
+
 def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[str, str]:
     facts = {}
     if ns := sum(time_ns(step) or 0 for step in own):
-        others = len({node for step in own for node in step.nodes}) - 1
+        others = sum(not _is_part(node, name) for node in {node for step in own for node in step.nodes})
         facts["time"] = f"{duration(ns)}, {ns / total:.1%}" + (f", together with {others} more nodes" if others else "")
     if own:
         facts["kernels"] = ", ".join(dict.fromkeys(short(step.name) for step in own))

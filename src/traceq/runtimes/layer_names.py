@@ -16,6 +16,7 @@ COPY = re.compile(r" (?:copy|copy finish|to nvm|from nvm)$")
 MYELIN_SUFFIX = re.compile(r"_myl(\d{1,9})_\d{1,9}$")
 MYELIN_JOINT = re.compile(r"\+| _ ")  # Myelin writes TensorRT's own fusion `A + B` as `A _ B`
 MYELIN_PART = re.compile(r"(?:\^__\w{1,40}|' cast\w{1,40})$")  # of a node that it takes apart: `Sigmoid^__aw_Exp2`
+LOOP_PREFIX = re.compile(r"^(?:\$\$myelin\$\$|\(Unnamed Loop[_*] \d{1,9}\)\^)+")  # before an op in a Loop's body
 PROFILE_TAG = re.compile(r" \[profile \d{1,9}\]$")
 ORT_RANGE = re.compile(r"(\w{1,200})\.\d{1,9}\((.*)\)", re.DOTALL)
 PUNCTUATION = re.compile(r"(PWN\(|\(|\)|, | \+ | \|\| )")
@@ -66,7 +67,7 @@ def region_of(text: str) -> str | None:
 
 
 def myelin_pieces(text: str) -> tuple[str, ...]:
-    pieces = (piece.strip().removeprefix("$$myelin$$") for piece in MYELIN_JOINT.split(bare(text)))
+    pieces = (LOOP_PREFIX.sub("", piece.strip()) for piece in MYELIN_JOINT.split(bare(text)))
     return tuple(MYELIN_PART.sub("", piece) for piece in pieces)
 
 

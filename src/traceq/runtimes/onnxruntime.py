@@ -3,6 +3,8 @@
 from traceq.runtimes.op_codes import GELU, GELU_TANH, NORM, SOFTMAX
 
 CPU_PROVIDER = "CPUExecutionProvider"
+INLINED = "_inlfunc_"  # before the name of a function, in the names of its nodes
+WITHIN = " > "  # traceq's own: between an If or Loop and a name that ONNX Runtime made up within its body
 # It keeps shape arithmetic on the CPU on purpose.
 SHAPE_OPS = frozenset({
     "Shape", "Size", "Gather", "Unsqueeze", "Squeeze", "Concat", "Slice", "Cast", "Reshape", "Add", "Sub", "Mul", "Div",

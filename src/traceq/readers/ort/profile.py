@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from traceq.errors import InputError
+from traceq.readers.ort.nesting import nested
 from traceq.readers.text import json_text
 from traceq.readers.text.lines import cut_short
 from traceq.readers.text.numbers import nanoseconds
@@ -46,6 +47,7 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
         first, last = min(node.start for node in nodes), max(node.end for node in nodes)
         runs.append(OrtEvent("model_run", nodes[0].thread, first, last))
         complete = False
+    nodes = nested(nodes, qualify=not kernels)  # a kernel gives only the bare name of its node
     for events in (runs, nodes, kernels):
         events.sort(key=lambda event: event.start)
     profile = OrtProfile(path, pid, runs, nodes, kernels)

@@ -30,10 +30,13 @@ class Build:
         self.failed: dict[str, list[LogEvent]] = {}  # by layer: the timings that found no tactic, with their causes
         self.causes: list[LogEvent] = []
         self.layer = self.precision = ""
+        self.call = ""  # the function call that the parser entered last
+        self.inner_ops: dict[str, str] = {}
         self.errors: dict[str, LogEvent] = {}
         self.handlers = {
             "Registering layer: ": self._registered,
             "Parsing node: ": self._parsed,
+            "Function stack: [": self._entered,
             "ForeignNode {": self._region,
             "Generating copy for ": self._concat_copy,
             "Replacing slice ": self._slice_copy,
@@ -77,11 +80,18 @@ class Build:
         node, found, op_type = rest.removesuffix("]").rpartition(" [")
         if found and node:
             self.log.op_types[node] = op_type
+            if self.call:
+                self.inner_ops.setdefault(f"{self.call}/{node}", op_type)
+
+    def _entered(self, event: LogEvent, rest: str) -> None:
+        self.call = "/".join(call.rpartition(" (")[0] for call in _split_outside_brackets(rest.removesuffix("]")))
 
     def _region(self, event: LogEvent, rest: str) -> None:
         name, found, metadata = rest.partition("} metadata: ")
         if found:
-            self.log.regions[f"{{{name}}}"] = onnx_nodes(metadata)
+            nodes = self.log.regions[f"{{{name}}}"] = onnx_nodes(metadata)
+            # The log does not say where a call ends, so only Metadata shows which nodes were within it.
+            self.log.op_types.update({node: self.inner_ops[node] for node in nodes if node in self.inner_ops})
 
     def _concat_copy(self, event: LogEvent, rest: str) -> None:
         tensors, _, reason = rest.partition(" because ")

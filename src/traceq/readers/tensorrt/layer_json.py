@@ -6,6 +6,7 @@ from typing import Any
 from traceq.records.facts import Layer
 
 OPENING = "[ONNX Layer: "
+FUNCTION = "Local Function: "
 
 
 def onnx_nodes(metadata: str) -> list[str]:
@@ -14,8 +15,19 @@ def onnx_nodes(metadata: str) -> list[str]:
     for entry in metadata.split(OPENING)[1:]:
         name, bracket, _ = entry.rpartition("]")
         if bracket:
-            names.append(name.partition(" | ")[0])
+            names.append(_with_calls(*name.split(" | ")))
     return list(dict.fromkeys(names))
+
+
+def _with_calls(name: str, *properties: str) -> str:
+    """`inner | /call (F)` is `/call/inner`, the innermost call first. Older parsers give only the function."""
+    for text in properties:
+        if text.startswith(FUNCTION):
+            return f"{text.removeprefix(FUNCTION)}/{name}"
+        call, bracket, _ = text.rpartition(" (")
+        if bracket and text.endswith(")"):
+            name = f"{call}/{name}"
+    return name
 
 
 def layer_from_json(entry: Any) -> Layer | None:
