@@ -110,7 +110,7 @@ def test_onnx_runtime_s_names_find_their_calls(tmp_path):
     assert " ".join(node for step in steps_of(run) for node in step.nodes) == (
         "A/p/mm A/p/node_of_y A/sin B/mm B/node_of_y C/p/mm C/p/node_of_y C/sin D/if D/neg D/z/mm D/z/node_of_y"
     )
-    assert "poor-fit" not in codes(run.summary().notes)
+    assert "poor-fit" not in codes(run.summarize().notes)
 
 
 def test_a_body_s_time_is_counted_once():
@@ -142,13 +142,14 @@ def test_tensorrt_s_counters_give_the_calls_in_order(tmp_path, metadata):
 
 GATES = {f"/gates.{call}/project": 1 for call in range(3)}
 REFINER = {"/stem/MatMul": 1, "/refine/body/MatMul": 6, "/gate/then/MatMul": 1, "/head/MatMul": 1}
+SPLIT_IN_TWO = {node: 2 * launches for node, launches in REFINER.items()}  # as cuBLAS runs them
 
 
 @pytest.mark.parametrize(
     ("files", "model", "products"),
     [
         (["refiner.sqlite"], "refiner", REFINER | {"/gate/else/MatMul": 1}),
-        (["ort_refiner.profiled.sqlite", "ort_refiner.profiled.json"], "refiner", REFINER),
+        (["ort_refiner.profiled.sqlite", "ort_refiner.profiled.json"], "refiner", SPLIT_IN_TWO),
         (["ort_functions.profiled.sqlite", "ort_functions.profiled.json"], "functions", GATES),
         (["modern/functions.build.log"], "functions", GATES),
     ],
@@ -158,7 +159,13 @@ def test_each_product_of_a_capture_has_its_node(files, model, products):
     claimed = Counter(node for step in steps_of(run) if step.class_ == "gemm" for node in step.nodes)
 
     assert {node: claimed[node] for node in products} == products
-    assert "poor-fit" not in codes(run.summary().notes)
+    assert "poor-fit" not in codes(run.summarize().notes)
+
+
+def test_a_kernel_with_no_range_after_a_loop_is_inferred():
+    steps = steps_of(opened("refiner.sqlite", onnx="refiner"))
+
+    assert [list(step.nodes) for step in steps if step.name.endswith("_Max")] == [["/gate/ReduceMax"]]
 
 
 def test_netron_shows_a_function_s_time_on_its_call(tmp_path):
