@@ -46,17 +46,18 @@ def _claim(step: ClassifiedStep, evidence: Evidence, graph: Graph, resolver: Res
         ends = resolver.nodes(layer_names.end_pieces(step.label.layer or ""))
         return Claim(named, works=works, ends=tuple(graph.index[node] for node in ends))
     if evidence.kind == "ort":
-        return _of_ort_node(step, named, graph)
+        return _of_ort_node(step, named, tuple(graph.index[node] for node in evidence.inferred), graph)
     if evidence.kind == "myelin":
         return _of_myelin_op(step, evidence, Claim(named, works=works, partial=True), graph)
     return Claim(named, works=works)
 
 
-def _of_ort_node(step: ClassifiedStep, named: tuple[int, ...], graph: Graph) -> Claim:
+def _of_ort_node(step: ClassifiedStep, named: tuple[int, ...], inferred: tuple[int, ...], graph: Graph) -> Claim:
     layer, op_type = step.label.layer or "", step.label.ort_op or step.label.parsed.target
-    is_models_own = layer in graph.index and graph.ops[graph.index[layer]] == op_type
-    codes = () if is_models_own or step.label.same_range_as_previous else onnxruntime.codes(layer, op_type)
-    return Claim(named, codes=codes, partial=True, works=op_type not in onnxruntime.IDLE_OPS)
+    codes: tuple[str, ...] = ()
+    if not inferred and not step.label.same_range_as_previous:
+        codes = onnxruntime.codes(layer, op_type, {graph.ops[node] for node in named})
+    return Claim(named + inferred, inferred, codes=codes, partial=True, works=op_type not in onnxruntime.IDLE_OPS)
 
 
 def _of_myelin_op(step: ClassifiedStep, evidence: Evidence, claim: Claim, graph: Graph) -> Claim:

@@ -20,6 +20,7 @@ class Evidence:
     nodes: Names = ()
     pieces: Names = ()  # of its name
     from_metadata: bool = False
+    inferred: Names = ()  # further nodes, which the names give only together with the graph
 
 
 def read(step: ClassifiedStep, resolver: Resolver) -> Evidence:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from traceq.attribution import by_order, contradictions, evidence
+from traceq.attribution import by_order, contradictions, evidence, ort_names
 from traceq.attribution.evidence import Evidence
 from traceq.attribution.resolver import Resolver
 from traceq.graph.dataflow import Graph
@@ -25,7 +25,8 @@ class NameResolution:
     def of(cls, steps: Sequence[ClassifiedStep], graph: Graph | None, log: Log) -> "NameResolution":
         resolver = Resolver.of_log(graph, log)
         resolver.functions.learn(steps, log.registered)
-        found = [evidence.read(step, resolver) for step in steps]
+        of_ort = ort_names.read(steps, resolver)
+        found = [of_ort.get(position) or evidence.read(step, resolver) for position, step in enumerate(steps)]
         resolver.unmatched |= resolver.overcounted()
         return cls(resolver, found)
 

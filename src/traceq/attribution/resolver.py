@@ -15,7 +15,7 @@ WRAPPER = re.compile(
 SUFFIX = re.compile(
     r"(?:_quantize_scale_node|_(?:matrix_multiply|reshape|slice|decomptile|new_reshape)|_copy_(?:in|out)put"
     r"|_(?:first|second)_transpose|_squeeze\d{1,2}|_iota\d{1,2}(?:_mul|_beta_\d{1,9})?"
-    r"|\[size\]\[DevicetoShapeHostCopy\]|/\w{1,40}Fusion/?(?:_token_\d{1,9})?)$"
+    r"|\[size\]\[DevicetoShapeHostCopy\]|(?:/\w{1,40}Fusion/?(?:_token_\d{1,9})?){1,8})$"
 )
 # Weights, tensors, and the layers and nodes that a runtime adds of its own.
 NOT_A_NODE = re.compile(

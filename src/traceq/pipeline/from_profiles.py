@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from traceq.attribution import label_transfer, ncu_join
@@ -25,6 +26,7 @@ from traceq.records.options import Warmup
 from traceq.records.samples import VariantCost
 from traceq.records.steps import LayerLabel, MeasuredStep, StepTiming
 from traceq.results import Engine, Stats
+from traceq.runtimes.onnxruntime import CPU_PROVIDER, SET_UP_RUNS
 
 
 def engines(inputs: Inputs, profile: OrtProfile | None, warmup: Warmup) -> list[MeasuredEngine]:
@@ -77,7 +79,10 @@ def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
         run for runs in threads.values() for run in runs[warmup.count :] if run.start - runs[0].start >= warmup.ns
     ]
     steady += _only_runs_once_warm(threads, warmup)
-    counted = set(steady or profile.runs)
+    every_run = input_shapes.nodes_by_run(profile)
+    if replays := _replays(every_run):
+        steady = [run for run in steady if not every_run[run]]
+    counted = set(steady or replays or profile.runs)
     lengths = sorted(run.end - run.start for run in counted)
     periods = [later.start - run.start for runs in threads.values() for run, later in pairwise(runs) if run in counted]
     engine = Engine(
@@ -90,10 +95,21 @@ def of_ort_profile(profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
         host_ns=Stats.of(lengths),
         period_ns=Stats.of(periods),
     )
-    every_run = input_shapes.nodes_by_run(profile)
     runs_nodes = {run: nodes for run, nodes in every_run.items() if run in counted}
     samples = StoredSamples(_variants(runs_nodes, input_shapes.of_runs(every_run)))
-    return MeasuredEngine(engine=engine, steps=_node_steps(list(runs_nodes.values())), samples=samples)
+    if replays:  # the nodes ran only while the graph was made, and their times say nothing of a replay
+        steps = tuple(replace(step, timing=StepTiming()) for step in _node_steps(list(every_run.values())))
+    else:
+        steps = _node_steps(list(runs_nodes.values()))
+    return MeasuredEngine(engine=engine, steps=steps, samples=samples)
+
+
+def _replays(runs: dict[OrtEvent, list[OrtEvent]]) -> list[OrtEvent]:
+    """The runs that replay a CUDA graph have no nodes. Nor has one that failed at once, but those are few."""
+    bare = [run for run, nodes in runs.items() if not nodes]
+    eager = len(runs) - len(bare)
+    on_gpu = any(node.provider != CPU_PROVIDER for nodes in runs.values() for node in nodes)
+    return bare if on_gpu and (eager == SET_UP_RUNS or eager < len(bare)) else []
 
 
 def _only_runs_once_warm(threads: dict[int, list[OrtEvent]], warmup: Warmup) -> list[OrtEvent]:

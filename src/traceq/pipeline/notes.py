@@ -51,6 +51,11 @@ HOST_TIME = Note(
     "ONNX Runtime's node times are the host's, not the GPU's; GPU time and launches are unknown. "
     "Give traceq an nsys trace of the same run with it.",
 )
+REPLAYS_ONLY = Note(
+    "graph-level",
+    "ONNX Runtime replayed a CUDA graph. The figures are the host's time for each replay; its profile has no node "
+    "times for them. Give traceq a trace of the same run with it, from `nsys profile --cuda-graph-trace=node`.",
+)
 LAYER_TIMES = Note(
     "layer-times",
     "These are trtexec's layer times, which include launch overhead and do not show which kernels ran. A trace does.",
@@ -191,7 +196,7 @@ def _of_files(record: EngineRecord) -> Iterator[Note]:
     if record.engine.found_by != "layers":
         return
     if any(step.label.ort_op for step in steps):
-        yield HOST_TIME
+        yield HOST_TIME if any(step.timing.host_ns is not None for step in steps) else REPLAYS_ONLY
         return
     if any(step.timing.own_ns is not None for step in steps):
         yield LAYER_TIMES

@@ -7,8 +7,10 @@ import numpy as np
 from traceq.records.events import Array
 from traceq.records.options import Warmup
 from traceq.records.samples import TraceTables
+from traceq.runtimes.onnxruntime import SET_UP_RUNS
 from traceq.timeline.arrays import mix, occurrence
 from traceq.timeline.build import Timeline
+from traceq.timeline.markers import Source
 from traceq.timeline.tables import Inferences
 
 
@@ -27,6 +29,8 @@ def marked(timeline: Timeline, warmup: Warmup) -> TraceTables:
     flags = warmth(table, warmup)
     shows_launches = table["busy_ns"] >= 0
     shows_launches &= _preferring(table, shows_launches & (table["missing"] == 0))
+    # The very first run also tunes kernels, so a later one is more like the graph.
+    shows_launches &= _preferring(table, shows_launches & ~(_sets_up_graph(table) & (table["ordinal"] == 0)))
     marks = {
         "steady": flags.steady,
         "in_statistics": flags.in_statistics,
@@ -41,8 +45,24 @@ def warmth(table: Inferences, warmup: Warmup) -> Warmth:
     _, thread, of_thread = np.unique(mix(table["engine"], table["thread"]), return_inverse=True, return_counts=True)
     warm = (table["ordinal"] >= warmup.count) & (table["elapsed_ns"] >= warmup.ns)
     warm |= engine_warm & (of_thread[thread] == 1)
-    sound = usable(table)
-    return Warmth(engine_warm, warm, warm & sound, sound & _preferring(table, warm & sound))
+    sets_up = _sets_up_graph(table)
+    warm &= ~sets_up
+    sound = usable(table) & ~sets_up
+    return Warmth(engine_warm & ~sets_up, warm, warm & sound, sound & _preferring(table, warm & sound))
+
+
+def _sets_up_graph(table: Inferences) -> Array:
+    """ONNX Runtime's eager runs just before a graph's first replay. They are within one call of the program's."""
+    is_run = table["source"] == Source.RUN
+    replays = np.flatnonzero(table["source"] == Source.REPLAY)
+    if not is_run.any() or not len(replays):
+        return np.zeros(len(is_run), bool)
+    replays = replays[np.argsort(table["start_ns"][replays], kind="stable")]
+    series, ordinal = mix(table["engine"], table["thread"]), table["ordinal"]
+    first = replays[occurrence(mix(series, table["variant"])[replays]) == 0]
+    before = np.concatenate([mix(series[first], ordinal[first] - back) for back in range(1, SET_UP_RUNS)])
+    found: Array = is_run & np.isin(mix(series, ordinal), before)
+    return found
 
 
 def usable(table: Inferences) -> Array:

@@ -24,14 +24,48 @@ CODES_OF_OPERATOR = {
     "BiasGelu": f"Add {GELU}",
     "FastGelu": GELU_TANH,
     "QuickGelu": "Sig Mul",
+    "SwiGLU": "Sig Mul Mul",
     "BiasSoftmax": f"Add {SOFTMAX}",
     "Attention": f"Fc Add Fc Add Fc Add Fc {SOFTMAX} Fc",
     "MultiHeadAttention": f"Fc {SOFTMAX} Fc",
 }
 CODES_OF_FUSION = {"MatMulAddFusion": "Fc Add", "MatMulScaleFusion": "Fc Mul", "GemmSumFusion": "Fc Add"}
+# The product of a node whose name gives none.
+CODES_OF_PRODUCT = {"MatMul": "Fc", "Gemm": "Fc Add", "Conv": "Cor Add"}
+
+# The operators that a fusion takes in, on either side of the node whose name it keeps.
+TAKEN_BEFORE = {
+    "MatMulScaleFusion": ("Mul", "Div"),
+    "MatmulTransposeFusion": ("Transpose",),
+    "GemmTransposeFusion": ("Transpose",),
+    "QuickGeluFusion": ("Sigmoid", "Mul"),
+    "SwiGluFusion": ("Sigmoid", "Mul"),
+}
+TAKEN_AFTER = {"MatMulScaleFusion": ("Mul", "Div")}
+
+# Where it has no kernel for an operator, it runs the nodes that ONNX defines it by. They are in the order of that text.
+BODIES = {
+    op: tuple(body.split())
+    for op, body in {
+        "Mish": "Softplus Tanh Mul",
+        "HardSwish": "HardSigmoid Mul",
+        "Swish": "Mul Sigmoid Mul",
+        "Softsign": "Abs Add Div",
+        "GroupNormalization": (
+            "Cast Cast Shape Shape Div Shape Shape Concat Reshape Reshape ReduceMean Mul ReduceMean Mul Sub Add Sqrt "
+            "Sub Div Reshape Reshape Cast Cast Cast Reshape Reshape Mul Add Reshape"
+        ),
+    }.items()
+}
+SET_UP_RUNS = 3  # with enable_cuda_graph, the first Run executes the nodes twice, and then once more to capture them
 
 
-def codes(name: str, op_type: str) -> tuple[str, ...]:
-    """One of its nodes, spelled as op_codes.py spells operators."""
+def codes(name: str, op_type: str, named_ops: set[str]) -> tuple[str, ...]:
+    """One of its nodes, spelled as op_codes.py spells operators. `named_ops` are of the nodes that its name gives."""
     fused = next((spelled for fusion, spelled in CODES_OF_FUSION.items() if fusion in name), "")
+    if named_ops == {op_type} and not fused:
+        return ()
+    product = op_type.removeprefix("Nhwc").removeprefix("Fused")
+    if not fused and product in CODES_OF_PRODUCT and not any(op.endswith(tuple(CODES_OF_PRODUCT)) for op in named_ops):
+        fused = CODES_OF_PRODUCT[product]
     return tuple(CODES_OF_OPERATOR.get(op_type, fused).split())

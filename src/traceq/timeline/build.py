@@ -27,6 +27,7 @@ class Timeline:
     step_kernels: StepKernels
     own_ranges: OwnRanges
     unanswered: Moments
+    captures: Moments
     strays: Strays
     strings: list[str]
     gpus: dict[str, str]
@@ -81,6 +82,7 @@ def assemble(
         step_kernels=step_kernels,
         own_ranges=located.own_ranges,
         unanswered=located.unanswered,
+        captures=located.captures,
         strays=concat(strays),
         strings=strings,
         gpus=origin.gpus,
@@ -101,7 +103,8 @@ def by_range(timeline: Timeline, pattern: re.Pattern[str], glob: str) -> Timelin
     marker = lookup.around(axis.place(events["thread"], events["call"]))
     found = markers.make(Source.RANGE, chosen["thread"], chosen["start"], chosen["end"], 1)
     beside = range_scope.beside(events, timeline.inferences, ranges, take(chosen, lookup.rows), marker)
-    return assemble(Located(events, found, marker, ranges, timeline.unanswered), timeline.strings, timeline, beside)
+    located = Located(events, found, marker, ranges, timeline.unanswered, timeline.captures)
+    return assemble(located, timeline.strings, timeline, beside)
 
 
 def _ranges_found(timeline: Timeline) -> str:

@@ -39,7 +39,7 @@ MAKERS = (
     "runtimes/*.py",
     "timeline/*.py",
 )
-TABLES = ("events", "inferences", "step_kernels", "own_ranges", "unanswered", "strays")
+TABLES = ("events", "inferences", "step_kernels", "own_ranges", "unanswered", "captures", "strays")
 
 
 def folder() -> Path:

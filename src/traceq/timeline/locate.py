@@ -8,7 +8,6 @@ from traceq.records.events import (
     THREAD_MASK,
     Array,
     Calls,
-    Creations,
     GpuEvents,
     GpuWork,
     Kind,
@@ -33,6 +32,7 @@ class Located(NamedTuple):
     marker: Array  # each event's row of the markers, or -1
     own_ranges: OwnRanges
     unanswered: Moments  # one row a launch that should have run, and that the trace lacks
+    captures: Moments  # one row a graph node: when it was made
 
 
 def locate(trace: Trace) -> Located:
@@ -50,14 +50,17 @@ def locate(trace: Trace) -> Located:
     ranges = Ranges(trace, axis)
 
     replayed = np.flatnonzero((ids["graph"] != 0) & (events["kind"] != Kind.GRAPH))
-    captured = _capture_places(events, ids, replayed, nodes, axis)
+    capture = np.full(len(events["kind"]), -1, np.int32)
+    if len(replayed):
+        capture[replayed] = graphs.origins(nodes, events["thread"][replayed], ids["graph"][replayed])
+    captured = pick(axis.place(nodes["thread"], nodes["time"]), capture, -1)
     if len(replayed):
         events["call"] = _one_call_a_replay(events, ids, replayed)
         # The nodes of a replay share one call, and streams may reorder them: keep the order of their capture.
         order = np.lexsort((ids["graph"], captured, axis.place(events["thread"], events["call"])))
     else:
         order = np.argsort(axis.place(events["thread"], events["call"]), kind="stable")
-    events, ids, captured = reorder(events, order), reorder(ids, order), captured[order]
+    events, ids, captured, capture = reorder(events, order), reorder(ids, order), captured[order], capture[order]
     del order, replayed
 
     called = axis.place(events["thread"], events["call"])
@@ -72,11 +75,11 @@ def locate(trace: Trace) -> Located:
     columns(trace.ranges).clear()
 
     labels = _with_own_ranges(labels, events["thread"], own_ranges, axis, labelled)
-    located: LocatedEvents = {**events, **labels}
+    located: LocatedEvents = {**events, **labels, "capture": capture}
     found = concat([enqueues, replays])
     marker = truncation.without_cut(events, marker, found["key"])
     from_sequence, marker = _from_sequence(located, marker, len(found["key"]))
-    return Located(located, concat([found, *from_sequence]), marker, own_ranges, lacking)
+    return Located(located, concat([found, *from_sequence]), marker, own_ranges, lacking, select(Moments, nodes))
 
 
 def _join_calls(events: GpuEvents, calls: Calls) -> tuple[CalledEvents, Array]:
@@ -106,15 +109,6 @@ def _join_calls(events: GpuEvents, calls: Calls) -> tuple[CalledEvents, Array]:
         "call_ns": pick(calls["duration"], row, -1),
     }
     return called, answered[:-1]
-
-
-def _capture_places(events: CalledEvents, ids: LaunchIds, replayed: Array, nodes: Creations, axis: Axis) -> Array:
-    """The place where each event's graph node was captured, or -1."""
-    captured = np.full(len(events["kind"]), -1)
-    if len(replayed):
-        origin = graphs.origins(nodes, events["thread"][replayed], ids["graph"][replayed])
-        captured[replayed] = pick(axis.place(nodes["thread"], nodes["time"]), origin, -1)
-    return captured
 
 
 def _one_call_a_replay(events: CalledEvents, ids: LaunchIds, replayed: Array) -> Array:

@@ -28,7 +28,7 @@ from traceq.runtimes.ranges import ORT_NODE_TEXT, ORT_RUN_TEXT
 from traceq.timeline import markers
 from traceq.timeline.arrays import distinct, mix, pick, positions, replaced, run_starts, spread
 from traceq.timeline.build import Timeline, assemble
-from traceq.timeline.intervals import Axis, Intervals
+from traceq.timeline.intervals import Axis, Intervals, enclosing
 from traceq.timeline.locate import Located
 from traceq.timeline.markers import Source
 from traceq.timeline.tables import LocatedEvents, Markers, Spans
@@ -75,42 +75,106 @@ def label(timeline: Timeline, profile: OrtProfile) -> Timeline:
     if not len(processes):
         raise Unaligned(f"it is of process {profile.pid}, which the trace does not hold")
     nodes, runs = _spans(profile.nodes, int(processes[0])), _spans(profile.runs, int(processes[0]))
-    rows = np.flatnonzero(np.isin(events["thread"], distinct(nodes["thread"])) & (events["call_ns"] >= 0))
-    if not len(rows):
+    in_replay = (events["capture"] >= 0) | pick(timeline.inferences["source"] == Source.REPLAY, events["inference"])
+    in_replay |= events["kind"] == Kind.GRAPH
+    # TensorRT's provider replays a graph within a node. In ONNX Runtime's own graph mode a replay is in none.
+    if not in_replay.any() or _hold_nodes(runs, nodes).all():
+        try:
+            return _labelled(timeline, profile, nodes, runs, np.zeros(len(in_replay), bool))
+        except Unaligned:
+            if not in_replay.any():
+                raise
+    return _labelled(timeline, profile, nodes, runs, in_replay)
+
+
+def _hold_nodes(runs: Spans, nodes: Spans) -> Array:
+    held: Array = np.searchsorted(nodes["start"], runs["end"] - TICK) > np.searchsorted(nodes["start"], runs["start"])
+    return held
+
+
+def _calls(timeline: Timeline, threads: Array, in_replay: Array) -> tuple[Launches, Array]:
+    """The calls that the profile's nodes made, and each event's row of them or -1.
+
+    A node of a graph was called for once, when it was captured, and all its replays share that call.
+    """
+    events, captures = timeline.events, timeline.captures
+    eager = np.flatnonzero(~in_replay & np.isin(events["thread"], threads) & (events["call_ns"] >= 0))
+    replayed = np.flatnonzero(in_replay & np.isin(pick(captures["thread"], events["capture"], -1), threads))
+    made, first, which = np.unique(events["capture"][replayed], return_index=True, return_inverse=True)
+    captured: Launches = {
+        **take(select(Launches, events), replayed[first]),
+        "thread": captures["thread"][made],
+        "call": captures["time"][made],
+        "call_ns": np.zeros(len(made), events["call_ns"].dtype),
+    }
+    calls = concat([take(select(Launches, events), eager), captured])
+    order = np.argsort(calls["call"], kind="stable")
+    rank = np.argsort(order)
+    call = np.full(len(in_replay), -1)
+    call[eager], call[replayed] = rank[: len(eager)], rank[len(eager) + which]
+    return take(calls, order), call
+
+
+def _labelled(timeline: Timeline, profile: OrtProfile, nodes: Spans, runs: Spans, in_replay: Array) -> Timeline:
+    events, old = timeline.events, timeline.inferences
+    calls, call = _calls(timeline, distinct(nodes["thread"]), in_replay)
+    if not len(calls["call"]) and in_replay.any():
+        raise Unaligned("the trace holds only replays of a CUDA graph, and not the first Run, which captured it")
+    if not len(calls["call"]):
         raise Unaligned("its threads launch nothing in the trace")
-    rows = rows[np.argsort(events["call"][rows], kind="stable")]
-    calls = take(select(Launches, events), rows)
-    times, node, run = _best_fit(calls, nodes, runs)
+    # A graph traced whole shows nothing of the run that captured it.
+    may_be_idle = ~_hold_nodes(runs, nodes) if in_replay.any() else np.zeros(len(runs["start"]), bool)
+    if (in_replay & (events["capture"] < 0)).any():
+        may_be_idle |= np.append(may_be_idle[1:], True)
+    times, node, run = _best_fit(calls, nodes, runs, may_be_idle)
+    node, run = pick(node, call, -1), pick(run, call, -1)
 
     strings = Strings(timeline.strings)
     names = np.array([strings.add(event.name) for event in profile.nodes], np.int32)
-    free = (node >= 0) & ((events["layer"][rows] == 0) | (events["own_range"][rows] > 0))  # TensorRT's layers say more
+    free = np.flatnonzero((node >= 0) & ((events["layer"] == 0) | (events["own_range"] > 0)))  # TensorRT's say more
     labelled: LocatedEvents = {
         **select(LocatedEvents, events),
-        "layer": replaced(events["layer"], rows[free], names[node[free]]),
-        "scope": replaced(events["scope"], rows[free], node[free]),
-        "own_range": replaced(events["own_range"], rows[free], 0),
+        "layer": replaced(events["layer"], free, names[node[free]]),
+        "scope": replaced(events["scope"], free, node[free]),
+        "own_range": replaced(events["own_range"], free, 0),
     }
 
     # Runs replace the inferences that they overlap; other processes and sessions keep theirs.
-    old, count = timeline.inferences, len(timeline.inferences["engine"])
-    overlapped = np.isin(events["inference"], distinct(events["inference"][rows[run >= 0]]))
+    in_run = (run >= 0) & ~in_replay
+    overlapped = np.isin(events["inference"], distinct(events["inference"][in_run])) & ~in_replay
     marker = np.where(overlapped, -1, events["inference"])
-    marker[rows[run >= 0]] = count + run[run >= 0]
+    marker[in_run] = len(old["engine"]) + run[in_run]
     shift = np.interp(runs["start"], np.sort(times), (calls["call"] - times).astype(float)).astype(np.int64)
     new = markers.make(Source.RUN, runs["thread"], runs["start"] + shift, runs["end"] + shift, RUN_KEY)
+    of_session = np.zeros(len(old["engine"]), bool)
+    if in_replay.any():
+        of_session = _replays_of_session(timeline, new, in_replay, node >= 0)
     kept: Markers = {
         "source": old["source"],
         "thread": old["thread"],
         "start": old["call_ns"],
         "end": old["call_ns"] + old["host_ns"],
-        "key": old["engine"] + RUN_KEY + 1,
+        "key": np.where(of_session, RUN_KEY, old["engine"] + RUN_KEY + 1),
     }
-    located = Located(labelled, concat([kept, new]), marker, timeline.own_ranges, timeline.unanswered)
+    located = Located(
+        labelled, concat([kept, new]), marker, timeline.own_ranges, timeline.unanswered, timeline.captures
+    )
     return assemble(located, strings.values(), timeline)
 
 
-def _best_fit(calls: Launches, nodes: Spans, runs: Spans) -> tuple[Array, Array, Array]:
+def _replays_of_session(timeline: Timeline, runs: Markers, in_replay: Array, in_node: Array) -> Array:
+    """The inferences that replay a graph which its nodes made or, with no capture to go by, which its runs launch."""
+    old, events = timeline.inferences, timeline.events
+    rows = np.arange(len(old["engine"]))
+    is_replay = np.isin(rows, events["inference"][in_replay])
+    has_capture = np.isin(rows, events["inference"][events["capture"] >= 0])
+    launched = is_replay & ~has_capture & (enclosing(runs, old["thread"], old["call_ns"] + old["host_ns"] // 2) >= 0)
+    captured = np.isin(rows, events["inference"][in_replay & in_node])
+    found: Array = captured | (is_replay & ~has_capture & np.isin(old["engine"], old["engine"][launched]))
+    return found
+
+
+def _best_fit(calls: Launches, nodes: Spans, runs: Spans, may_be_idle: Array) -> tuple[Array, Array, Array]:
     """Each call's time on the profile's clock, its node and its run. Either file may cover more than the other."""
     short = nodes["end"] - nodes["start"] < LONG_NODE
     voters = take(nodes, short) if short.any() else nodes
@@ -132,8 +196,10 @@ def _best_fit(calls: Launches, nodes: Spans, runs: Spans) -> tuple[Array, Array,
         # Runs on other threads hold no calls of this one, so look for nodes between the first run and the last.
         judged = launches & (times >= runs["start"].min()) & (times <= runs["end"].max())
         placed = _share_placed(node[judged & (run >= 0)])
-        if placed >= MIN_PLACED and _runs_agree(
-            calls["name"][launches], node[launches], run[launches], nodes, runs, axis
+        if (
+            placed >= MIN_PLACED
+            and _none_skipped(run[launches], may_be_idle)
+            and _runs_agree(calls["name"][launches], node[launches], run[launches], nodes, runs, axis)
         ):
             return times, node, run
         best = max(best, _share_placed(node[judged]))
@@ -184,14 +250,18 @@ def _follow_drift(calls: Launches, nodes: Spans, anchor: int, offset: int) -> Ar
     return np.repeat(offsets, CHUNK)[: len(calls["call"])]
 
 
+def _none_skipped(run: Array, may_be_idle: Array) -> bool:
+    """No run amid the others may be without launches."""
+    used = distinct(run[run >= 0])
+    return bool(replaced(may_be_idle, used, True)[used.min() : used.max()].all())
+
+
 def _runs_agree(names: Array, node: Array, run: Array, nodes: Spans, runs: Spans, axis: Axis) -> bool:
-    """Runs that launch the same kernels must give them to the same nodes, and no run amid the others may be empty."""
+    """Runs that launch the same kernels must give them to the same nodes."""
     order = np.flatnonzero(run >= 0)
     order = order[np.argsort(run[order], kind="stable")]
     names, node, run = names[order], node[order], run[order]
     starts = run_starts(run)
-    if len(starts) < run[-1] - run[0] + 1:
-        return False
     places = axis.place(nodes["thread"], nodes["start"])
     by_place = np.argsort(places, kind="stable")
     first_node = np.searchsorted(places[by_place], axis.place(runs["thread"], runs["start"]))

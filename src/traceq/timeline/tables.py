@@ -73,6 +73,8 @@ class Labels(TypedDict):
 class LocatedEvents(CalledEvents, Labels):
     """In order of thread and call."""
 
+    capture: Array  # for a node of a replayed graph, its row of `Timeline.captures`; otherwise -1
+
 
 class EventTimes(TypedDict):
     """Each event's place in an inference."""
