@@ -21,7 +21,7 @@ SUFFIX = re.compile(
 NOT_A_NODE = re.compile(
     r"\(Unnamed Layer|ONNXTRT_|__my[le]|^\[trainStation|^[0-9_]*$|::|_output_\d{1,9}(?:_\d{1,9})?$|\[Constant\]$|:\d$"
     r"|[._](?:weight|bias|[bw]_0|running_mean|running_var)(?:_clone)?(?:_\d{1,9})?$|^_gem[mv]_mha|^mha(?:_v)?\d|\^bb\^"
-    r"|^Tensorrt\w{0,20}Provider_|^gemm_(?:in|out)put_reshape|^Memcpy(?:_token_\d{1,9})?$|^Reorder(?:In|Out)put"
+    r"|^Tensorrt\w{0,20}Provider_|^gemm_(?:in|out)put(?:_reshape|$)|^Memcpy(?:_token_\d{1,9})?$|^Reorder(?:In|Out)put"
     r"|^InsertedPrecisionFreeCast_|_token_\d{1,9}$"
     r"|^(?:SkipLayerNormalization|(?:Bias|Fast)?Gelu|EmbedLayerNormalization)$"
     r"|^ExecutionContext|^myelin[A-Z]"
