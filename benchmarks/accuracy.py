@@ -11,34 +11,50 @@ from pathlib import Path
 
 import traceq
 
-SAMPLES = Path(__file__).parent.parent / "sample_traces"
-MODELS = ("encoder", "xattn", "detector")
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_traces"
+CAPTURES = ROOT / "tests" / "data" / "captures"
+MODELS = (
+    *("encoder", "xattn", "detector"),
+    *("distilbert", "efficientnet", "llama", "resnet_qdq_naive", "segmenter", "vit", "vit_half"),
+)
+
+
+def stored(name):
+    """A file among the samples or the tests' captures, packed or not."""
+    folders = (SAMPLES / "trt10", CAPTURES / "modern", CAPTURES / "models", SAMPLES)
+    return next(path for folder in folders for path in (folder / name, folder / f"{name}.xz") if path.exists())
 
 
 def score(model, verbose=False):
-    truth = traceq.open(SAMPLES / "trt10" / f"{model}.build.log.xz").attribute().engines[0].steps
+    """Every layer whose Metadata states a node counts, also one that only moves data."""
+    log, onnx = stored(f"{model}.build.log"), stored(f"{model}.onnx")
+    truth = traceq.open(log).attribute().engines[0].steps
     with tempfile.TemporaryDirectory() as folder:
         names_only = Path(folder) / "layers.json"
         names_only.write_text(json.dumps({"Layers": [step.layer for step in truth]}))
-        found = traceq.open(names_only, onnx=SAMPLES / f"{model}.onnx").attribute().engines[0].steps
+        found = traceq.open(names_only, onnx=onnx).attribute().engines[0].steps
     counts = Counter()
     for true, step in zip(truth, found, strict=True):
         stated = set(true.nodes) - set(true.inferred)
         right = stated & set(step.nodes)
         counts.update(claimed=len(step.nodes), right=len(right), layers=bool(stated), hit=bool(right))
+        counts.update(among_candidates=not right and not stated.isdisjoint(step.candidates))
         if verbose and (len(right) < len(step.nodes) or (stated and not right)):
-            print(f"{step.layer}\n  true  {true.nodes}\n  found {step.nodes}")
+            print(f"{step.layer}\n  true  {true.nodes}\n  found {step.nodes}\n  maybe {step.candidates}")
     return counts
 
 
 def main():
     scores = {model: score(model, "-v" in sys.argv) for model in MODELS}
     scores["all"] = sum(scores.values(), Counter())
-    print("| Model | Claimed nodes that are right | Layers that get a right node |\n|---|---|---|")
-    for model, c in scores.items():
+    print("| Model | Claimed nodes that are right | Layers that get a right node | Others with a right candidate |")
+    print("|---|---|---|---|")
+    for model, counts in scores.items():
+        right, claimed, hit, layers = (counts[key] for key in ("right", "claimed", "hit", "layers"))
         print(
-            f"| {model} | {c['right'] / c['claimed']:.1%} ({c['right']} of {c['claimed']}) "
-            f"| {c['hit'] / c['layers']:.1%} ({c['hit']} of {c['layers']}) |"
+            f"| {model} | {right / claimed:.1%} ({right} of {claimed}) | {hit / layers:.1%} ({hit} of {layers}) "
+            f"| {counts['among_candidates']} |"
         )
 
 

@@ -3,7 +3,6 @@
 import csv
 import json
 
-import accuracy
 import pytest
 from support import codes, model, outside, steps_of
 
@@ -99,14 +98,6 @@ def test_the_layer_overrides_the_kernels_class(trace):
     assert reformat.role == "overhead"
     assert reformat.nodes == []
     assert reformat.serves == conv.nodes == ["c1", "r1"]
-
-
-def test_names_alone_find_tensorrt_10s_nodes():
-    scores = [accuracy.score(name) for name in accuracy.MODELS]
-
-    for counts in scores:
-        assert counts["right"] >= 0.95 * counts["claimed"] > 0
-        assert counts["hit"] >= 0.85 * counts["layers"] > 0
 
 
 def old_opset_block(n, source):

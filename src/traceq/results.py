@@ -267,6 +267,7 @@ class Step:
     stall: Stall | None = None
     module: str | None = None  # the deepest that holds all its nodes; "/" for the model itself
     sources: list[str] = field(default_factory=list)  # each as file:line
+    candidates: list[str] = field(default_factory=list)  # it may carry out some of these, and nothing says which
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from traceq.attribution import by_order, claims, evidence, matcher, overhead, turns
+from traceq.attribution import by_order, claims, evidence, matcher, modern_names, overhead, turns
 from traceq.attribution.resolution import NameResolution
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import is_plugin, op_type_from_name
@@ -45,13 +45,17 @@ def _with_inferred(
     steps: Sequence[ClassifiedStep], named: list[NodeMatch], wanted: list[matcher.Claim], graph: Graph
 ) -> list[NodeMatch]:
     matches: list[NodeMatch] = []
+    wanted = modern_names.marked(steps, wanted)
     for step, match, claim, found in zip(steps, named, wanted, turns.match(graph, steps, wanted), strict=True):
         if step.label.same_range_as_previous and matches and claim.partial:
             # A second kernel of one op, such as a split-K reduction.
-            match = replace(match, nodes=matches[-1].nodes, inferred=matches[-1].inferred)
+            first = matches[-1]
+            match = replace(match, nodes=first.nodes, inferred=first.inferred, candidates=first.candidates)
         elif inferred := tuple(graph.names[node] for node in sorted({*found.nodes, *claim.counted})):
             nodes = sorted({*match.nodes, *inferred}, key=lambda node: (graph.index.get(node, -1), node))
             match = replace(match, nodes=tuple(nodes), inferred=inferred)
+        if found.candidates:
+            match = replace(match, candidates=tuple(graph.names[node] for node in found.candidates))
         if found.region and not match.region:
             match = replace(match, region=tuple(graph.names[node] for node in found.region))
         matches.append(match)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from traceq.graph.operators import MOVERS, NORMS, VIEWS
 from traceq.runtimes import op_codes
 
 BEAM = 6
@@ -15,6 +16,10 @@ TIE_BREAK = 0.1  # between going on with a node's spelling and beginning another
 RANK_COST = 0.002  # for each more urgent node
 GAP_COST = 0.3  # for each code missing from a spelling
 SKIP_SLACK = 1  # skipping nodes may cost twice what a code earns, and this much more
+HOLE_COST = 0.05  # for passing over nodes after one is taken, rather than before
+MAX_RIVALS = 3
+RIVAL_MARGIN = 2.5  # how far a reading may fall short of the best, and still be worth following up
+CUT_IN_TWO = NORMS | {"Softmax"}  # one launch may begin these and leave the rest to the next
 
 Progress = tuple[int, tuple[str, ...]]  # a node, and what is left of its spelling
 
@@ -45,23 +50,77 @@ def weight(code: str) -> float:
     return TELLING_WEIGHT if code in op_codes.TELLING else USUAL_WEIGHT
 
 
-def search(window: Window, codes: tuple[str, ...], carried: tuple[Progress, ...]) -> State | None:
-    """`carried` are nodes that an earlier launch began; their bits come first in the window."""
+def search(window: Window, codes: tuple[str, ...], carried: tuple[Progress, ...], barred: int = 0) -> State | None:
+    """`carried` are nodes that an earlier launch began; their bits come first. `barred` ones are not taken."""
     starts: dict[str, list[Progress]] = {}
     for slot, op in enumerate(window.ops[len(carried) :], len(carried)):
+        if barred >> slot & 1:
+            continue
         for spelled in op_codes.of_op(op):
             starts.setdefault(spelled[0], []).append((slot, spelled[1:]))
     beam = [State(0, 0, 0, (1 << len(carried)) - 1, tuple((slot, rest) for slot, (_, rest) in enumerate(carried)))]
-    for code in codes:
+    for index, code in enumerate(codes):
+        # An idiom without its telling code is not there: a lone Mul is no Sigmoid, though Mul Tan Mul Add is.
+        absent = op_codes.TELLING.difference(codes[index:])
+        begins = [
+            (slot, rest)
+            for slot, rest in starts.get(code, [])
+            if absent.isdisjoint(rest) or window.ops[slot] in CUT_IN_TWO
+        ]
         states = {(state.taken, state.open): state for state in beam}  # the code may stand for no node
         for state in beam:
-            for new in (*_continued(state, code, window), *_started(state, code, starts.get(code, []), window)):
+            for new in (*_continued(state, code, window), *_started(state, code, begins, window)):
                 key = new.taken, new.open
                 if key not in states or states[key].score < new.score:
                     states[key] = new
         beam = sorted(states.values(), key=lambda state: -state.score)[:BEAM]
     hard = [weight(code) for code in codes if code not in op_codes.SOFT]
     return beam[0] if beam[0].explained >= MIN_EXPLAINED * sum(hard) else None
+
+
+def rivals(window: Window, codes: tuple[str, ...], carried: tuple[Progress, ...], best: State) -> list[State]:
+    """Other readings nearly as good, each on a branch that is parallel to all those before it."""
+    found: list[State] = []
+    shared = window.named | (1 << len(carried)) - 1
+    barred, latest = 0, best
+    while len(found) < MAX_RIVALS:
+        own = (_work(window, latest) or latest.taken) & ~shared
+        barred |= own | sum(1 << slot for slot, needs in enumerate(window.needs) if needs & own)
+        rival = search(window, codes, carried, barred & ~shared)
+        if rival is None or not rival.taken & ~shared or rival.score < best.score - RIVAL_MARGIN:
+            break
+        found.append(rival)
+        latest = rival
+    return found
+
+
+def attached(window: Window, state: State) -> int:
+    """What is taken, less the views and moves that touch none of the real work: the compiler made those codes up."""
+    slots = [slot for slot in range(len(window.nodes)) if state.taken >> slot & 1]
+    kept = window.named | _work(window, state)
+    for slot in (*slots, *reversed(slots)):
+        if window.touches[slot] & kept:
+            kept |= 1 << slot
+    return kept & state.taken
+
+
+def on_own_branch(window: Window, codes: tuple[str, ...], carried: tuple[Progress, ...], state: State) -> State:
+    """Another branch's moves may use up codes, or crowd the beam. If it took any, search again without them."""
+    work, kept = _work(window, state), attached(window, state)
+    if not work or kept == state.taken:
+        return state
+    branch = kept | window.named
+    for slot, needs in enumerate(window.needs):
+        if work >> slot & 1:
+            branch |= needs
+        if needs & work:
+            branch |= 1 << slot
+    return search(window, codes, carried, ~branch) or state
+
+
+def _work(window: Window, state: State) -> int:
+    taken = (slot for slot in range(len(window.nodes)) if state.taken >> slot & 1)
+    return sum(1 << slot for slot in taken if window.ops[slot] not in VIEWS and window.ops[slot] not in MOVERS)
 
 
 def _continued(state: State, code: str, window: Window) -> list[State]:
@@ -98,6 +157,7 @@ def _started(state: State, code: str, candidates: list[Progress], window: Window
         if cost > 2 * weight(code) + SKIP_SLACK:
             continue
         gain = weight(code) - cost - RANK_COST * slot
+        gain -= HOLE_COST if skipped and window.needs[slot] & state.taken else 0
         gain += NAMED_BONUS if window.named & bit else 0
         gain += JOINED_BONUS if window.touches[slot] & (state.taken | window.named) else 0
         # What follows a node can only begin once that node is finished.

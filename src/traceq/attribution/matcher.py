@@ -2,12 +2,13 @@
 whose producers have run, and a node that a later step names, or needs, must be left to it or be done by then.
 """
 
-import heapq
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from traceq.attribution.beam_search import Progress, Window, search
+from traceq.attribution import beam_search
+from traceq.attribution.beam_search import CUT_IN_TWO, SOFT_WEIGHT, Progress, State, Window
+from traceq.attribution.frontier import Frontier
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import EPILOGUES, HEAVY, MATMULS, MOVERS, NORMS, QUANTISERS, VIEWS
 from traceq.runtimes import op_codes
@@ -19,6 +20,9 @@ MAX_DUE = 24  # of the nodes that a step's named ones need, the latest that it m
 MAX_BETWEEN = 200  # nodes between two members of a step
 MAX_CARRIED = 4  # nodes that one launch leaves for the next to finish
 MAX_EPILOGUE = 3  # nodes between an epilogue and its GEMM
+LOOKAHEAD = 8  # steps with codes that are replayed to judge between readings
+MAX_LOOKAHEAD = 40  # steps of any kind
+TIE = 0.5  # readings whose worth differs by less cannot be told apart; one more view or move is just enough
 # What it costs to suppose that a node ran without a code to show for it.
 SKIP_VIEW, SKIP_MOVE, SKIP_EPILOGUE, SKIP_POINTWISE, SKIP_HEAVY = 0.02, 0.15, 0.4, 1.2, 5
 
@@ -34,6 +38,8 @@ class Claim:
     merges: bool = False  # a GEMM that may be several sibling MatMuls
     works: bool = True  # it computes, rather than moves data
     ends: tuple[int, ...] | None = None  # of a ForeignNode with nothing inside to go by: the members in its name
+    strict: bool = False  # its name spells all that it does, so readings that fit it alike are a true tie
+    forked: bool = False  # it lies next to a signal or a wait between streams
 
 
 @dataclass(frozen=True)
@@ -42,79 +48,150 @@ class Found:
 
     nodes: list[int]  # beyond the named ones
     region: list[int]
+    candidates: tuple[int, ...] = ()  # it carries out some of these, and nothing says which
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One way to explain a step's codes."""
+
+    nodes: tuple[int, ...] = ()
+    worth: float = 0
+    carried: tuple[Progress, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Future:
+    """Where a reading leads."""
+
+    reading: _Reading
+    worth: float
+    nodes: dict[int, list[int]]  # by step
 
 
 def match(graph: Graph, claims: list[Claim]) -> list[Found]:
     walk = _Walk(graph, claims)
-    found = [walk.step(position, claim) for position, claim in enumerate(claims)]
+    found = [walk.step(position) for position in range(len(claims))]
     epilogues = walk.epilogues(found)
-    return [Found(step.nodes + epilogues.get(position, []), step.region) for position, step in enumerate(found)]
+    return [
+        _without_doubtful(step, epilogues.get(position, []), walk.doubts.get(position, []))
+        for position, step in enumerate(found)
+    ]
+
+
+def _without_doubtful(step: Found, epilogues: list[int], others: list[list[int]]) -> Found:
+    """A step keeps the nodes that all its equally good readings share. The rest are its candidates."""
+    sure = set(step.nodes).intersection(*others)
+    candidates = set(step.nodes).union(*others) - sure
+    if not candidates:
+        return Found(step.nodes + epilogues, step.region)
+    return Found(sorted(sure), step.region, tuple(sorted({*candidates, *epilogues})))
 
 
 class _Walk:
     def __init__(self, graph: Graph, claims: list[Claim]) -> None:
         self.graph, self.claims = graph, claims
         self.never = len(claims)
-        self.owner = {node: position for position, claim in reversed(list(enumerate(claims))) for node in claim.named}
-        self.deadline = [self.owner.get(node, self.never) for node in range(len(graph.nodes))]
-        for node in reversed(range(len(graph.nodes))):
-            for earlier in graph.before[node]:
-                self.deadline[earlier] = min(self.deadline[earlier], self.deadline[node])
-        self.done = [not live for live in graph.live]
-        self.waiting = [len(before) for before in graph.before]
-        self.ready = [self._urgency(n) for n, live in enumerate(graph.live) if live and not self.waiting[n]]
-        heapq.heapify(self.ready)
+        self.frontier = Frontier(graph, [claim.named for claim in claims])
+        self.owner, self.deadline = self.frontier.owner, self.frontier.deadline
+        self.done, self.waiting = self.frontier.done, self.frontier.waiting
         self.carried: tuple[Progress, ...] = ()
         self.regions = deque(position for position, claim in enumerate(claims) if claim.ends is not None)
+        self.doubts: dict[int, list[list[int]]] = {}  # by step: other nodes that would fit it as well
 
-    def _urgency(self, node: int) -> tuple[int, int]:
-        """Myelin runs a node just before it is needed, and of two operands it prepares the later one first."""
-        return self.deadline[node], -node
-
-    def _retire(self, nodes: set[int]) -> None:
-        for node in nodes:
-            if not self.done[node]:
-                self.done[node] = True
-                for later in self.graph.after[node]:
-                    self.waiting[later] -= 1
-                    if not self.waiting[later]:
-                        heapq.heappush(self.ready, self._urgency(later))
-
-    def _pending_before(self, nodes: Sequence[int]) -> set[int]:
-        return self.graph.reach(nodes, self.graph.before, lambda node: not self.done[node])
-
-    def step(self, position: int, claim: Claim) -> Found:
+    def step(self, position: int) -> Found:
+        claim = self.claims[position]
         if claim.ends is not None:
             return Found([], self._region(claim.ends))
-        due = self._pending_before(claim.named)
-        self._retire(set(sorted(due)[:-MAX_DUE]))
-        found = self._spell(position, claim, due) if claim.codes else []
+        readings = self._readings(position, with_rivals=claim.strict)
+        reading = self._choose(position, readings) if len(readings) > 1 else readings[0]
+        if claim.strict and claim.codes == ("Tra",):
+            # Myelin also transposes for layouts of its own, and no other code ties this one to the model.
+            self.doubts.setdefault(position, []).append([])
+        return Found(self._take(position, reading), [])
+
+    def _take(self, position: int, reading: _Reading) -> list[int]:
+        claim, frontier, found = self.claims[position], self.frontier, list(reading.nodes)
+        self.carried = reading.carried
         if claim.merges:
             found += [other for node in found for other in self._siblings(node)]
         members = [*claim.named, *found]
-        self.owner.update(dict.fromkeys(found, position))
+        frontier.own(found, position)
         if claim.partial and len(members) > 1:
             between = self._between(members, may_be_heavy=any(self.graph.ops[node] in HEAVY for node in members))
             found += between
-            self.owner.update(dict.fromkeys(between, position))
-        self._retire({*members, *self._pending_before(members)})
-        return Found(found, [])
+            frontier.own(between, position)
+        frontier.retire({*members, *frontier.pending_before(members)})
+        return found
 
-    def _spell(self, position: int, claim: Claim, due: set[int]) -> list[int]:
-        graph = self.graph
+    def _choose(self, position: int, readings: list[_Reading]) -> _Reading:
+        """The reading that lets the next steps be explained best. If several do, their differences are in doubt.
+
+        Two branches, q: Add → Mul and k: Add → Mul → Expand, meet in a MatMul. The steps are AddMul and AddMulRepl.
+        The first fits q and k alike. If it is k, the second is q and its Repl stands for nothing.
+        If it is q, the second is all of k, which is worth more. So it is q.
+        Had the second step been AddMul too, both orders would be worth the same, and neither step would get nodes.
+        """
+        joined = max(self.deadline[node] for reading in readings for node in reading.nodes)
+        ahead, spelled = [], 0
+        for later in range(position + 1, min(joined + 1, position + MAX_LOOKAHEAD, self.never)):
+            spelled += bool(self.claims[later].codes)
+            if spelled > LOOKAHEAD or self.claims[later].ends is not None:
+                break
+            ahead.append(later)
+        futures = [self._future(position, reading, ahead) for reading in readings]
+        most = max(future.worth for future in futures)
+        near = [future for future in futures if future.worth > most - TIE]
+        # Myelin runs a node just before it is needed, which tells apart branches that are needed at different steps.
+        soonest = min(self._needed(future.reading) for future in near)
+        best, *tied = (future for future in near if self._needed(future.reading) == soonest or not future.reading.nodes)
+        # Branches that fork onto streams start in the order of urgency, which is that of the readings.
+        if not self.claims[position].forked:
+            for future in tied:
+                for later, nodes in future.nodes.items():
+                    if set(nodes) != set(best.nodes[later]):
+                        self.doubts.setdefault(later, []).append(nodes)
+        return best.reading
+
+    def _needed(self, reading: _Reading) -> int:
+        return min((self.deadline[node] for node in reading.nodes), default=self.never)
+
+    def _future(self, position: int, reading: _Reading, ahead: list[int]) -> _Future:
+        frontier, carried, retired = self.frontier, self.carried, len(self.frontier.retired)
+        with frontier.trial():
+            worth, nodes = reading.worth, {position: self._take(position, reading)}
+            for later in ahead:
+                following = self._readings(later, with_rivals=False)[0]
+                worth += following.worth
+                nodes[later] = self._take(later, following)
+            unseen = (node for node in frontier.retired[retired:] if node not in self.owner)
+            worth -= sum(self._skip_cost(node) for node in unseen if self.graph.ops[node] not in VIEWS | MOVERS)
+        self.carried = carried
+        return _Future(reading, worth, nodes)
+
+    def _readings(self, position: int, with_rivals: bool) -> list[_Reading]:
+        """The best reading of a step by itself, and then those on parallel branches that come near it."""
+        graph, claim, nothing = self.graph, self.claims[position], _Reading(carried=self.carried)
+        due = self.frontier.pending_before(claim.named)
+        self.frontier.retire(sorted(due)[:-MAX_DUE])
+        if not claim.codes:
+            return [nothing]
         again = [(node, op_codes.of_op(graph.ops[node])[-1]) for node in claim.named if self.done[node]]
         carried = tuple(dict([*again, *self.carried]).items())
         window = self._window(position, claim, due, [node for node, _ in carried])
-        best = search(window, claim.codes, carried)
+        best = beam_search.search(window, claim.codes, carried)
         if best is None:
-            return []
-        # A softmax or a normalisation is often cut in two before its division, and the next launch finishes it.
-        unfinished = [(window.nodes[slot], rest) for slot, rest in best.open if "Div" in rest]
-        self.carried = tuple(begun for begun in unfinished if graph.ops[begun[0]] in NORMS | {"Softmax"})[-MAX_CARRIED:]
-        slots = [slot for slot in range(len(window.nodes)) if best.taken >> slot & 1]
-        if any(code not in op_codes.SOFT for code in claim.codes):
-            slots = _attached(window, slots)
-        return [window.nodes[slot] for slot in slots if not window.named >> slot & 1]
+            return [nothing]
+        only_moves = all(code in op_codes.SOFT for code in claim.codes)
+        states = [best, *beam_search.rivals(window, claim.codes, carried, best)] if with_rivals else [best]
+        if claim.strict:
+            states = [beam_search.on_own_branch(window, claim.codes, carried, state) for state in states]
+        readings = [_reading(window, state, only_moves) for state in states]
+        if not readings[0].nodes:
+            return readings[:1]
+        if with_rivals and only_moves:  # they may be the compiler's own
+            readings.append(nothing)
+        return readings
 
     def _window(self, position: int, claim: Claim, due: set[int], carried: list[int]) -> Window:
         """The nodes that this step could carry out: the ready ones, and then breadth first those that they free.
@@ -127,7 +204,8 @@ class _Walk:
         slots = {node: slot for slot, node in enumerate(nodes)}
         needs, touches = [0] * len(nodes), [0] * len(nodes)
         costs: dict[float, int] = {}
-        queue, met = deque(self._front(position)), dict[int, int]()
+        front = (node for node in self.frontier.most_urgent(FRONT) if self.owner.get(node, position) == position)
+        queue, met = deque(front), dict[int, int]()
         heavy, heavy_codes = 0, sum(code in ("Fc", "Cor") for code in claim.codes)
         while queue and len(nodes) < WINDOW + WINDOW_PER_CODE * len(claim.codes):
             node = queue.popleft()
@@ -156,17 +234,6 @@ class _Walk:
                     queue.append(later)
         named = sum(1 << slots[node] for node in set(claim.named) if node in slots)
         return Window(nodes, [graph.ops[node] for node in nodes], needs, touches, named, list(costs.items()))
-
-    def _front(self, position: int) -> list[int]:
-        """The most urgent ready nodes, but for those that later steps name."""
-        found: list[tuple[int, int]] = []
-        while self.ready and len(found) < FRONT:
-            entry = heapq.heappop(self.ready)
-            if not self.done[-entry[1]]:
-                found.append(entry)
-        for entry in found:
-            heapq.heappush(self.ready, entry)
-        return [-node for _, node in found if self.owner.get(-node, position) == position]
 
     def _skip_cost(self, node: int) -> float:
         op = self.graph.ops[node]
@@ -212,20 +279,19 @@ class _Walk:
         """All that can run now and is needed before the next ForeignNode, and all that its named members need."""
         self.regions.popleft()
         until = self.regions[0] if self.regions else self.never
-        region = {
-            node for node in (*ends, *self._pending_before(ends)) if not self.done[node] and node not in self.owner
-        }
-        self._retire(region)
+        frontier = self.frontier
+        needed = (*ends, *frontier.pending_before(ends))
+        region = {node for node in needed if not self.done[node] and node not in self.owner}
+        frontier.retire(region)
         kept = []
-        while self.ready and self.ready[0][0] <= until:
-            entry = heapq.heappop(self.ready)
-            if -entry[1] in self.owner:
-                kept.append(entry)
-            elif not self.done[-entry[1]]:
-                region.add(-entry[1])
-                self._retire({-entry[1]})
-        for entry in kept:
-            heapq.heappush(self.ready, entry)
+        while (node := frontier.pop(until)) is not None:
+            if node in self.owner:
+                kept.append(node)
+            else:
+                region.add(node)
+                frontier.retire([node])
+        for node in kept:
+            frontier.offer(node)
         return sorted(region)
 
     def epilogues(self, found: list[Found]) -> dict[int, list[int]]:
@@ -248,10 +314,13 @@ class _Walk:
         return added
 
 
-def _attached(window: Window, slots: list[int]) -> list[int]:
-    """Drop the views and moves that touch none of the launch's real work: the compiler made those codes up."""
-    kept = window.named | sum(1 << slot for slot in slots if window.ops[slot] not in VIEWS | MOVERS)
-    for slot in (*slots, *reversed(slots)):
-        if window.touches[slot] & kept:
-            kept |= 1 << slot
-    return [slot for slot in slots if kept >> slot & 1]
+def _reading(window: Window, state: State, only_moves: bool) -> _Reading:
+    # A softmax or a normalisation is often cut in two before its division, and the next launch finishes it.
+    unfinished = [
+        (window.nodes[slot], rest) for slot, rest in state.open if "Div" in rest and window.ops[slot] in CUT_IN_TWO
+    ]
+    kept = state.taken if only_moves else beam_search.attached(window, state)
+    slots = [slot for slot in range(len(window.nodes)) if kept >> slot & 1]
+    moves = sum(window.ops[slot] in VIEWS | MOVERS for slot in slots)
+    nodes = tuple(window.nodes[slot] for slot in slots if not window.named >> slot & 1)
+    return _Reading(nodes, state.explained + SOFT_WEIGHT * moves, tuple(unfinished[-MAX_CARRIED:]))

@@ -94,6 +94,7 @@ class NodeMatch:
     inferred: Names = ()  # those of them that come from the graph alone
     serves: Names = ()  # that it moves data for
     region: Names = ()  # of a ForeignNode that no file looks into
+    candidates: Names = ()  # it may carry out some of these, and nothing says which
 
     @property
     def is_guess(self) -> bool:
@@ -171,6 +172,7 @@ class StepRecord(MeasuredStep):
             stall=Stall(trip.transfers, trip.to_host_ns, trip.to_device_ns, list(self.waits_for)) if trip else None,
             module=self.placement.module,
             sources=[str(source) for source in self.placement.sources],
+            candidates=list(self.match.candidates),
         )
 
 

@@ -14,7 +14,7 @@ GELU_TANH = "Mul Mul Add Mul Tan Add Mul Mul"
 
 # How each operator may be spelled; any other goes by its first three letters.
 SPELLINGS = {
-    op: [tuple(each.split()) for each in spelled.split("|")]
+    op: [tuple(spelling.split()) for spelling in spelled.split("|")]
     for ops, spelled in {
         "MatMul Einsum MatMulInteger": "Fc",
         "Gemm": "Fc Add",
@@ -83,10 +83,12 @@ def of_generated(name: str) -> tuple[str, ...] | None:
 
 
 def of_words(pieces: tuple[str, ...]) -> tuple[str, ...]:
-    """The idioms that TensorRT 8.6 writes out in an op's name, in no fixed order."""
+    """The idioms that TensorRT writes out in an op's name, in no fixed order."""
     words = {piece.partition("__mye")[0] for piece in pieces}
     gelu = [word for word in words if word.startswith("gelu_")]
     spelled = [GELU_TANH if any("tanh" in word for word in gelu) else GELU] if gelu else []
+    if any(piece.endswith("_pooling") and piece.startswith("__mye") for piece in pieces):
+        spelled.append("Poo")
     return tuple(" ".join([*spelled, SOFTMAX if {"exp", "sum"} <= words else ""]).split())
 
 
