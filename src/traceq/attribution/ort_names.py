@@ -93,11 +93,6 @@ class _Unnamed:
         self.count = len(self.numbered)
         self.remade = {node.op_type for node in graph.nodes if _is_unnamed(node)}
         self.remade.update(op for function in BODIES.keys() & set(graph.ops) for op in BODIES[function])
-        # Each subgraph is numbered from 0 again.
-        self.in_subgraphs: dict[str, int] = {}
-        for node in graph.nodes:
-            for op in {inner.op_type for inner in node.inner if _is_unnamed(inner)}:
-                self.in_subgraphs[op] = max(self.in_subgraphs.get(op, 0), len(node.inner))
 
     def read(self, node: OrtNode) -> Evidence | None:
         """None if the name is not of that kind, or cannot be of this model."""
@@ -106,8 +101,8 @@ class _Unnamed:
         no_node, number = Evidence("ort", pieces=(node.name,)), node.number
         if number is None:
             return no_node if TOKEN.sub("", node.name) == node.op_type else None
-        if number < self.in_subgraphs.get(node.op_type, 0):
-            return no_node
+        if self.graph.flat.places:  # bodies and functions renumber the nodes, and function_names.py follows that
+            return None
         if number >= self.count:
             return no_node if node.op_type in self.remade or node.op_type not in STANDARD else None
         own = self.numbered[number]
@@ -121,7 +116,9 @@ def _inlined(schedule: Schedule, graph: Graph, count: int) -> dict[OrtNode, list
     for as long as they follow its body, which is the first three, and HardSwish takes the rest. A node takes none
     that ran before its inputs were made or after its result was used: then it was optimised away, not inlined.
     """
-    functions = [graph.index[node.name] for node in graph.model.nodes if node.op_type in BODIES]
+    functions = [
+        graph.index[node.name] for node in graph.model.nodes if node.op_type in BODIES and node.name in graph.index
+    ]
     functions = [function for function in functions if function not in schedule.claimed]
     if not functions:
         return {}

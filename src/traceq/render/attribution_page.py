@@ -91,6 +91,8 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
     page += of_columns(columns, (2 if by == "source" else 3) if top else None)
     if by in ("group", "step") and any(step.inferred for step in engine.steps):
         page.append(Line("includes nodes inferred from the graph", "~"))
+    if by == "step" and any(step.candidates for step in engine.steps):
+        page.append(Line("candidates: it carries out some of these, on parallel branches that look alike", "?"))
     return page + _stalls(engine)
 
 
@@ -173,6 +175,10 @@ def _of_groups(groups: list[Group], engine: EngineAttribution) -> Entry:
     text = described(engine, nodes, serves, inferred=any(group.inferred for group in groups))
     if not text:
         label = fold(group.label for group in groups if group.label)
+        labels = {group.label for group in groups}
+        unknown = (step for step in engine.steps if not step.nodes and (step.myelin_op or step.layer) in labels)
+        if candidates := [node for step in unknown for node in step.candidates]:
+            label = f"one of {fold(engine.shown(candidates))}"
         text = label if groups[0].role == "overhead" else f"unknown: {label}"
     return replace(_entry(groups, text), class_=groups[0].class_, bound=groups[0].bound or "")
 
@@ -184,6 +190,9 @@ def described(engine: EngineAttribution, nodes: list[str], serves: list[str], in
 
 def _of_step(step: Step, engine: EngineAttribution) -> Entry:
     name = {"kernel": short(step.name), "layer": step.name}.get(step.kind, step.kind)
-    what = described(engine, step.nodes, step.serves, bool(step.inferred)) or step.myelin_op or step.layer
+    what = described(engine, step.nodes, step.serves, bool(step.inferred))
+    if step.candidates:
+        what = f"{what} ? {fold(engine.shown(step.candidates))}".strip()
+    what = what or step.myelin_op or step.layer or ""
     text = f"{shortened(name, NAME_WIDTH)}: {what}" if what and what != name else name
     return Entry(time_ns(step), None, text, step.class_, (step.ncu.bound if step.ncu else None) or "")
