@@ -1,5 +1,14 @@
+import json
+from itertools import pairwise
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import TensorProto, helper, save
 from support import Trace, codes, opened
+
+import traceq
+from traceq.diff.sequences import aligned
 
 
 def diff(base, new, onnx=None, new_onnx=None):
@@ -163,3 +172,137 @@ def test_a_slowdown_in_a_few_inferences_is_noted(tmp_path):
     )
 
     assert "uneven" in codes(base.open().diff(new.open()).notes)
+
+
+def by_cause(result, cause):
+    return [change for change in result.engines[0].changes if change.cause == cause]
+
+
+def test_a_rebuild_changes_kernels_and_no_nodes():
+    result = diff("vit.sqlite", "vit.rebuild.sqlite", "vit")
+
+    assert result.verdict == "faster"
+    assert result.engines[0].changes[0].cause == "other-kernel"
+    assert {change.cause for change in result.engines[0].changes} <= {"other-kernel", "same-kernel", "overhead-removed"}
+
+
+def test_a_wider_module_is_named_though_the_total_is_flat():
+    result = diff("vit.sqlite", "vit_wider.sqlite", "vit", "vit_wider")
+    (wider,) = by_cause(result, "other-shape")
+
+    assert result.verdict == "same"
+    assert wider.module == "blocks.3.mlp"
+    assert (wider.base_ns, wider.new_ns) == pytest.approx((46_000, 65_000), abs=1000)
+    assert all(node.startswith("node_") for node in wider.nodes)
+    assert "blocks.3.mlp.up/MatMul" in wider.shown
+    assert "blocks.3.mlp" in result.summary
+
+
+@pytest.mark.parametrize("from_baseline", [False, True])
+def test_one_more_block_leaves_the_head_alone(tmp_path, from_baseline):
+    base, new = opened("vit.sqlite", onnx="vit"), opened("vit_deeper.sqlite", onnx="vit_deeper")
+    if from_baseline:
+        base.write_baseline(tmp_path / "base.json")
+        base = traceq.open(tmp_path / "base.json")
+    result = base.diff(new)
+
+    assert [(change.module, change.new_launches) for change in by_cause(result, "nodes-added")] == [("blocks.6", 14)]
+    assert [change.module for change in by_cause(result, "other-shape")] == ["blocks.0.mlp"]
+    assert not by_cause(result, "nodes-removed") + by_cause(result, "fusion-lost")
+    assert [change.module for change in by_cause(new.diff(base), "nodes-removed")] == ["blocks.6"]
+
+
+def test_another_exporter_has_the_same_nodes():
+    result = diff("vit_script.sqlite", "vit.sqlite", "vit_script", "vit")
+    first = result.engines[0].changes[0]
+
+    assert first.cause == "fusion-lost"
+    assert (first.base_ns, first.new_ns) == pytest.approx((101_000, 186_000), abs=2000)
+    assert "blocks.{0..5}.attn" in result.summary
+    assert not by_cause(result, "nodes-added") + by_cause(result, "nodes-removed") + by_cause(result, "other-shape")
+
+
+def test_another_precision_comes_with_its_reformats():
+    result = diff("segmenter.sqlite", "segmenter_pinned.sqlite", "segmenter")
+    changes = result.engines[0].changes
+
+    assert [(change.cause, change.module) for change in changes[:2]] == [
+        ("other-precision", "up2"),
+        ("overhead-added", "up2"),
+    ]
+    assert "in up2" in result.summary
+
+
+def test_a_limit_on_a_module_sees_what_the_total_hides(tmp_path, budget):
+    def reruns(name):
+        return opened(f"{name}.sqlite", *(f"{name}.rerun{n}.sqlite" for n in range(2, 6)), onnx=name, reruns=True)
+
+    reruns("vit").write_baseline(tmp_path / "base.json")
+    limits = budget(
+        'metric = "busy"; max_increase = "5%"; module = "blocks.3.mlp"', 'metric = "busy"; max_increase = "5%"'
+    )
+    module, total = reruns("vit_wider").check(limits, baseline=traceq.open(tmp_path / "base.json")).limits
+
+    assert (module.verdict, total.verdict) == ("fail", "pass")
+    assert module.culprits[0].endswith("other shape: blocks.3.mlp")
+
+
+@pytest.mark.parametrize(("new", "by"), [("vit.rebuild", "names"), ("vit_deeper", "classes")])
+def test_without_models_counters_pair_only_within_one_export(new, by):
+    assert diff("vit.sqlite", f"{new}.sqlite").engines[0].matched_by == by
+
+
+def test_profiles_name_no_kernel_so_the_cause_is_unknown(write):
+    def profile(ms):
+        layers = [
+            {"name": name, "timeMs": 100 * ms, "averageMs": ms, "medianMs": ms} for name in ("/a/Conv", "/b/Conv")
+        ]
+        return traceq.open(write(json.dumps([{"count": 100}, *layers]), f"{ms}.json"))
+
+    assert {change.cause for change in profile(1.0).diff(profile(1.7)).engines[0].changes} == {"unknown"}
+
+
+def convnet(folder, widths, slow=None, scoped=True):
+    """A Conv and a Relu for each step from one width to the next. All the Relus are the model's own, and counted."""
+    folder.mkdir()
+    nodes, weights, launches, tensor = [], [], [], "x"
+    for block, (inputs, outputs) in enumerate(pairwise(widths)):
+        conv = helper.make_node("Conv", [tensor, f"w{block}"], [f"c{block}"], f"node_conv2d_{block}")
+        relu = helper.make_node("Relu", [f"c{block}"], [tensor := f"r{block}"], f"node_relu_{block}")
+        for node, scopes in ((conv, ["", f"convs.{block}", "conv2d"]), (relu, ["", "relu"])):
+            if scoped:
+                node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=str(scopes))
+        nodes += [conv, relu]
+        weights.append(TensorProto(name=f"w{block}", dims=[outputs, inputs, 3, 3], data_type=TensorProto.FLOAT))
+        ns = 10_000 + 1000 * outputs + (50_000 if block == slow else 0)
+        launches.append((f"{conv.name} + {relu.name}", "sm90_xmma_fprop_implicit_gemm", ns))
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("x", tensor)]
+    save(helper.make_model(helper.make_graph(nodes, "net", *ends, weights)), folder / "net.onnx")
+    return Trace(folder / "trace").infer(launches).open(onnx=folder / "net.onnx")
+
+
+@pytest.mark.parametrize("scoped", [True, False])
+def test_a_block_in_the_middle_renumbers_the_rest(tmp_path, scoped):
+    widths = list(range(1, 17))
+    base = convnet(tmp_path / "base", widths, scoped=scoped)
+    new = convnet(tmp_path / "new", [*widths[:5], *widths[4:]], scoped=scoped)
+    added, rest = base.diff(new).engines[0].changes
+
+    assert (added.cause, added.nodes) == ("nodes-added", ["node_conv2d_4", "node_relu_4"])
+    assert added.module == ("convs.4" if scoped else None)
+    assert rest.noise and moved(rest) == 0
+
+
+def test_the_block_that_moved_unlike_its_repeats_stands_alone(tmp_path):
+    result = convnet(tmp_path / "base", [8] * 7).diff(convnet(tmp_path / "new", [8] * 7, slow=2))
+
+    assert [change.module for change in result.engines[0].changes] == ["convs.2", None]
+
+
+@given(st.lists(st.integers(0, 3), max_size=300), st.lists(st.integers(0, 3), max_size=300), st.integers(0, 300))
+def test_aligned_items_are_equal_and_in_order(base, other, place):
+    pairs = list(aligned(base, other))
+
+    assert all(base[a] == other[b] for a, b in pairs)
+    assert all(a < c and b < d for (a, b), (c, d) in pairwise(pairs))
+    assert len(list(aligned(base, base[:place] + other + base[place:]))) == len(base)

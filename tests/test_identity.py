@@ -87,7 +87,7 @@ def test_a_profile_that_shows_only_foreign_nodes_pairs_by_where_they_begin():
 
 def test_modules_tell_apart_models_whose_nodes_are_counters():
     def within(record, name):
-        nodes = [replace(node, module=f"{name}.{node.position}") for node in record.nodes]
+        nodes = [replace(node, scope=f"{name}.{node.position}") for node in record.nodes]
         return replace(record, nodes=tuple(nodes))
 
     vit, deeper = engine("vit.sqlite"), engine("vit_deeper.sqlite")
@@ -164,3 +164,10 @@ def test_a_fingerprint_is_a_short_plain_line(tmp_path):
 def test_a_malformed_fingerprint_is_refused(line):
     with pytest.raises(ValueError, match="fingerprint"):
         find_engines([line], [])
+
+
+def test_with_their_models_exports_pair_by_module_and_relatives_do_not():
+    vits = [engine(f"{name}.sqlite+{name}") for name in ("vit_script", "vit", "vit_deeper")]
+    for a, b in combinations(vits, 2):
+        assert paired([a], [b]) == [0]
+    assert paired([engine("bert.sqlite+bert")], [engine("distilbert.sqlite+distilbert")]) == [None]

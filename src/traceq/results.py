@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, get_args
 
 from traceq.common.file_names import as_text
+from traceq.common.name_folding import fold
 from traceq.common.stats import VALUES_NEEDED, median, percentile
 
 SCHEMA = 1
@@ -27,6 +28,11 @@ Bound = Literal["memory", "compute", "small"]
 DiffVerdict = Literal["slower", "faster", "same", "unclear"]
 CheckVerdict = Literal["pass", "fail", "unknown"]
 Measure = Literal["busy", "layer_time", "host_time", "span", "none"]
+MatchedBy = Literal["nodes", "names", "layers", "classes"]
+Cause = Literal[
+    "nodes-added", "nodes-removed", "fusion-lost", "fusion-gained", "overhead-added", "overhead-removed",
+    "other-shape", "other-precision", "other-kernel", "same-kernel", "unknown",
+]  # fmt: skip
 Breakdown = Literal["group", "step", "layer", "op_type", "module", "source"]
 
 CLASSES: tuple[Class, ...] = get_args(Class)
@@ -347,8 +353,8 @@ class Pair:
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    cause: str
-    nodes: list[str]
+    cause: Cause
+    nodes: list[str]  # by their names in the new model, if it has them
     base_ns: int
     new_ns: int
     base_launches: int | None
@@ -356,8 +362,19 @@ class Change:
     label: str | None = None  # the layers or class, where there are no nodes
     noise: bool = False  # the row that holds every change within noise
     inferred: bool = False
+    module: str | None = None  # the deepest that holds its work
     shown: Sequence[str] = hidden(())  # its nodes, as people are shown them
+    new_nodes: Sequence[str] = hidden(())  # those of the new run's steps
+    modules: Sequence[str] = hidden(())  # that of each block that is folded into it
+    is_whole: bool = hidden(False)  # the modules say more than the nodes would
+    for_precision: bool = hidden(False)  # it is the reformats beside modules of another precision
     round_trip: bool = hidden(False)  # its times are waits for the host, and not launches
+
+    @property
+    def where(self) -> str:
+        """For people."""
+        place = " ".join(filter(None, (self.label, fold(self.modules if self.is_whole else self.shown or self.nodes))))
+        return f"{place}, beside {fold(self.modules)}" if self.for_precision and self.modules else place
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -366,7 +383,7 @@ class EngineDiff:
     new_id: int
     verdict: DiffVerdict
     summary: str
-    matched_by: str  # nodes, names, layers or classes
+    matched_by: MatchedBy
     measure: Measure  # what the changes add up to
     launches: Pair
     transfers: Pair

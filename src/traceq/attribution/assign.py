@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from traceq.attribution import by_order, claims, evidence, matcher, modern_names, overhead, turns
 from traceq.attribution.resolution import NameResolution
+from traceq.graph import weights
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import is_plugin, op_type_from_name
 from traceq.graph.origins import NOWHERE
@@ -94,6 +95,7 @@ def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[
             modes[node.name] = node.mode
         for first, softmax, last in graph.attention:
             attention.update({graph.names[index]: graph.names[softmax] for index in (first, softmax, last)})
+    dims = weights.of_nodes(graph) if graph else {}
     origins = dict(zip(graph.names, graph.origins, strict=True)) if graph else {}
     return [
         NodeRecord(
@@ -108,6 +110,7 @@ def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[
             consumers=consumers.get(name, ()),
             attention=attention.get(name),
             mode=modes.get(name),
+            weight=dims.get(name, ()),
         )
         for position, (name, op_type) in enumerate(op_types.items())
         for origin in [origins.get(name, NOWHERE)]

@@ -212,6 +212,7 @@ def _node(stored: Stored, position: int) -> NodeRecord:
         consumers=stored.items("consumers", str),
         attention=stored.optional("attention", str),
         mode=stored.optional("mode", str),
+        weight=stored.items("weight", int),
     )
 
 

@@ -161,6 +161,7 @@ def _node(node: NodeRecord) -> Json:
         consumers=node.consumers if followed else (),
         attention=node.attention,
         mode=node.mode,
+        weight=node.weight,
     )
 
 

@@ -12,6 +12,7 @@ from traceq.common.units import duration, signed
 from traceq.diff import changes
 from traceq.diff.compare import as_layers
 from traceq.diff.like import Like
+from traceq.diff.step_groups import matching, time_of
 from traceq.graph.origins import SourceLine
 from traceq.records.engine import EngineRecord
 from traceq.records.steps import StepRecord
@@ -57,14 +58,16 @@ def changed(metric: Metric, base: EngineRecord) -> list[Culprit]:
     nodes = {node for step in metric.chosen for node in step.match.nodes or step.match.serves}
     roles = {step.work.role for step in metric.chosen}
     lines = []
-    for change in changes.between(base, new, changes.basis(base, new)):
+    for change in changes.between(matching(base, new)):
         role = "overhead" if change.cause in ("overhead-added", "overhead-removed") else "compute"
-        selected = not limit.selectors or (role in roles and not nodes.isdisjoint(change.nodes))
+        selected = not limit.selectors or (role in roles and not nodes.isdisjoint(change.new_nodes))
         if selected and not change.noise and _grew(change, limit):
-            members = set(change.nodes)
+            members = set(change.new_nodes)
             steps = [step for step in new.steps if members.intersection(step.match.nodes or step.match.serves)]
             lines.append(Culprit(_described(change), _source(steps)))
-    return lines[:LISTED]
+        if len(lines) == LISTED:
+            break
+    return lines
 
 
 def _grew(change: Change, limit: Limit) -> bool:
@@ -74,8 +77,7 @@ def _grew(change: Change, limit: Limit) -> bool:
 
 
 def _described(change: Change) -> str:
-    where = " ".join(filter(None, (change.label, fold(change.shown or change.nodes))))
-    return f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {where}"
+    return f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {change.where}"
 
 
 def _on_the_host(record: EngineRecord) -> list[Culprit]:
@@ -96,7 +98,7 @@ def _families(steps: Sequence[StepRecord], limit: Limit, record: EngineRecord) -
     if limit.unit == "count":  # the overhead is what is likeliest to be new
         ranked = sorted(families.values(), key=lambda alike: (alike[0].work.role != "overhead", -len(alike)))
     else:
-        ranked = sorted(families.values(), key=lambda alike: -changes.time_of(alike))
+        ranked = sorted(families.values(), key=lambda alike: -time_of(alike))
     return [Culprit(_counted(alike, record), _source(alike)) for alike in ranked[:LISTED]]
 
 
@@ -107,7 +109,7 @@ def _counted(steps: list[StepRecord], record: EngineRecord) -> str:
         where = f"for {fold(record.shown(served))}"
     else:
         where = fold(step.short_name for step in steps)
-    return f"{len(steps)} × {steps[0].work.class_}, {duration(changes.time_of(steps) or None)}: {where}"
+    return f"{len(steps)} × {steps[0].work.class_}, {duration(time_of(steps) or None)}: {where}"
 
 
 def _source(steps: list[StepRecord]) -> SourceLine | None:

@@ -7,7 +7,7 @@ from traceq.budget.limits import Limit
 from traceq.budget.metrics import Metric
 from traceq.budget.selection import NODE_KEYS, NoMatch, Selector, Unknown
 from traceq.common.units import amount
-from traceq.diff import changes, interval, minority
+from traceq.diff import interval, minority, step_groups
 from traceq.diff.interval import Interval, Position
 from traceq.diff.judged import Judged
 from traceq.diff.like import Like, Mix
@@ -103,7 +103,7 @@ class _Figures:
             return 0
         is_central = limit.usual_stat in ("median", "mean")
         if is_central and like.has_several and limit.metric == "busy":
-            return changes.time_of(Selector(limit.selectors, mix.record).chosen(mix.record.steps))
+            return step_groups.time_of(Selector(limit.selectors, mix.record).chosen(mix.record.steps))
         if is_central and like.has_several and limit.metric == "span" and mix.span_ns:
             return mix.span_ns
         return metric.value(limit.usual_stat, as_baseline=is_central)

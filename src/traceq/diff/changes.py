@@ -1,258 +1,194 @@
-"""Splits the difference between two engines into changes with causes. Steps that share a node are compared together."""
+"""Splits the difference between two engines into changes: repeats of a block fold, and noise shares one row."""
 
-import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from traceq.common import modules
 from traceq.common.name_folding import family, fold
-from traceq.graph.operators import VIEWS
-from traceq.records.coverage import coverage
-from traceq.records.engine import EngineRecord
-from traceq.records.nodes import NodeRecord
-from traceq.records.steps import StepRecord
-from traceq.results import Change
-from traceq.runtimes import layer_names
+from traceq.diff import causes
+from traceq.diff.causes import Explained
+from traceq.diff.step_groups import Group, Matching, Steps, joined, launches_of, nodes_of, time_of
+from traceq.records.placement import PASSENGERS
+from traceq.results import Cause, Change
 
-# What changes from build to build in the names of one kernel or layer.
-UNSTABLE = re.compile(r"_0x[0-9a-f]{16,}|_com|_vec|(?<=__myl_)bb\d+_\d+_|(?<=mha)\d+|(?<=__mye)\d+|(?<=Layer[*_] )\d+")
 NOISE_NS = 500
-# A change must also pass these shares of the total and of its own time. Layer times hold the host's noise too.
-NOISE = {False: (0.005, 0.05), True: (0.02, 0.25)}
+OUTLIER_FACTOR = 2  # a block is unlike its repeats when it is off their usual move by this many times that move
+ROUND_TRIP_NOISE = 0.2  # of the time waited
+SAME_WORK: tuple[Cause, ...] = ("same-kernel", "other-kernel", "unknown")
 
 
-@dataclass
-class MatchedSteps:
-    """The steps of both runs that are tied together by their nodes."""
+@dataclass(frozen=True)
+class Noise:
+    """The shares that a change in the speed of the same work must pass."""
 
-    base: list[StepRecord] = field(default_factory=list)
-    new: list[StepRecord] = field(default_factory=list)
-
-    @property
-    def delta(self) -> int:
-        return time_of(self.new) - time_of(self.base)
+    of_total: float
+    of_own: float
 
 
-def time_of(steps: Sequence[StepRecord]) -> int:
-    return sum(step.timing.ns for step in steps)
+KERNEL_NOISE = Noise(of_total=0.005, of_own=0.05)
+LAYER_NOISE = Noise(of_total=0.02, of_own=0.25)  # layer times hold the host's noise too
 
 
-def waiting_of(steps: Sequence[StepRecord]) -> int:
-    return sum(step.timing.gap_ns or 0 for step in steps if step.timing.round_trip)
-
-
-def basis(base: EngineRecord, new: EngineRecord) -> str:
-    """The best that both runs offer."""
-    labelled = [any(step.label.layer for step in each.steps) for each in (base, new)]
-    shares = [coverage(each.steps) for each in (base, new)]
-    opaque = any(step.is_opaque and not step.match.region for step in (*base.steps, *new.steps))
-    if labelled[0] == labelled[1] and all(share and share.unknown <= 0.5 for share in shares):
-        return "nodes" if base.engine.model and new.engine.model else "names"
-    if (
-        base.engine.model
-        and new.engine.model
-        and not opaque
-        and any(step.match.region for step in (*base.steps, *new.steps))
-    ):
-        return "nodes"
-    return "layers" if all(labelled) else "classes"
-
-
-def between(base: EngineRecord, new: EngineRecord, by: str) -> list[Change]:
-    known = [{plain_name(row.node) for row in each.nodes} if by == "nodes" else set() for each in (base, new)]
-    rows = {row.node: row for each in (base, new) for row in each.nodes}
-    of_total, of_own = NOISE[any(step.kind == "layer" for step in base.steps)]
-    floor = max(NOISE_NS, of_total * time_of(base.steps))
-    families = defaultdict(list)
-    for matched in _matched_steps(base.steps, new.steps, by, rows):
-        steps = matched.base + matched.new
-        families[
-            _cause(matched, known, by), steps[0].work.role, family(_nodes(steps, by) or _labels(steps, by))
-        ].append(matched)
-
-    changes, rest = list(_stalls(base.steps, new.steps, floor)), []
-    for (cause, _, _), members in families.items():
-        for matched in _folded(members, floor):
-            if abs(matched.delta) > (
-                max(floor, of_own * time_of(matched.base)) if cause.endswith("kernel") else NOISE_NS
-            ):
-                changes.append(_change(cause, matched, by))
+def between(matching: Matching) -> list[Change]:
+    """The largest first, and the noise last."""
+    base = matching.base.record.steps
+    noise = LAYER_NOISE if any(step.kind == "layer" for step in base) else KERNEL_NOISE
+    floor = max(NOISE_NS, noise.of_total * time_of(base))
+    changes, quiet = list(_round_trips(matching, floor)), []
+    for repeats in _families(causes.explained(matching), matching):
+        for alike in _moved_alike(repeats, floor):
+            group = joined(part.group for part in alike)
+            least = max(floor, noise.of_own * time_of(group.base)) if alike[0].cause in SAME_WORK else NOISE_NS
+            if abs(group.delta) > least:
+                changes.append(_change(alike, group, matching))
             else:
-                rest.append(matched)
+                quiet.append(group)
     changes.sort(key=lambda change: (-abs(change.new_ns - change.base_ns), change.nodes, change.label or ""))
-    if rest:
-        noise = _joined(rest)
-        changes.append(
-            replace(_change("same-kernel", noise, by), nodes=[], label="everything else", noise=True, inferred=False)
-        )
+    if quiet:
+        rest = joined(quiet)
+        cause: Cause = "same-kernel" if causes.names_kernels(rest.steps) else "unknown"
+        changes.append(replace(_figures(cause, rest), label="everything else", noise=True))
     return changes
 
 
-def _folded(members: list[MatchedSteps], floor: float) -> list[MatchedSteps]:
-    """Repeated blocks are one change, but for any that moved unlike the others."""
-    usual = sorted((each.delta for each in members), key=abs)[(len(members) - 1) // 2]
+def _families(parts: list[Explained], matching: Matching) -> list[list[Explained]]:
+    """The same change in the repeats of a block."""
+    families = defaultdict(list)
+    for part in parts:
+        names = _names(part, matching)
+        families[part.cause, part.for_precision, part.group.steps[0].work.role, family(names)].append(part)
+    return list(families.values())
+
+
+def _names(part: Explained, matching: Matching) -> list[str]:
+    if part.is_whole:
+        return [f"{part.module}/"]  # as a node within it would begin
+    return _shown(part.group, matching) or _labels(part.group, matching)
+
+
+def _moved_alike(repeats: list[Explained], floor: float) -> list[list[Explained]]:
+    usual = sorted((block.group.delta for block in repeats), key=abs)[(len(repeats) - 1) // 2]
+    tolerance = max(floor, OUTLIER_FACTOR * abs(usual))
     groups = defaultdict(list)
-    for each in members:
-        odd = abs(each.delta - usual) > max(floor, 2 * abs(usual))
-        groups[odd and 1 + (each.delta > usual)].append(each)
-    return [_joined(group) for group in groups.values()]
+    for block in repeats:
+        if block.group.delta > usual + tolerance:
+            groups["slower"].append(block)
+        elif block.group.delta < usual - tolerance:
+            groups["faster"].append(block)
+        else:
+            groups["usual"].append(block)
+    return list(groups.values())
 
 
-def _joined(groups: list[MatchedSteps]) -> MatchedSteps:
-    return MatchedSteps([step for each in groups for step in each.base], [step for each in groups for step in each.new])
-
-
-def plain_name(node: str) -> str:
-    return node.replace(".", "_")  # as Myelin writes it
-
-
-def _keys(step: StepRecord, by: str, rows: dict[str, NodeRecord]) -> list[Hashable]:
-    if by == "classes":
-        return [step.work.class_.replace("reformat", "copy")]  # only layer names tell the two apart
-    name = layer_names.parse(step.label.layer or "")
-    kind, placed = name.kind, by == "nodes" and step.kind != "layer"
-    if (
-        name.target.startswith("{ForeignNode")
-        and not placed
-        and not any(rows[node].is_plugin for node in step.match.serves)
-    ):
-        return [("boundary", name.side)]
-    nodes = step.match.nodes or step.match.region or step.match.serves if by != "layers" else ()
-    if nodes:
-        group = "compute" if step.work.role == "compute" else "realises" if step.match.nodes else kind
-        return [
-            (group, plain_name(node))
-            for node in [node for node in nodes if rows[node].op_type not in VIEWS] or list(nodes)
-        ]
-    if kind == "foreign":
-        return [("unnamed", step.work.role, step.work.class_)]  # its name moves with every change to the model
-    return [(step.work.role, UNSTABLE.sub("", layer_names.bare(step.label.layer or step.work.class_)))]
-
-
-def _matched_steps(
-    base: Sequence[StepRecord], new: Sequence[StepRecord], by: str, rows: dict[str, NodeRecord]
-) -> list[MatchedSteps]:
-    parents: dict[Hashable, Hashable] = {}
-
-    def root(key: Hashable) -> Hashable:
-        while parents.setdefault(key, key) != key:
-            parents[key] = parents[parents[key]]
-            key = parents[key]
-        return key
-
-    keyed = [[(step, _keys(step, by, rows)) for step in steps] for steps in (base, new)]
-    present = [{key for _, keys in side for key in keys} for side in keyed]
-    for side, other in zip(keyed, reversed(present), strict=True):
-        for step, keys in side:
-            # Nodes that only one run names may be among the other's unnamed launches.
-            unnamed = "unnamed", step.work.role, step.work.class_
-            hidden = [unnamed] if unnamed in other and step.label.foreign_node and other.isdisjoint(keys) else []
-            for key in keys[1:] + hidden:
-                parents[root(key)] = root(keys[0])
-    found: dict[Hashable, MatchedSteps] = defaultdict(MatchedSteps)
-    for name, side in zip(("base", "new"), keyed, strict=True):
-        for step, keys in side:
-            getattr(found[root(keys[0])], name).append(step)
-    return list(found.values())
-
-
-def _cause(matched: MatchedSteps, known: list[set[str]], by: str) -> str:
-    before, after = (sum(step.timing.typical for step in steps) for steps in (matched.base, matched.new))
-    steps = matched.base + matched.new
-    if before == after:
-        kernels = [
-            sorted(UNSTABLE.sub("", step.label.tactic or step.name) for step in each if step.timing.typical)
-            for each in (matched.base, matched.new)
-        ]
-        return "same-kernel" if kernels[0] == kernels[1] else "other-kernel"
-    grew = after > before
-    if all(step.work.role == "overhead" for step in steps):
-        return "overhead-added" if grew else "overhead-removed"
-    if not (before and after) and not any(
-        plain_name(node) in known[not grew] for step in steps for node in step.match.nodes
-    ):
-        return "nodes-added" if grew else "nodes-removed"
-    if by == "classes":  # counts alone cannot tell a fusion from a node
-        return "other-kernel"
-    if (
-        before
-        and after
-        and {*_nodes(matched.base, by)} == {*_nodes(matched.new, by)}
-        and all(
-            len({s.label.layer for s in each}) == 1 and not each[0].label.foreign_node
-            for each in (matched.base, matched.new)
-        )
-    ):
-        return "other-kernel"  # one layer, done another way
-    return "fusion-lost" if grew else "fusion-gained"
-
-
-def _nodes(steps: Sequence[StepRecord], by: str) -> list[str]:
-    if by in ("layers", "classes"):
-        return []
-    return list(
-        dict.fromkeys(node for step in steps for node in step.match.nodes or step.match.region or step.match.serves)
-    )
-
-
-def _labels(steps: Sequence[StepRecord], by: str) -> list[str]:
-    if by == "classes":
-        return [step.work.class_ for step in steps]
-    return [
-        f"unnamed {step.work.class_}"
-        if not step.label.layer or (step.label.foreign_node == step.label.layer and step.kind != "layer")
-        else step.label.layer
-        for step in steps
-    ]
-
-
-def _launches(matched: MatchedSteps) -> tuple[int | None, int | None]:
-    if (matched.base + matched.new)[0].kind == "layer":
-        return None, None
-    return sum(step.timing.typical for step in matched.base), sum(step.timing.typical for step in matched.new)
-
-
-def _change(cause: str, matched: MatchedSteps, by: str) -> Change:
-    steps = matched.base + matched.new
-    nodes = _nodes(steps, by)
-    label = None if nodes else fold(_labels(steps, by))
-    if nodes and all(step.work.role == "overhead" for step in steps):
-        label = f"{steps[0].work.class_} {'of' if steps[0].match.nodes else 'for'}"
-    elif nodes and (
-        unnamed := [step for step in steps if not (step.match.nodes or step.match.region or step.match.serves)]
-    ):
-        label = f"unnamed {unnamed[0].work.class_} launches and"
-    inferred = bool(nodes) and any(
-        step.match.nodes and len(step.match.inferred) == len(step.match.nodes) for step in steps
-    )
-    before, after = _launches(matched)
+def _figures(cause: Cause, group: Group) -> Change:
+    has_launches = group.steps[0].kind != "layer"
     return Change(
         cause=cause,
-        nodes=nodes,
-        base_ns=time_of(matched.base),
-        new_ns=time_of(matched.new),
-        base_launches=before,
-        new_launches=after,
-        label=label,
-        inferred=inferred,
+        nodes=[],
+        base_ns=time_of(group.base),
+        new_ns=time_of(group.new),
+        base_launches=launches_of(group.base) if has_launches else None,
+        new_launches=launches_of(group.new) if has_launches else None,
     )
 
 
-def _stalls(base: Sequence[StepRecord], new: Sequence[StepRecord], floor: float) -> Iterator[Change]:
+def _change(parts: list[Explained], group: Group, matching: Matching) -> Change:
+    change = _figures(parts[0].cause, group)
+    base, new = _nodes(group.base, matching), _nodes(group.new, matching)
+    if not base and not new:
+        return replace(change, label=fold(_labels(group, matching)))
+    known = list(dict.fromkeys(part.module for part in parts if part.module))
+    return replace(
+        change,
+        nodes=list(dict.fromkeys([*(matching.base.shared.get(node, node) for node in base), *new])),
+        module=modules.common(known) if known else None,
+        label=_label(group),
+        inferred=any(step.match.is_guess for step in group.steps),
+        shown=_shown(group, matching),
+        new_nodes=new,
+        modules=() if modules.ROOT in known else known,
+        is_whole=parts[0].is_whole,
+        for_precision=parts[0].for_precision,
+    )
+
+
+def _nodes(steps: Steps, matching: Matching) -> list[str]:
+    if not matching.has_nodes:
+        return []
+    return list(dict.fromkeys(node for step in steps for node in nodes_of(step)))
+
+
+def _shown(group: Group, matching: Matching) -> list[str]:
+    """In the new model's words. Of the nodes that only the base has, those that merely came along are left out."""
+    base, new, shown = matching.base, matching.new, []
+    new_nodes = _nodes(group.new, matching)
+    for node in _nodes(group.base, matching):
+        if node in base.shared:
+            shown += new.record.shown([base.shared[node]])
+        elif not new_nodes or base.op_type(node) not in PASSENGERS:
+            shown += base.record.shown([node])
+    return list(dict.fromkeys(shown + new.record.shown(new_nodes)))
+
+
+def _label(group: Group) -> str | None:
+    """The words before a change's nodes."""
+    first = group.steps[0]
+    if group.is_overhead:
+        return f"{first.work.class_} {'of' if first.match.nodes else 'for'}"
+    if unnamed := [step for step in group.steps if not nodes_of(step)]:
+        return f"unnamed {unnamed[0].work.class_} launches and"
+    return None
+
+
+def _labels(group: Group, matching: Matching) -> list[str]:
+    """What stands for steps that have no nodes."""
+    labels: list[str] = []
+    for step in group.steps:
+        layer = step.label.layer
+        if matching.by == "classes":
+            labels.append(step.work.class_)
+        elif not layer or (step.label.foreign_node == layer and step.kind != "layer"):
+            labels.append(f"unnamed {step.work.class_}")
+        else:
+            labels.append(layer)
+    return labels
+
+
+def _round_trips(matching: Matching, floor: float) -> Iterator[Change]:
     """Round trips to the host: the transfers and the idle GPU together. No kernel shows them."""
-    before, after = waiting_of(base), waiting_of(new)
-    nodes = [[node for step in steps if step.timing.round_trip for node in step.waits_for] for steps in (base, new)]
-    changed = [node for node in nodes[after > before] if node not in nodes[after <= before]]
-    if before or after:
-        cause = ("nodes-" if changed else "overhead-") + ("added" if after > before else "removed")
-        noise = abs(after - before) <= max(floor, 0.2 * before)
-        yield Change(
-            cause="same-kernel" if noise else cause,
-            nodes=changed,
-            base_ns=before,
-            new_ns=after,
-            base_launches=0,
-            new_launches=0,
-            label="on the CPU:" if changed else "round trips to the host",
-            round_trip=True,
-        )
+    base, new = (
+        [step for step in side.record.steps if step.timing.round_trip] for side in (matching.base, matching.new)
+    )
+    before, after = (sum(step.timing.gap_ns or 0 for step in steps) for steps in (base, new))
+    if not before and not after:
+        return
+    base_nodes, new_nodes = ([node for step in steps for node in step.waits_for] for steps in (base, new))
+    translated = [matching.base.shared.get(node, node) for node in base_nodes]
+    cause: Cause
+    if after > before:
+        side, changed = matching.new, _without(new_nodes, new_nodes, translated)
+        cause = "nodes-added" if changed else "overhead-added"
+    else:
+        side, changed = matching.base, _without(base_nodes, translated, new_nodes)
+        cause = "nodes-removed" if changed else "overhead-removed"
+    if abs(after - before) <= max(floor, ROUND_TRIP_NOISE * before):
+        cause = "same-kernel"
+    yield Change(
+        cause=cause,
+        nodes=changed,
+        base_ns=before,
+        new_ns=after,
+        base_launches=0,
+        new_launches=0,
+        label="on the CPU:" if changed else "round trips to the host",
+        shown=side.record.shown(changed),
+        new_nodes=changed if after > before else (),
+        round_trip=True,
+    )
+
+
+def _without(nodes: Sequence[str], as_new: Sequence[str], others: Sequence[str]) -> list[str]:
+    """The nodes whose names in the new run are not among the others."""
+    excluded = set(others)
+    return [node for node, name in zip(nodes, as_new, strict=True) if name not in excluded]

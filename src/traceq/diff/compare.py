@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from traceq.diff import changes, reruns, sentences, verdict
+from traceq.diff import changes, reruns, sentences, step_groups, verdict
 from traceq.diff.reruns import Reruns
 from traceq.diff.verdict import Comparison, Verdict
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord, StoredSamples
+from traceq.records.steps import have_layer_names
 from traceq.results import Diff, DiffVerdict, Engine, EngineDiff, Measure, Note, Pair, median_of
 
 GRAVEST_FIRST: tuple[DiffVerdict, ...] = ("slower", "unclear", "faster", "same")
@@ -16,6 +17,9 @@ BASES = {
     "layers": "Too few steps name their nodes, so they are matched by layer. Add --onnx for more.",
     "classes": "At least one run has no layer names, so steps are matched by class.",
 }
+OTHER_EXPORT = (
+    "The nodes are named by the counters of two exports, so steps are matched by class. Add --onnx and --new-onnx."
+)
 OTHER_MODEL = Note(
     "other-model", "The two runs are of different models: they share too few nodes, modules and kernels."
 )
@@ -79,8 +83,8 @@ def _of_engines(base: Reruns, new: Reruns) -> tuple[EngineDiff, list[Note]]:
     comparison = Comparison(base, new)
     decided = verdict.decide(comparison, measure)
     old, now = (mix.record for mix in comparison.shown.mixes)
-    matched_by = changes.basis(old, now)
-    found = changes.between(old, now, matched_by) if measure not in ("none", "span") else []
+    matching = step_groups.matching(old, now)
+    found = changes.between(matching) if measure not in ("none", "span") else []
     total = Pair(sum(change.base_ns for change in found), sum(change.new_ns for change in found))
 
     def pair(figure: Callable[[Engine], int | None]) -> Pair:
@@ -92,7 +96,7 @@ def _of_engines(base: Reruns, new: Reruns) -> tuple[EngineDiff, list[Note]]:
         new_id=new.engine.id,
         verdict=decided.word,
         summary="",
-        matched_by=matched_by,
+        matched_by=matching.by,
         measure=measure,
         launches=pair(lambda engine: engine.launches),
         transfers=pair(lambda engine: engine.transfers),
@@ -119,7 +123,10 @@ def as_layers(record: EngineRecord) -> EngineRecord:
 def _notes(diff: EngineDiff, decided: Verdict, comparison: Comparison) -> Iterator[Note]:
     like = comparison.shown
     base, new = like.base.engine, like.new.engine
-    if diff.changes and diff.matched_by in BASES:
+    is_labelled = have_layer_names(like.base.steps) and have_layer_names(like.new.steps)
+    if diff.changes and diff.matched_by == "classes" and is_labelled:
+        yield Note("matched-by", OTHER_EXPORT)
+    elif diff.changes and diff.matched_by in BASES:
         yield Note("matched-by", BASES[diff.matched_by])
     if decided.why_unclear:
         yield Note("unclear", f"The verdict is unclear: {decided.why_unclear}.")
@@ -139,7 +146,7 @@ def _notes(diff: EngineDiff, decided: Verdict, comparison: Comparison) -> Iterat
             message = "The runs have several variants. Each is compared with its like, in the base's proportions."
             yield Note("variants", message)
     elif not decided.minority:
-        means = Pair(changes.time_of(like.base.steps), changes.time_of(like.new.steps))
+        means = Pair(step_groups.time_of(like.base.steps), step_groups.time_of(like.new.steps))
         medians = (median_of(new.busy_ns) or 0) - (median_of(base.busy_ns) or 0)
         if abs((means.new or 0) - (means.base or 0) - medians) > UNEVEN * (means.base or 0):
             moved = sentences.moved("mean busy", means)

@@ -1,25 +1,32 @@
 """What an engine's differences amount to, in words."""
 
-from collections import Counter
+from collections import defaultdict
 
+from traceq.common.name_folding import fold
 from traceq.common.units import counted, duration
 from traceq.diff import interval
+from traceq.diff.causes import OF_THE_MODEL
 from traceq.diff.verdict import TIME_MARGIN, GraphChange, Verdict
 from traceq.records.engine import EngineRecord
-from traceq.results import Change, Class, EngineDiff, Pair
+from traceq.results import Cause, Change, Class, EngineDiff, Pair
 
 MEASURES = {"busy": "GPU busy", "layer_time": "layer time", "host_time": "host time in nodes", "span": "span"}
-CAUSES = {
+CAUSES: dict[Cause, str] = {
     "nodes-added": "new nodes",
     "nodes-removed": "removed nodes",
     "fusion-lost": "lost fusions",
     "fusion-gained": "gained fusions",
     "overhead-added": "new copies and reformats",
     "overhead-removed": "removed copies and reformats",
+    "other-shape": "other shapes",
+    "other-precision": "other precisions",
+    "unknown": "causes that the files do not show",
     "other-kernel": "other kernels",
     "same-kernel": "the same kernels at another speed",
 }
 CAUSES_TOLD = 4
+MOSTLY = 0.5  # of what a cause adds or saves
+LONGEST_PLACE = 60  # characters; the table has room for more
 FINE_PERCENT = 0.1  # a smaller change gets a decimal
 
 
@@ -41,7 +48,9 @@ def of_engine(
         bounds = interval.described((diff.interval[0], diff.interval[1]))
         rest.append(f"over {diff.runs.base} and {diff.runs.new} runs, the change is {bounds} with 90% confidence")
     rest.append(_attention(base, new))
-    if diff.verdict in ("slower", "faster"):
+    # A flat total may hide a changed module.
+    hides_change = diff.verdict == "same" and any(change.cause in OF_THE_MODEL for change in diff.changes)
+    if diff.verdict in ("slower", "faster") or hides_change:
         rest.append(_causes(diff.changes))
     return [f"{diff.verdict.title()}: {headline}.", *(f"{text[0].upper()}{text[1:]}." for text in rest if text)]
 
@@ -95,10 +104,34 @@ def _attention(base: EngineRecord, new: EngineRecord) -> str:
 
 
 def _causes(changes: list[Change]) -> str:
-    by_cause: Counter[str] = Counter()
+    """The largest, with the modules of the first and of any change to the model."""
+    by_cause = defaultdict(list)
     for change in changes:
         if not change.noise:
-            cause = "round trips to the CPU" if change.round_trip else CAUSES[change.cause]
-            by_cause[cause] += change.new_ns - change.base_ns
-    largest = sorted(by_cause.items(), key=lambda item: -abs(item[1]))[:CAUSES_TOLD]
-    return ", ".join(f"{cause} {'add' if ns > 0 else 'save'} {duration(abs(ns))}" for cause, ns in largest)
+            by_cause[_cause(change)].append(change)
+    clauses: list[str] = []
+    for cause, alike in sorted(by_cause.items(), key=lambda item: -abs(_delta(item[1])))[:CAUSES_TOLD]:
+        ns = _delta(alike)
+        clause = f"{cause} {'add' if ns > 0 else 'save'} {duration(abs(ns))}"
+        if not clauses or alike[0].is_whole:
+            clause += _place(alike)
+        clauses.append(clause)
+    return ", ".join(clauses)
+
+
+def _cause(change: Change) -> str:
+    if change.round_trip:
+        return "round trips to the CPU"
+    return "reformats for other precisions" if change.for_precision else CAUSES[change.cause]
+
+
+def _delta(changes: list[Change]) -> int:
+    return sum(change.new_ns - change.base_ns for change in changes)
+
+
+def _place(changes: list[Change]) -> str:
+    """The largest change comes first."""
+    where = fold(changes[0].modules)
+    if not where or len(where) > LONGEST_PLACE or _delta(changes[:1]) / (_delta(changes) or 1) <= MOSTLY:
+        return ""
+    return f" in {where}" if len(changes) == 1 else f" (mostly in {where})"

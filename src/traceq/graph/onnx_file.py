@@ -17,6 +17,7 @@ Span = tuple[int, int]
 FunctionKey = tuple[str, str, str]  # domain, name and overload
 NODE_TEXTS = {3: "name", 4: "op_type", 7: "domain", 8: "overload"}
 MAX_DEPTH = 100  # of subgraphs
+MAX_RANK = 16
 HEAD = 4096
 MAX_TEXT = 200  # bytes. A longer string attribute is data, such as a whole engine
 # The entries of a node's metadata_props that origins.py reads, by how each one's bytes open.
@@ -74,6 +75,7 @@ class Model:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     weights: set[str] = field(default_factory=set)
+    weight_dims: dict[str, tuple[int, ...]] = field(default_factory=dict)
     functions: dict[FunctionKey, Body] = field(default_factory=dict)
 
     @property
@@ -151,6 +153,22 @@ def _name(data: mmap.mmap, message: Span, wanted: int) -> str:
     return next((_text(data, span) for number, span in _fields(data, message) if number == wanted), "")
 
 
+def _dims(data: mmap.mmap, tensor: Span) -> tuple[int, ...]:
+    """A tensor's first field, written as one number after another or packed."""
+    position, end = tensor
+    dims: list[int] = []
+    while position < end and len(dims) < MAX_RANK and (tag := data[position]) in b"\x08\x0a":
+        value, position = _varint(data, position + 1)
+        if tag == 0x08:
+            dims.append(value)
+            continue
+        packed_end = min(position + value, end)
+        while position < packed_end and len(dims) < MAX_RANK:
+            value, position = _varint(data, position)
+            dims.append(value)
+    return tuple(dims) if all(dim < 1 << 63 for dim in dims) else ()  # beyond that lie the negative numbers
+
+
 def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
     if depth > MAX_DEPTH:
         raise InputError(path, f"its subgraphs are nested more than {MAX_DEPTH} deep, which is traceq's limit")
@@ -159,7 +177,8 @@ def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
         if number == 1:
             model.nodes.append(_node(data, span, path, depth))
         elif number == 5:
-            model.weights.add(_name(data, span, 8))
+            model.weights.add(weight := _name(data, span, 8))
+            model.weight_dims[weight] = _dims(data, span)
         elif number in (11, 12):
             (model.inputs if number == 11 else model.outputs).append(_name(data, span, 1))
     model.inputs = [name for name in model.inputs if name not in model.weights]

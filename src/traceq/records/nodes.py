@@ -21,6 +21,7 @@ class NodeRecord:
     consumers: tuple[str, ...] = ()
     attention: str | None = None  # the Softmax of the attention block that it is part of
     mode: str | None = None  # a Pad's
+    weight: tuple[int, ...] = ()  # the dimensions of its largest; see graph/weights.py
 
     @property
     def has_module(self) -> bool:

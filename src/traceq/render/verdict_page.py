@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from traceq.common.name_folding import fold
 from traceq.common.units import amount, counted, number, signed, unit_for
 from traceq.render.page import Heading, Line, Page, Tone, of_columns, of_notes
 from traceq.results import Change, Check, Diff, EngineDiff, LimitResult
@@ -70,8 +69,7 @@ def main_changes(diff: Diff) -> list[str]:
 
 
 def where(change: Change) -> str:
-    words = ["~" if change.inferred else "", change.label, fold(change.shown or change.nodes)]
-    return " ".join(filter(None, words))
+    return f"~ {change.where}" if change.inferred else change.where
 
 
 def _launches(change: Change) -> str:
@@ -85,7 +83,7 @@ def _shortened(changes: list[Change]) -> list[Change]:
     has_launches = rest[0].base_launches is not None
     beyond_noise = sum(not change.noise for change in rest)
     everything_else = Change(
-        cause="",
+        cause="unknown",
         nodes=[],
         base_ns=sum(change.base_ns for change in rest),
         new_ns=sum(change.new_ns for change in rest),

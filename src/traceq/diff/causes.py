@@ -1,0 +1,218 @@
+"""Why each group of steps differs, and in which module. Groups with one cause in one module become one."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from traceq.common import modules
+from traceq.diff.module_pairs import weight_of
+from traceq.diff.step_groups import (
+    PRINCIPAL,
+    UNSTABLE,
+    Group,
+    Matching,
+    Side,
+    Steps,
+    groups,
+    joined,
+    launches_of,
+    nodes_of,
+)
+from traceq.graph.operators import HEAVY
+from traceq.records.steps import StepRecord
+from traceq.results import Cause
+
+OF_THE_MODEL: tuple[Cause, ...] = ("other-shape", "other-precision")  # these take in a module's steps together
+
+
+@dataclass(frozen=True)
+class Explained:
+    group: Group
+    cause: Cause
+    module: str | None
+    is_whole: bool = False  # the module says more than its nodes would
+    for_precision: bool = False  # reformats that came or went beside steps of another precision
+
+
+def explained(matching: Matching) -> list[Explained]:
+    reshaped = _reshaped(matching)
+    found = [
+        Explained(group, _cause(group, matching, reshaped), _module(group, matching)) for group in groups(matching)
+    ]
+    if not matching.has_nodes:
+        return found
+    return _with_reformats_marked(_by_lone_module(_by_parent(found, matching), matching), matching)
+
+
+def _reshaped(matching: Matching) -> set[str]:
+    """The base's nodes whose counterparts have weights of other dimensions."""
+    base, new = matching.base.record.node_by_name, matching.new.record.node_by_name
+    pairs = ((base[node], new[counterpart]) for node, counterpart in matching.pairs.to_new.items())
+    return {a.node for a, b in pairs if a.weight and b.weight and weight_of(a) != weight_of(b)}
+
+
+def _cause(group: Group, matching: Matching, reshaped: set[str]) -> Cause:
+    before, after = launches_of(group.base), launches_of(group.new)
+    if before and after and not group.is_overhead and matching.has_nodes:
+        if any(node in reshaped for step in group.base for node in step.match.nodes):
+            return "other-shape"
+        if _has_other_precision(group):
+            return "other-precision"
+    if before == after:
+        return _by_kernels(group)
+    grew = after > before
+    if group.is_overhead:
+        return "overhead-added" if grew else "overhead-removed"
+    if not before and _is_alone(group.new, matching.new, matching):
+        return "nodes-added"
+    if not after and _is_alone(group.base, matching.base, matching):
+        return "nodes-removed"
+    if matching.by == "classes" or _is_one_layer(group, matching):  # counts alone cannot tell a fusion from a node
+        return "other-kernel" if names_kernels(group.steps) else "unknown"
+    return "fusion-lost" if grew else "fusion-gained"
+
+
+def names_kernels(steps: Steps) -> bool:
+    return all(step.kind != "layer" or step.label.tactic for step in steps)
+
+
+def _by_kernels(group: Group) -> Cause:
+    if not names_kernels(group.steps):
+        return "unknown"
+    before, after = (
+        sorted(UNSTABLE.sub("", step.label.tactic or step.name) for step in steps if step.timing.typical)
+        for steps in (group.base, group.new)
+    )
+    return "same-kernel" if before == after else "other-kernel"
+
+
+def _has_other_precision(group: Group) -> bool:
+    before, after = (
+        {step.work.precision for step in steps if step.work.precision and step.timing.typical}
+        for steps in (group.base, group.new)
+    )
+    return bool(before and after) and before.isdisjoint(after)
+
+
+def _is_alone(steps: Steps, side: Side, matching: Matching) -> bool:
+    """The other model lacks the nodes that these steps are about."""
+    if matching.by != "nodes":
+        return True
+    nodes = [node for step in steps for node in step.match.nodes]
+    return not any(node in side.shared for node in _main(nodes, side))
+
+
+def _main(nodes: Sequence[str], side: Side) -> Sequence[str]:
+    return [node for node in nodes if side.op_type(node) in PRINCIPAL] or nodes
+
+
+def _is_one_layer(group: Group, matching: Matching) -> bool:
+    """The same nodes are one layer in both runs, which is only done another way."""
+    keys = []
+    for steps, side in ((group.base, matching.base), (group.new, matching.new)):
+        if len({step.label.layer for step in steps}) != 1 or steps[0].label.foreign_node or not launches_of(steps):
+            return False
+        keys.append({side.key(node) for step in steps for node in nodes_of(step) if matching.has_nodes})
+    return keys[0] == keys[1]
+
+
+def _module(group: Group, matching: Matching) -> str | None:
+    """As the new run calls it, if that has these steps."""
+    steps, side = (group.new, matching.new) if group.new else (group.base, matching.base)
+    nodes = [node for step in steps for node in nodes_of(step) if matching.has_nodes]
+    records = [side.record.node_by_name[node] for node in _main(nodes, side)]
+    known = [record.module for record in records if record.has_module]
+    return modules.common(known) if known else None
+
+
+def _by_parent(found: list[Explained], matching: Matching) -> list[Explained]:
+    """Neighbours within one module that changed alike become one.
+
+    mlp.up    other-shape  \\
+    mlp/Gelu  same-kernel   > mlp  other-shape     What lies between two weights of another shape has one too.
+    mlp.down  other-shape  /
+    """
+    flow = [part for part in found if part.group.new and not part.group.is_overhead]
+    rest = [part for part in found if not part.group.new or part.group.is_overhead]
+    runs: list[list[Explained]] = []
+    between: list[Explained] = []
+    for part in sorted(flow, key=lambda part: part.group.new[0].number):
+        if part.cause not in OF_THE_MODEL:
+            between.append(part)
+            continue
+        if not runs or not _are_siblings(runs[-1][-1], part) or _have_weights(between, matching.new):
+            rest += between
+            runs.append([])
+        else:
+            for middle in between:
+                follows = part.cause == "other-shape" and middle.group.base
+                (runs[-1] if follows else rest).append(middle)
+        runs[-1].append(part)
+        between = []
+    for run in runs:
+        known = [part.module for part in run if part.module and part.cause == run[0].cause]
+        module = modules.common(known) if known else None
+        is_whole = module not in (None, modules.ROOT)
+        rest.append(Explained(joined(part.group for part in run), run[0].cause, module, is_whole))
+    return rest + between
+
+
+def _are_siblings(first: Explained, second: Explained) -> bool:
+    ours, theirs = (modules.dotted(part.module or "").rpartition(".")[0] for part in (first, second))
+    return first.cause == second.cause and bool(ours) and ours == theirs
+
+
+def _have_weights(parts: list[Explained], side: Side) -> bool:
+    nodes = (side.record.node_by_name[node] for part in parts for step in part.group.new for node in step.match.nodes)
+    return any(node.op_type in HEAVY and node.weight for node in nodes)
+
+
+def _by_lone_module(found: list[Explained], matching: Matching) -> list[Explained]:
+    """A module that only one model has is one change."""
+    rest, whole = [], defaultdict(list)
+    for part in found:
+        module = None
+        if part.cause == "nodes-added":
+            module = _lone_module(part.group.new, matching.new, matching.pairs.new_only)
+        elif part.cause == "nodes-removed":
+            module = _lone_module(part.group.base, matching.base, matching.pairs.base_only)
+        if module:
+            whole[part.cause, module].append(part.group)
+        else:
+            rest.append(part)
+    return rest + [Explained(joined(parts), cause, module, is_whole=True) for (cause, module), parts in whole.items()]
+
+
+def _lone_module(steps: Steps, side: Side, lone: Mapping[str, str]) -> str | None:
+    nodes = _main([node for step in steps for node in step.match.nodes], side)
+    found = {lone.get(node) for node in nodes}
+    return found.pop() if len(found) == 1 else None
+
+
+def _with_reformats_marked(found: list[Explained], matching: Matching) -> list[Explained]:
+    recast = {id(step): part for part in found if part.cause == "other-precision" for step in part.group.steps}
+    beside = {
+        id(overhead): recast[id(neighbour)]
+        for side in (matching.base, matching.new)
+        for overhead, neighbour in _neighbours(side.record.steps)
+        if id(neighbour) in recast
+    }
+    marked = []
+    for part in found:
+        owners = [beside[id(step)] for step in part.group.steps if id(step) in beside]
+        if owners and part.cause in ("overhead-added", "overhead-removed"):
+            marked.append(replace(part, module=owners[0].module, for_precision=True))
+        else:
+            marked.append(part)
+    return marked
+
+
+def _neighbours(steps: Steps) -> Iterator[tuple[StepRecord, StepRecord]]:
+    """Each reformat with the work before it, and with the work after it."""
+    for order in (steps, steps[::-1]):
+        work = None
+        for step in order:
+            if step.work.role == "compute":
+                work = step
+            elif work and step.work.class_ in ("reformat", "cast"):
+                yield step, work

@@ -1,0 +1,122 @@
+"""Which module of one model is which of the other. They go by name, but a block put into a list renumbers the rest."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from traceq.common import modules
+from traceq.graph.operators import HEAVY, MATMULS
+from traceq.records.nodes import NodeRecord
+from traceq.records.placement import PASSENGERS
+
+# What it costs to call two blocks the same one.
+OTHER_WEIGHTS = 1
+OTHER_OPERATORS = 2
+RENUMBERING = 1  # so one block of another shape is taken for a change to it, and not for an insertion
+MAX_SEARCH = 100_000  # blocks times insertions; a list beyond that keeps its numbers
+
+
+@dataclass
+class Module:
+    name: str = ""
+    nodes: list[NodeRecord] = field(default_factory=list)
+    children: dict[str, "Module"] = field(default_factory=dict)
+
+    @cached_property
+    def within(self) -> list[NodeRecord]:
+        return [*self.nodes, *(node for child in self.children.values() for node in child.within)]
+
+    @cached_property
+    def operators(self) -> Hashable:
+        """Exporters agree on products and convolutions, and on little else."""
+        if heavy := [operator_of(node) for node in self.within if node.op_type in HEAVY]:
+            return tuple(sorted(heavy))
+        return frozenset(operator_of(node) for node in self.within if node.op_type not in PASSENGERS)
+
+    @cached_property
+    def weights(self) -> Hashable:
+        return tuple(sorted(weight_of(node) for node in self.within if node.weight))
+
+
+def operator_of(node: NodeRecord) -> str:
+    return "MatMul" if node.op_type in MATMULS else node.op_type or "?"
+
+
+def weight_of(node: NodeRecord) -> tuple[int, ...]:
+    """One exporter stores a weight transposed, and another does not."""
+    return tuple(sorted(node.weight))
+
+
+def path_of(node: NodeRecord) -> list[str]:
+    dotted = modules.dotted(node.module)
+    return dotted.split(".", modules.MAX_DEPTH) if dotted else []
+
+
+def tree(nodes: Iterable[NodeRecord]) -> Module:
+    root = Module()
+    for node in nodes:
+        module = root
+        for part in path_of(node):
+            if part not in module.children:
+                module.children[part] = Module(f"{module.name}.{part}".removeprefix("."))
+            module = module.children[part]
+        module.nodes.append(node)
+    return root
+
+
+def paired(base: Module, new: Module) -> list[tuple[Module, Module]]:
+    """These two, and all the pairs within them."""
+    pairs = [(base, new)]
+    for before, after in pairs:  # grows as it goes
+        named = [name for name in before.children if name in after.children and not _is_index(name)]
+        pairs += [(before.children[name], after.children[name]) for name in named]
+        pairs += _blocks(_listed(before), _listed(after))
+    return pairs
+
+
+def _is_index(name: str) -> bool:
+    return name.isascii() and name.isdigit()
+
+
+def _listed(module: Module) -> dict[str, Module]:
+    indices = sorted(filter(_is_index, module.children), key=lambda index: (len(index), index))
+    return {index: module.children[index] for index in indices}
+
+
+def _blocks(base: dict[str, Module], new: dict[str, Module]) -> list[tuple[Module, Module]]:
+    if len(base) > len(new):
+        return [(before, after) for after, before in _blocks(new, base)]
+    by_number = [(base[index], new[index]) for index in base if index in new]
+    cost = sum(_cost(*pair) for pair in by_number) + OTHER_OPERATORS * (len(base) - len(by_number))
+    if cost <= RENUMBERING or len(base) * (len(new) - len(base) + 1) > MAX_SEARCH:
+        return by_number
+    shifted = _shifted(list(base.values()), list(new.values()))
+    return shifted if sum(_cost(*pair) for pair in shifted) + RENUMBERING < cost else by_number
+
+
+def _cost(base: Module, new: Module) -> int:
+    if base.operators != new.operators:
+        return OTHER_OPERATORS
+    return OTHER_WEIGHTS if base.weights != new.weights else 0
+
+
+def _shifted(short: Sequence[Module], long: Sequence[Module]) -> list[tuple[Module, Module]]:
+    """The cheapest way to lay the short list along the long one, in order.
+
+    short  A B C      totals[block][shift] is the least cost of the blocks so far, with this one shifted so far.
+    long   A X B C    A: 0 2    B: 2 0    C: 4 0
+    Read from the end, C and B are shifted by 1 and A by 0, which leaves X as the insertion.
+    """
+    shifts = range(len(long) - len(short) + 1)
+    totals: dict[int, list[int]] = defaultdict(lambda: [0] * len(shifts))
+    for place, block in enumerate(short):
+        least = totals[place - 1][0]
+        for shift in shifts:
+            least = min(least, totals[place - 1][shift])
+            totals[place][shift] = least + _cost(block, long[place + shift])
+    pairs, shift = [], shifts[-1]
+    for place in reversed(range(len(short))):
+        shift = min(range(shift + 1), key=totals[place].__getitem__)
+        pairs.append((short[place], long[place + shift]))
+    return pairs[::-1]

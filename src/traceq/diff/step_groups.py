@@ -1,0 +1,192 @@
+"""Ties the steps of two runs into groups: steps that share a node, or its counterpart, are compared together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from traceq.diff import node_pairs
+from traceq.diff.node_pairs import NodePairs, is_counter
+from traceq.graph.operators import HEAVY, NORMS, VIEWS
+from traceq.records.coverage import coverage
+from traceq.records.engine import EngineRecord
+from traceq.records.steps import StepRecord, have_layer_names
+from traceq.results import MatchedBy
+from traceq.runtimes import layer_names
+
+# What changes from build to build in the names of one kernel or layer.
+UNSTABLE = re.compile(r"_0x[0-9a-f]{16,}|_com|_vec|(?<=__myl_)bb\d+_\d+_|(?<=mha)\d+|(?<=__mye)\d+|(?<=Layer[*_] )\d+")
+MAX_UNKNOWN = 0.5  # of the time, for steps to be matched by their nodes
+MAX_COUNTED = 0.5  # of the steps' nodes, for names to be of use between two exports
+PRINCIPAL = HEAVY | NORMS | {"Softmax"}  # a step is about these, whatever is fused into it
+WEIGHTLESS = VIEWS | {"Constant"}
+
+Steps = Sequence[StepRecord]
+
+
+def time_of(steps: Steps) -> int:
+    return sum(step.timing.ns for step in steps)
+
+
+def launches_of(steps: Steps) -> int:
+    return sum(step.timing.typical for step in steps)
+
+
+def nodes_of(step: StepRecord) -> Sequence[str]:
+    return step.match.nodes or step.match.region or step.match.serves
+
+
+@dataclass(frozen=True)
+class Group:
+    base: list[StepRecord] = field(default_factory=list)
+    new: list[StepRecord] = field(default_factory=list)
+
+    @property
+    def steps(self) -> list[StepRecord]:
+        return self.base + self.new
+
+    @property
+    def delta(self) -> int:
+        return time_of(self.new) - time_of(self.base)
+
+    @property
+    def is_overhead(self) -> bool:
+        return all(step.work.role == "overhead" for step in self.steps)
+
+
+def joined(groups: Iterable[Group]) -> Group:
+    whole = Group()
+    for group in groups:
+        whole.base.extend(group.base)
+        whole.new.extend(group.new)
+    return whole
+
+
+@dataclass(frozen=True)
+class Side:
+    """One run, and how its nodes relate to the other's."""
+
+    record: EngineRecord
+    shared: dict[str, str]  # for each node that both runs have, its name in the new one
+
+    def key(self, node: str) -> Hashable:
+        return self.shared.get(node) or (id(self), node)
+
+    def op_type(self, node: str) -> str | None:
+        return self.record.node_by_name[node].op_type
+
+
+@dataclass(frozen=True)
+class Matching:
+    by: MatchedBy
+    base: Side
+    new: Side
+    pairs: NodePairs
+
+    @property
+    def has_nodes(self) -> bool:
+        return self.by in ("nodes", "names")
+
+
+def matching(base: EngineRecord, new: EngineRecord) -> Matching:
+    by = _basis(base, new)
+    pairs = node_pairs.by_structure(base, new) if by == "nodes" else node_pairs.by_names(base, new)
+    if not pairs.trusts_counters and _is_mostly_counted([*base.steps, *new.steps]):
+        by = "classes"
+    to_new = {node: pairs.pooled.get(counterpart, counterpart) for node, counterpart in pairs.to_new.items()}
+    targets = set(to_new.values())
+    in_new = {node: node for node in targets} | {node: to for node, to in pairs.pooled.items() if to in targets}
+    return Matching(by, Side(base, to_new), Side(new, in_new), pairs)
+
+
+def _basis(base: EngineRecord, new: EngineRecord) -> MatchedBy:
+    """The best that both runs offer."""
+    steps = (*base.steps, *new.steps)
+    labelled = [have_layer_names(record.steps) for record in (base, new)]
+    shares = [coverage(record.steps) for record in (base, new)]
+    has_models = bool(base.engine.model and new.engine.model)
+    if labelled[0] == labelled[1] and all(share and share.unknown <= MAX_UNKNOWN for share in shares):
+        return "nodes" if has_models else "names"
+    hides_nodes = any(step.is_opaque and not step.match.region for step in steps)
+    if has_models and not hides_nodes and any(step.match.region for step in steps):
+        return "nodes"
+    return "layers" if all(labelled) else "classes"
+
+
+def _is_mostly_counted(steps: Steps) -> bool:
+    nodes = [node for step in steps for node in step.match.nodes]
+    return sum(map(is_counter, nodes)) > MAX_COUNTED * len(nodes)
+
+
+def groups(matching: Matching) -> list[Group]:
+    base, new = (
+        [(step, _keys(step, side, matching)) for step in side.record.steps] for side in (matching.base, matching.new)
+    )
+    sets = _DisjointSets()
+    for ours, theirs in ((base, new), (new, base)):
+        their_keys = {key for _, keys in theirs for key in keys}
+        for step, keys in ours:
+            sets.unite(keys)
+            # Nodes that only one run names may be among the other's unnamed launches.
+            if step.label.foreign_node and _unnamed(step) in their_keys and their_keys.isdisjoint(keys):
+                sets.unite([keys[0], _unnamed(step)])
+    found: dict[Hashable, Group] = defaultdict(Group)
+    for step, keys in base:
+        found[sets.root(keys[0])].base.append(step)
+    for step, keys in new:
+        found[sets.root(keys[0])].new.append(step)
+    return list(found.values())
+
+
+def _keys(step: StepRecord, side: Side, matching: Matching) -> list[Hashable]:
+    if matching.by == "classes":
+        return [step.work.class_.replace("reformat", "copy")]  # only layer names tell the two apart
+    name = step.label.parsed
+    is_placed = matching.by == "nodes" and step.kind != "layer"
+    serves_plugin = any(side.record.node_by_name[node].is_plugin for node in step.match.serves)
+    if name.target.startswith("{ForeignNode") and not is_placed and not serves_plugin:
+        return [("boundary", name.side)]
+    nodes = nodes_of(step)
+    if nodes and not matching.pairs.trusts_counters:
+        nodes = [node for node in nodes if not is_counter(node)]
+        if not nodes:
+            return [_unnamed(step)]
+    if nodes and matching.has_nodes:
+        return [(_relation(step), side.key(node)) for node in _telling(nodes, side, matching.by)]
+    if name.kind == "foreign":
+        return [_unnamed(step)]  # its name moves with every change to the model
+    return [(step.work.role, UNSTABLE.sub("", layer_names.bare(step.label.layer or step.work.class_)))]
+
+
+def _unnamed(step: StepRecord) -> Hashable:
+    return "unnamed", step.work.role, step.work.class_
+
+
+def _relation(step: StepRecord) -> str:
+    """What a step is to its nodes. A reformat is compared with reformats, and not with the work that it serves."""
+    if step.work.role == "compute":
+        return "compute"
+    return "realises" if step.match.nodes else step.label.parsed.kind
+
+
+def _telling(nodes: Sequence[str], side: Side, by: MatchedBy) -> Sequence[str]:
+    """The nodes that say which work a step is. A new block's norm is new, though the Add before it is fused in."""
+    principal = [node for node in nodes if side.op_type(node) in PRINCIPAL]
+    if by == "nodes" and principal and not any(node in side.shared for node in principal):
+        return principal
+    return [node for node in nodes if side.op_type(node) not in WEIGHTLESS] or nodes
+
+
+class _DisjointSets:
+    def __init__(self) -> None:
+        self.parents: dict[Hashable, Hashable] = {}
+
+    def root(self, key: Hashable) -> Hashable:
+        while self.parents.setdefault(key, key) != key:
+            self.parents[key] = self.parents[self.parents[key]]
+            key = self.parents[key]
+        return key
+
+    def unite(self, keys: Sequence[Hashable]) -> None:
+        for key in keys[1:]:
+            self.parents[self.root(key)] = self.root(keys[0])
