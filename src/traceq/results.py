@@ -1,9 +1,11 @@
 """The answers that traceq gives, as typed values. Their fields are the JSON keys; `class_` is written `class`."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, get_args
 
+from traceq.common.dtypes import BITS, DType
 from traceq.common.file_names import as_text
 from traceq.common.name_folding import fold
 from traceq.common.stats import VALUES_NEEDED, median, percentile
@@ -34,6 +36,10 @@ Cause = Literal[
     "other-shape", "other-precision", "other-kernel", "same-kernel", "unknown",
 ]  # fmt: skip
 Breakdown = Literal["group", "step", "layer", "op_type", "module", "source"]
+MatchKind = Literal["node", "module", "source", "operator", "layer", "kernel"]
+TensorRole = Literal["input", "output", "weight"]
+TensorOrigin = Literal["engine", "profile", "model"]
+Dims = tuple[int | str | None, ...]  # a side that varies has the model's name for it, or None
 
 CLASSES: tuple[Class, ...] = get_args(Class)
 LIBRARIES: tuple[Library, ...] = get_args(Library)
@@ -59,7 +65,7 @@ def plain(value: Any) -> Any:
     """A result as JSON's types."""
     if is_dataclass(value):
         return {name.rstrip("_"): plain(getattr(value, name)) for name in public_fields(value)}
-    return [plain(item) for item in value] if isinstance(value, list) else value
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,8 @@ class Note:
             "lost-events",
             "several-runs",
             "other-model",
+            "missing-weights",
+            "invalid-part",
         )
 
 
@@ -342,6 +350,92 @@ class Attribution(Result):
 @dataclass(frozen=True)
 class Explanation(Result):
     findings: list[Finding]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str  # empty in ONNX Runtime's profile
+    dims: Dims | None = None  # None if even the rank is unknown
+    dtype: DType | None = None
+    format: str | None = None  # its layout in memory, where TensorRT states one
+
+    @property
+    def bytes(self) -> int | None:
+        """Of its elements, without any padding that the layout adds."""
+        sides = [side for side in self.dims or () if isinstance(side, int)]
+        if self.dims is None or self.dtype is None or len(sides) < len(self.dims):
+            return None
+        return (math.prod(sides) * BITS[self.dtype] + 7) // 8
+
+
+@dataclass(frozen=True)
+class ShownTensor:
+    name: str
+    role: TensorRole
+    dims: Dims | None
+    dtype: DType | None
+    format: str | None
+    bytes: int | None
+    origin: TensorOrigin  # an engine may hold a tensor in another type than the model's
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShownStep(Step):
+    grid: list[int] | None  # at its first launch
+    tactic: str | None
+    layer_type: str | None
+    why: str | None  # it moves data
+    typical: bool = hidden(True)
+
+
+@dataclass(frozen=True)
+class ShownModule:
+    name: str
+    class_: str | None
+
+
+@dataclass(frozen=True)
+class ShownSource:
+    source: str  # as file:line
+    code: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """What a pattern selects in one engine, per inference. With no engine, the figures are the whole run's."""
+
+    engine: int | None
+    model: str | None
+    matched: list[MatchKind]
+    nodes: list[str]
+    layers: list[str]
+    kernels: list[str]
+    own_ns: int | None
+    host_ns: int | None
+    launches: int | None
+    share: float | None
+    about: str | None  # what a well-known kernel is for
+    fused_with: list[str]  # other nodes of its steps, which share their time
+    before: list[str]
+    after: list[str]
+    modules: list[ShownModule]
+    sources: list[ShownSource]
+    tensors: list[ShownTensor]  # that enter and leave it
+    steps: list[ShownStep]
+    serving: list[ShownStep]  # other steps that move data for its nodes; they are not in its figures
+    kernel_totals: list[KernelTime]
+    log: list[LogEvent]
+    findings: list[Finding]
+    aliases: Mapping[str, str] | None = hidden(None)  # as in EngineAttribution
+    total_ns: int = hidden(0)  # that the share is of
+
+
+@dataclass(frozen=True)
+class Shown(Result):
+    pattern: str
+    matches: list[Match]
+    file: str | None  # the part that was cut out
     notes: list[Note]
 
 

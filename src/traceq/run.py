@@ -14,7 +14,7 @@ from traceq.db.query_files import PUBLIC_TABLES
 from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.records.options import Options
-from traceq.results import Attribution, Check, Diff, Engine, Explanation, Note, Summary
+from traceq.results import Attribution, Check, Diff, Engine, Explanation, Note, Shown, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,6 +96,14 @@ class Run:
         from traceq.answers.explain import findings
 
         return Explanation(findings(self._record, self._session), self.notes)
+
+    def show(self, pattern: str, output: File | None = None) -> Shown:
+        """All that is known of a node, module, layer, kernel or source line. `output` is a model to cut it into."""
+        from traceq.answers.show import show
+
+        if output and Path(output).suffix.lower() != ".onnx":
+            raise TraceqError(f"{output}: the part is an ONNX model, so its name must end in .onnx")
+        return show(self._record, self._session, pattern, Path(output) if output else None)
 
     def diff(self, new: "Run", report: File | None = None) -> Diff:
         """What changed from this run to the new one. `report` is an .html, .png or .svg file to write too."""

@@ -27,6 +27,9 @@ def described(label: LayerLabel, layer: Layer) -> LayerLabel:
         conversion=conversion,
         inputs=tuple(layer.inputs),
         outputs=tuple(layer.outputs),
+        input_tensors=layer.input_tensors,
+        output_tensors=layer.output_tensors,
+        constants=layer.constants,
     )
 
 

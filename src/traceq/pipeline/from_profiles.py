@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from traceq.attribution import label_transfer, ncu_join
-from traceq.pipeline import input_shapes, notes
+from traceq.pipeline import input_shapes, notes, ort_tensors
 from traceq.pipeline.inputs import Inputs
 from traceq.records import variant_names
 from traceq.records.engine import MeasuredEngine, StoredSamples
@@ -151,13 +151,16 @@ def _node_durations(runs: Iterable[list[OrtEvent]]) -> dict[tuple[str, str, int]
 
 
 def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:
+    tensors = ort_tensors.by_node(runs)
     return tuple(
         MeasuredStep(
             kind="layer",
             name=name,
             number=number,
             timing=StepTiming(seen=len(times), host_ns=round(sum(times) / len(runs))),
-            label=LayerLabel(layer=name, ort_op=op_type or None),
+            label=LayerLabel(
+                layer=name, ort_op=op_type or None, input_tensors=tensors[name][0], output_tensors=tensors[name][1]
+            ),
         )
         for number, ((name, op_type, _), times) in enumerate(_node_durations(runs).items())
     )

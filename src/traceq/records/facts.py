@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from traceq.results import LogEvent, Note, Stats, Untraced
+from traceq.results import LogEvent, Note, Stats, Tensor, Untraced
 
 TraceFormat = Literal["sqlite", "report", "qdstrm", "folder"]
 
@@ -43,6 +43,9 @@ class Layer:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     time_ns: int | None = None
+    input_tensors: tuple[Tensor, ...] = ()
+    output_tensors: tuple[Tensor, ...] = ()
+    constants: tuple[Tensor, ...] = ()  # the weights that it lists as tensors
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,8 @@ class OrtEvent:
     parent_node: str = ""  # of a GPU event: the node that launched it
     input_shapes: tuple[str, ...] = ()  # of a node, such as "8x3x224x224"; a scalar's is empty
     output_shapes: tuple[str, ...] = ()
+    input_types: tuple[str, ...] = ()  # one for each shape, such as "float16"
+    output_types: tuple[str, ...] = ()
     body_ns: int = 0  # of an If, Loop or Scan: the time of the nodes within it
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from traceq.common import kernel_names
 from traceq.graph.origins import SourceLine
-from traceq.results import Class, Library, Ncu, Precision, Role, Stall, Step, StepKind
+from traceq.results import Class, Library, Ncu, Precision, Role, Stall, Step, StepKind, Tensor
 from traceq.runtimes import layer_names
 from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT, Runtime
 
@@ -55,6 +55,9 @@ class LayerLabel:
     conversion: str | None = None  # what a reformat changes
     inputs: Names = ()
     outputs: Names = ()
+    input_tensors: tuple[Tensor, ...] = ()
+    output_tensors: tuple[Tensor, ...] = ()
+    constants: tuple[Tensor, ...] = ()
 
     @property
     def parsed(self) -> layer_names.Name:

@@ -16,6 +16,7 @@ from traceq.results import (
     LimitResult,
     Result,
     Row,
+    Shown,
     Step,
     Summary,
     plain,
@@ -27,6 +28,10 @@ ENGINE_COLUMNS = [
     "id", "pid", "device", "gpu", "model", "mode", "inferences", "steady", "launches", "kernels", "transfers",
     "layer_time_ns",
     *(f"{name}_ns.{stat}" for name in TIMES for stat in ("mean", "median", "p90", "p99", "min", "max")),
+]  # fmt: skip
+MATCH_COLUMNS = [
+    "engine", "model", "matched", "nodes", "layers", "kernels", "own_ns", "host_ns", "launches", "share", "fused_with",
+    "before", "after",
 ]  # fmt: skip
 
 
@@ -48,6 +53,8 @@ def draw(result: Result) -> str:
         return _sheet(Change, rows, "engine", "verdict", last=["judged"])
     if isinstance(result, Explanation):
         return _sheet(Finding, plain(result.findings))
+    if isinstance(result, Shown):
+        return as_csv(MATCH_COLUMNS, plain(result.matches))
     assert isinstance(result, Check)
     return _sheet(LimitResult, plain(result.limits))
 

@@ -35,7 +35,19 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
             op_type, provider = str(args.get("op_name", "")), str(args.get("provider", ""))
             inputs, outputs = _shapes(args.get("input_type_shape")), _shapes(args.get("output_type_shape"))
             node = name.removesuffix(SUFFIX)
-            nodes.append(OrtEvent(node, thread, *times, op_type, provider, input_shapes=inputs, output_shapes=outputs))
+            nodes.append(
+                OrtEvent(
+                    node,
+                    thread,
+                    *times,
+                    op_type,
+                    provider,
+                    input_shapes=inputs,
+                    output_shapes=outputs,
+                    input_types=_types(args.get("input_type_shape")),
+                    output_types=_types(args.get("output_type_shape")),
+                )
+            )
             pid = int(json_text.number(record, "pid") or 0) & ID_MASK
         elif category == "Kernel":
             parent = str(args.get("parent_name", ""))
@@ -52,6 +64,14 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
         events.sort(key=lambda event: event.start)
     profile = OrtProfile(path, pid, runs, nodes, kernels)
     return [profile] if complete else [profile, cut_short(path, f"after {len(runs)} runs")]
+
+
+def _types(tensors: object) -> tuple[str, ...]:
+    """Of the tensors that _shapes gives."""
+    if not isinstance(tensors, list):
+        return ()
+    entries = [entry for tensor in tensors if isinstance(tensor, dict) for entry in tensor.items()]
+    return tuple(sys.intern(kind) for kind, shape in entries if isinstance(shape, list))
 
 
 def _shapes(tensors: object) -> tuple[str, ...]:

@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+from traceq.readers.tensorrt.tensor_text import tensor
 from traceq.records.facts import Layer
+from traceq.results import Tensor
 
 OPENING = "[ONNX Layer: "
 FUNCTION = "Local Function: "
@@ -45,6 +47,9 @@ def layer_from_json(entry: Any) -> Layer | None:
         _format(entry.get("Outputs")),
         _names(entry.get("Inputs")),
         _names(entry.get("Outputs")),
+        input_tensors=_tensors(entry.get("Inputs")),
+        output_tensors=_tensors(entry.get("Outputs")),
+        constants=_tensors(entry.get("Constants")),
     )
 
 
@@ -66,6 +71,16 @@ def _names(tensors: Any) -> list[str]:
     if not isinstance(tensors, list):
         return []
     return [str(tensor.get("Name")) for tensor in tensors if isinstance(tensor, dict)]
+
+
+def _tensors(entries: Any) -> tuple[Tensor, ...]:
+    if not isinstance(entries, list):
+        return ()
+    return tuple(
+        tensor(str(entry.get("Name")), str(entry.get("Dimensions")), _format([entry]) or "")
+        for entry in entries
+        if isinstance(entry, dict)
+    )
 
 
 def _format(tensors: Any) -> str | None:

@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 from traceq.readers.tensorrt.layer_json import onnx_nodes
+from traceq.readers.tensorrt.tensor_text import tensor
 from traceq.records.facts import Fact, Layer, LayerInfo
+from traceq.results import Tensor
 
 FORMAT = re.compile(r"(?:Format/)?Datatype: (.{1,200}?) \}")
-OLD_TENSOR = re.compile(r" \((\w{3,9})\[[-0-9,]{0,200}\]\)(?:, )?")
+OLD_TENSOR = re.compile(r" \((\w{3,9})(\[[-0-9,]{0,200}\])\)(?:, )?")
 
 
 class LayerList:
@@ -54,6 +56,16 @@ def _described(message: str) -> Layer:
         given,
         reads,
         writes,
+        input_tensors=_tensors(sides[0]),
+        output_tensors=_tensors(outputs),
+        constants=_tensors(inputs.partition(", Constants: ")[2]),
+    )
+
+
+def _tensors(side: str) -> tuple[Tensor, ...]:
+    return tuple(
+        tensor(entry.partition(", ")[0], entry.partition(", Dimensions: ")[2], _format(entry) or "")
+        for entry in side.split("{ Name: ")[1:]
     )
 
 
@@ -67,4 +79,7 @@ def _described_before_10(message: str) -> Layer:
     name, _, tensors = rest.partition(", Tactic: ")
     inputs, outputs = (OLD_TENSOR.split(side) for side in tensors.partition(", ")[2].rpartition(" -> ")[::2])
     taken, given = (side[1] if len(side) > 1 else None for side in (inputs, outputs))
-    return Layer(name, kind, None, [], taken, given, inputs[:-1:2], outputs[:-1:2])
+    reads, writes = (tuple(map(tensor, side[::3], side[2::3], side[1::3])) for side in (inputs, outputs))
+    return Layer(
+        name, kind, None, [], taken, given, inputs[:-1:3], outputs[:-1:3], input_tensors=reads, output_tensors=writes
+    )

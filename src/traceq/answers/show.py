@@ -1,0 +1,226 @@
+"""The answer of show: all that the files know of what a pattern selects."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from traceq.answers import explain, show_copies
+from traceq.answers.findings import build_failure, copy, plugin_copy, reformat, slow_build
+from traceq.answers.findings.rows import distinct, known_sum
+from traceq.answers.show_model import ModelFile, tensors_of_layers
+from traceq.answers.show_selection import Selection, select
+from traceq.common.file_names import as_text
+from traceq.common.files import Scratch
+from traceq.db.session import Session
+from traceq.errors import TraceqError
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.engine import EngineRecord
+from traceq.records.steps import StepRecord
+from traceq.results import (
+    Finding,
+    KernelTime,
+    LogEvent,
+    Match,
+    Note,
+    Shown,
+    ShownModule,
+    ShownSource,
+    ShownStep,
+    ShownTensor,
+)
+
+# The findings that a class of work, or a kind of line in a log, is the subject of.
+FINDINGS_OF = {
+    "copy": (copy.CODE, plugin_copy.CODE),
+    "slice_copy": (plugin_copy.CODE,),
+    "concat_copy": (plugin_copy.CODE,),
+    "reformat": (reformat.CODE,),
+    "failure": (build_failure.CODE,),
+    "layer_time": (slow_build.CODE,),
+}
+STANDS_IN = Note(
+    "no-kernels", "These files name no kernels, so these are all the copies that may run it. A trace shows which do."
+)
+NO_MODEL = Note("no-tensors", "For tensors and neighbours, give the model with --onnx, or the engine's layer info.")
+
+
+def show(run: RunRecord, session: Session, pattern: str, target: Path | None) -> Shown:
+    totals = [KernelTime(**row) for row in session.rows("by_kernel")]
+    with Scratch() as scratch:
+        # A model that came through a pipe cannot be read again.
+        models = [ModelFile(path, scratch) for path in dict.fromkeys(run.models) if path.name != "-" and path.is_file()]
+        unused = [] if any(record.nodes for record in run.engines) else [model.graph for model in models]
+        selections = select(pattern, run, totals, unused)
+        chosen = [_model_of(selection, models) for selection in selections]
+        findings = explain.findings(run, session)
+        kernel_ns = known_sum(kernel.total_ns for kernel in totals)
+        matches = [
+            _match(selection, model, run, findings, kernel_ns, pattern)
+            for selection, model in zip(selections, chosen, strict=True)
+        ]
+        notes = run.all_notes
+        if any(selection.stands_in for selection in selections):
+            notes.append(STANDS_IN)
+        if not models and any(match.steps and not match.tensors for match in matches):
+            notes.append(NO_MODEL)
+        if target:
+            notes += _write_part(selections, chosen, target, run)
+    return Shown(pattern, matches, str(target) if target else None, notes)
+
+
+def _model_of(selection: Selection, models: list[ModelFile]) -> ModelFile | None:
+    if selection.record:
+        names = (selection.record.engine.model or "").split(" + ")
+        models = [model for model in models if as_text(model.path.name) in names]
+    return max(models, key=lambda model: len(model.graph.index.keys() & selection.nodes), default=None)
+
+
+def _write_part(
+    selections: list[Selection], models: list[ModelFile | None], target: Path, run: RunRecord
+) -> list[Note]:
+    used = {model for model in models if model}
+    if not used:
+        raise TraceqError("-o cuts nodes out of the model: give one that fits with --onnx, as a file and not a pipe")
+    if len(used) > 1:
+        raise TraceqError("the pattern matches in several models, and -o cuts one. Choose with --engine")
+    nodes = distinct(selection.nodes for selection in selections)
+    nodes = nodes or distinct(step.match.serves for selection in selections for step in selection.steps)
+    return used.pop().write_part(nodes, target, run.files)
+
+
+def _match(
+    selection: Selection,
+    model: ModelFile | None,
+    run: RunRecord,
+    findings: list[Finding],
+    kernel_ns: int | None,
+    pattern: str,
+) -> Match:
+    record, steps, nodes = selection.record, selection.steps, selection.nodes
+    layers = _distinct([*selection.layers, *(step.label.layer for step in steps)])
+    kernels = _distinct([step.name for step in steps if step.kind == "kernel"] + [row.name for row in selection.totals])
+    log = _log_lines(run, {*layers, *nodes})
+    before, after = _neighbours(selection, model) if model else ([], [])
+    if record:
+        launches = _launches(record, steps)
+        own_ns, total_ns = known_sum(step.timing.own_ns for step in steps), sum(step.timing.ns for step in record.steps)
+    else:
+        launches = known_sum(kernel.count for kernel in selection.totals)
+        own_ns, total_ns = known_sum(kernel.total_ns for kernel in selection.totals), kernel_ns or 0
+    host_ns = known_sum(step.timing.host_ns for step in steps)
+    time_ns = host_ns if own_ns is None else own_ns
+    about = {show_copies.about(name) for name in ([pattern] if selection.stands_in else kernels)}
+    known = [selection.known[node] for node in nodes if node in selection.known]
+    classes = {node.module: node.module_class for node in known if node.module}
+    sources = {str(node.source): node.source.code for node in known if node.source}
+    return Match(
+        engine=record.engine.id if record else None,
+        model=as_text(model.path.name) if model else None,
+        matched=selection.kinds,
+        nodes=nodes,
+        layers=layers,
+        kernels=kernels,
+        own_ns=own_ns,
+        host_ns=host_ns,
+        launches=launches,
+        share=time_ns / total_ns if time_ns is not None and total_ns else None,
+        about=about.pop() if len(about) == 1 else None,
+        fused_with=sorted({node for step in steps for node in step.match.nodes + step.match.region} - set(nodes)),
+        before=before,
+        after=after,
+        modules=[ShownModule(module, class_) for module, class_ in classes.items()],
+        sources=[ShownSource(source, code) for source, code in sources.items()],
+        tensors=_tensors(selection, model),
+        steps=[_step(step, selection) for step in steps],
+        serving=[_step(step, selection) for step in selection.serving],
+        kernel_totals=selection.totals,
+        log=log,
+        findings=[finding for finding in findings if _concerns(finding, selection, log)],
+        aliases={node.node: node.shown for node in selection.known.values() if node.shown != node.node},
+        total_ns=total_ns,
+    )
+
+
+def _distinct(names: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _launches(record: EngineRecord, steps: Sequence[StepRecord]) -> int | None:
+    """Of a typical inference. None where the files show only layers."""
+    if all(step.kind == "layer" for step in record.steps):
+        return None
+    return sum(step.timing.typical for step in steps)
+
+
+def _log_lines(run: RunRecord, names: set[str]) -> list[LogEvent]:
+    """A Concat's copy is a layer named after the tensor that the log speaks of."""
+    found = [row for row in run.log if row.subject in names or f"{row.subject} copy" in names]
+    return sorted(found, key=lambda row: row.line)
+
+
+def _step(step: StepRecord, selection: Selection) -> ShownStep:
+    packed = step.timing.grid
+    return ShownStep(
+        **vars(step.public()),
+        grid=[packed >> 32, packed >> 16 & 0xFFFF, packed & 0xFFFF] if packed else None,
+        tactic=step.label.tactic,
+        layer_type=step.label.layer_type or step.label.ort_op,
+        why=show_copies.reason(step, selection.known),
+        typical=step.timing.typical,
+    )
+
+
+def _part_copied(step: StepRecord, model: ModelFile) -> str | None:
+    """A Concat's copy moves only one of its parts, after which the layer is named."""
+    layer = step.label.layer or ""
+    part = layer.removesuffix(" copy")
+    return part if part != layer and part in model.graph.producer else None
+
+
+def _neighbours(selection: Selection, model: ModelFile) -> tuple[list[str], list[str]]:
+    graph, parts = model.graph, [(step, _part_copied(step, model)) for step in selection.steps]
+    before, after = model.neighbours(selection.nodes)
+    if selection.kinds in (["kernel"], ["layer"]):  # a Concat's other parts do not feed these copies
+        concats = {node for step, part in parts if part for node in step.match.nodes}
+        feeding = set(model.neighbours(set(selection.nodes) - concats)[0])
+        feeding.update(graph.names[graph.producer[part]] for _, part in parts if part)
+        before = [node for node in before if node in feeding]
+    return before, after
+
+
+def _tensors(selection: Selection, model: ModelFile | None) -> list[ShownTensor]:
+    """The runtime's own account of a step comes first. The model speaks for the rest."""
+    record = selection.record
+    profiled = {layer.name: layer.label for layer in record.layers if layer.label.output_tensors} if record else {}
+    labels, copied, settled = [], [], set[str]()
+    for step in selection.steps:
+        label = step.label if step.label.output_tensors else profiled.get(step.label.layer or "")
+        if label:
+            labels.append(label)
+        elif model and (part := _part_copied(step, model)):
+            copied.append(model.tensor(part, "input"))
+        else:
+            continue
+        settled.update(step.match.nodes)
+    if labels:  # views and constants have no step, and add nothing to the runtime's account
+        rest = {node for step in selection.steps for node in step.match.nodes}.intersection(selection.nodes) - settled
+    else:
+        rest = set(selection.nodes) - settled
+    numbers = {step.number for step in selection.steps}
+    others = [step.label for step in record.steps if step.number not in numbers] if record else []
+    found = tensors_of_layers(labels, others) + copied + (model.tensors_around(rest) if model else [])
+    return list(dict.fromkeys(found))
+
+
+def _concerns(finding: Finding, selection: Selection, log: list[LogEvent]) -> bool:
+    engine = selection.record.engine.id if selection.record else None
+    if finding.engine not in (None, engine):
+        return False
+    subjects = {row.kind for row in log} | {kernel.class_ for kernel in selection.totals}
+    subjects.update(step.work.class_ for step in selection.steps)
+    is_of_its_kind = any(finding.code in FINDINGS_OF.get(subject, ()) for subject in subjects)
+    if not finding.nodes or not (selection.nodes or selection.steps):
+        return is_of_its_kind
+    nodes = set(selection.nodes)
+    if is_of_its_kind:
+        nodes.update(node for step in selection.steps for node in step.match.serves)
+    return not nodes.isdisjoint(finding.nodes)

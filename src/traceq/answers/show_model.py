@@ -1,0 +1,109 @@
+"""What show takes from the models, which it reads again: tensors, neighbours, and the part that it cuts out."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from traceq.common.files import Scratch, replacing
+from traceq.graph import onnx_file
+from traceq.graph.dataflow import Graph
+from traceq.graph.operators import MOVERS, VIEWS
+from traceq.readers import detect
+from traceq.records.steps import LayerLabel
+from traceq.results import Note, ShownTensor, Tensor, TensorOrigin, TensorRole
+
+if TYPE_CHECKING:
+    import onnx
+
+
+class ModelFile:
+    """Each part is read when first needed."""
+
+    def __init__(self, path: Path, scratch: Scratch) -> None:
+        self.path = path
+        self._scratch = scratch
+
+    @cached_property
+    def _local(self) -> Path:
+        return detect.plain_file(self.path, self._scratch)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(onnx_file.read(self._local, self.path))
+
+    @cached_property
+    def _proto(self) -> "onnx.ModelProto":
+        from traceq.graph import tensors
+
+        return tensors.load(self._local, self.path)
+
+    @cached_property
+    def _tensors(self) -> dict[str, Tensor]:
+        from traceq.graph import tensors
+
+        return tensors.of_model(self._proto, self.path.parent)
+
+    def tensor(self, name: str, role: TensorRole) -> ShownTensor:
+        return _shown(self._tensors.get(name, Tensor(name)), role, "model")
+
+    def _places(self, nodes: Iterable[str]) -> list[int]:
+        return sorted({self.graph.index[node] for node in nodes if node in self.graph.index})
+
+    def tensors_around(self, nodes: Iterable[str]) -> list[ShownTensor]:
+        """Those that enter and leave the nodes. Shapes and constants that other nodes compute are left out."""
+        graph, places = self.graph, self._places(nodes)
+        members = set(places)
+        read = dict.fromkeys(name for place in places for name in graph.nodes[place].inputs if name)
+        operands = {name for place in places for name in _operands(graph.nodes[place])}
+        found = []
+        for name in read:
+            producer = graph.producer.get(name)
+            if name in graph.model.weights:
+                if name in operands:
+                    found.append(self.tensor(name, "weight"))
+            elif producer is None or (producer not in members and graph.live[producer]):
+                found.append(self.tensor(name, "input"))
+        for name in (name for place in places for name in graph.nodes[place].outputs if name):
+            if name not in read or name in graph.model.outputs or not members.issuperset(graph.consumers.get(name, ())):
+                found.append(self.tensor(name, "output"))
+        return found
+
+    def neighbours(self, nodes: Iterable[str]) -> tuple[list[str], list[str]]:
+        """The nodes that feed these, and those that these feed."""
+        graph, members = self.graph, set(self._places(nodes))
+        before = {other for place in members for other in graph.before[place]} - members
+        after = {other for place in members for other in graph.after[place]} - members
+        return [graph.names[place] for place in sorted(before)], [graph.names[place] for place in sorted(after)]
+
+    def write_part(self, nodes: Sequence[str], target: Path, inputs: Iterable[Path]) -> list[Note]:
+        from traceq.graph import cut, external_data
+
+        data_files = {external_data.file_of(weight, self.path.parent) for weight in external_data.external(self._proto)}
+        with replacing(target, [*inputs, *filter(None, data_files)]) as partial:
+            part = cut.cut(self._proto, nodes, self.path)
+            partial.write_bytes(part.model.SerializeToString())
+        return part.notes
+
+
+def _operands(node: onnx_file.Node) -> list[str]:
+    """Without the inputs that only say where to cut or how to reshape."""
+    return node.inputs[:1] if node.op_type in (VIEWS | MOVERS) - {"Concat"} else node.inputs
+
+
+def tensors_of_layers(labels: Sequence[LayerLabel], others: Iterable[LayerLabel]) -> list[ShownTensor]:
+    """Those that enter and leave the layers. `others` are the rest of the engine's."""
+    written = {tensor.name for label in labels for tensor in label.output_tensors} - {""}
+    inner = {tensor.name for label in labels for tensor in label.input_tensors} & written
+    inner -= {tensor.name for label in others for tensor in label.input_tensors}
+    found = []
+    for label in labels:
+        origin: TensorOrigin = "profile" if label.ort_op else "engine"
+        found += [_shown(tensor, "input", origin) for tensor in label.input_tensors if tensor.name not in written]
+        found += [_shown(tensor, "weight", origin) for tensor in label.constants]
+        found += [_shown(tensor, "output", origin) for tensor in label.output_tensors if tensor.name not in inner]
+    return found
+
+
+def _shown(tensor: Tensor, role: TensorRole, origin: TensorOrigin) -> ShownTensor:
+    return ShownTensor(tensor.name, role, tensor.dims, tensor.dtype, tensor.format, tensor.bytes, origin)

@@ -1,0 +1,169 @@
+"""The nodes, steps, kernels and lines of a log that a pattern of show selects."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from traceq.answers import show_copies, show_patterns
+from traceq.common import kernel_names, modules
+from traceq.errors import TraceqError
+from traceq.graph.dataflow import Graph
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.engine import EngineRecord
+from traceq.records.nodes import NodeRecord
+from traceq.records.steps import StepRecord
+from traceq.results import KernelTime, MatchKind
+
+Index = dict[tuple[MatchKind, str], list[str]]  # from a way to write a name, to the nodes, layers or kernels it means
+OF_NODES: tuple[MatchKind, ...] = ("node", "module", "source", "operator")
+LAYER_EVENTS = ("failure", "foreign_node", "layer_time", "slice_copy", "concat_copy", "reformat", "cpu_node")
+
+
+@dataclass(frozen=True)
+class Selection:
+    record: EngineRecord | None  # None for what lies in no engine
+    known: dict[str, NodeRecord]  # all the nodes there
+    kinds: list[MatchKind]
+    nodes: list[str] = field(default_factory=list)
+    steps: list[StepRecord] = field(default_factory=list)
+    serving: list[StepRecord] = field(default_factory=list)  # other steps, which move data for the nodes
+    layers: list[str] = field(default_factory=list)  # of a log
+    totals: list[KernelTime] = field(default_factory=list)
+    stands_in: bool = False  # the files name no kernels, so these are the copies that may run the one asked for
+
+
+def select(pattern: str, run: RunRecord, totals: list[KernelTime], graphs: Sequence[Graph]) -> list[Selection]:
+    """`graphs` are the models of no engine. What lies in no engine counts only if no engine has a match."""
+    if not pattern.strip():
+        raise TraceqError("the pattern is empty. Name a node, module, layer, kernel or source line")
+    loose = {node.node: node for graph in graphs for node in _nodes_of(graph)}
+    logged = [layer.layer for layer in run.log_layers] + [row.subject for row in run.log if row.kind in LAYER_EVENTS]
+    indexes = [_index_of_engine(record) for record in run.engines]
+    elsewhere = _index(loose.values(), logged, [kernel.name for kernel in totals])
+    for test in show_patterns.tests(pattern):
+        hits = [_hits(index, test) for index in indexes]
+        if any(hits):
+            return [_in_engine(record, found) for record, found in zip(run.engines, hits, strict=True) if found]
+        if found := _hits(elsewhere, test):
+            return [_in_no_engine(run, loose, totals, found)]
+    if not totals and show_copies.about(pattern) and (copies := _copies_without_kernels(run)):
+        return copies
+    names = [name for index in (*indexes, elsewhere) for _, name in index]
+    raise TraceqError(_no_match(pattern, names, has_model=bool(run.models)))
+
+
+def _no_match(pattern: str, names: list[str], has_model: bool) -> str:
+    message = f"no node, module, layer, kernel or source line matches {pattern!r}."
+    if near := show_patterns.near(pattern, names):
+        message += f" The nearest names are: {', '.join(near)}"
+    else:
+        message += " `traceq attribute --by step` lists what there is."
+    return message if has_model else f"{message}\nWith --onnx, the model's own names can be used too."
+
+
+def _nodes_of(graph: Graph) -> list[NodeRecord]:
+    return [
+        NodeRecord(
+            node=name,
+            op_type=op_type,
+            position=position,
+            scope=origin.module,
+            module_class=origin.module_class,
+            source=origin.source,
+        )
+        for position, (name, op_type, origin) in enumerate(zip(graph.names, graph.ops, graph.origins, strict=True))
+    ]
+
+
+def _layers_of(step: StepRecord) -> list[str]:
+    return list(filter(None, (step.label.layer, step.label.myelin_op)))
+
+
+def _kernel_of(step: StepRecord) -> str | None:
+    """A memcpy or a memset goes by that word. A layer has only its tactic."""
+    return {"kernel": step.name, "layer": step.label.tactic}.get(step.kind, step.kind)
+
+
+def _index_of_engine(record: EngineRecord) -> Index:
+    layers = [layer for step in record.steps for layer in _layers_of(step)]
+    return _index(record.nodes, layers, filter(None, map(_kernel_of, record.steps)))
+
+
+def _index(nodes: Iterable[NodeRecord], layers: Iterable[str], kernels: Iterable[str]) -> Index:
+    index: Index = defaultdict(list)
+    for node in nodes:
+        for key in _spellings(node):
+            index[key].append(node.node)
+    for layer in filter(None, dict.fromkeys(layers)):
+        index["layer", layer].append(layer)
+    for kernel in dict.fromkeys(kernels):
+        for name in (kernel, kernel_names.qualified(kernel), kernel_names.short(kernel)):
+            index["kernel", name].append(kernel)
+    return index
+
+
+def _spellings(node: NodeRecord) -> set[tuple[MatchKind, str]]:
+    found: set[tuple[MatchKind, str]] = {("node", node.node), ("node", node.shown)}
+    if node.op_type:
+        found.add(("operator", node.op_type))
+    for module in (*modules.ancestors(node.module), *modules.ancestors(node.scope or "")):
+        dotted = modules.dotted(module)
+        as_path = "".join("/" + level.removeprefix(".") for level in modules.levels(dotted))
+        found.update(("module", name) for name in (module, dotted, as_path))
+    if node.source:
+        folders = node.source.file.replace("\\", "/").split("/")
+        for file in (node.source.file, folders[-1], "/".join(folders[-2:])):
+            found.update([("source", file), ("source", f"{file}:{node.source.line}")])
+    return found
+
+
+def _hits(index: Index, test: Callable[[str], object]) -> dict[MatchKind, set[str]]:
+    found: dict[MatchKind, set[str]] = defaultdict(set)
+    for (kind, name), meant in index.items():
+        if test(name):
+            found[kind].update(meant)
+    if found.keys() & OF_NODES:  # layers are named after nodes, and would bring in all that is fused with them
+        found.pop("layer", None)
+    return dict(found)
+
+
+def _named_nodes(hits: dict[MatchKind, set[str]]) -> set[str]:
+    return {node for kind in OF_NODES for node in hits.get(kind, ())}
+
+
+def _in_engine(record: EngineRecord, hits: dict[MatchKind, set[str]]) -> Selection:
+    named, layers, kernels = _named_nodes(hits), hits.get("layer", set()), hits.get("kernel", set())
+    nodes, steps, serving = set(named), [], []
+    for step in record.steps:
+        own = step.match.nodes + step.match.region
+        if layers.intersection(_layers_of(step)) or _kernel_of(step) in kernels:
+            steps.append(step)
+            nodes.update(own)
+        elif named.intersection(own):
+            steps.append(step)
+        elif named.intersection(step.match.serves):
+            serving.append(step)
+    in_order = [node.node for node in sorted(record.nodes, key=lambda node: node.position) if node.node in nodes]
+    return Selection(record, record.node_by_name, sorted(hits), in_order, steps, serving)
+
+
+def _in_no_engine(
+    run: RunRecord, known: dict[str, NodeRecord], totals: list[KernelTime], hits: dict[MatchKind, set[str]]
+) -> Selection:
+    named, layers = _named_nodes(hits), hits.get("layer", set())
+    nodes = [node for node in known if node in named]
+    nodes += [node for layer in run.log_layers if layer.layer in layers for node in layer.nodes]
+    holding = {layer.layer for layer in run.log_layers if named.intersection(layer.nodes)}
+    kernels = [kernel for kernel in totals if kernel.name in hits.get("kernel", ())]
+    return Selection(
+        None, known, sorted(hits), list(dict.fromkeys(nodes)), layers=sorted(layers | holding), totals=kernels
+    )
+
+
+def _copies_without_kernels(run: RunRecord) -> list[Selection]:
+    found = []
+    for record in run.engines:
+        if layers := {step.name for step in record.steps if step.kind == "layer" and step.work.moves_data}:
+            found.append(replace(_in_engine(record, {"layer": layers}), stands_in=True))
+    logged = list(dict.fromkeys(row.subject for row in run.log if row.kind in show_copies.LOG_EVENTS))
+    return found or ([Selection(None, {}, ["layer"], layers=logged, stands_in=True)] if logged else [])
