@@ -417,6 +417,7 @@ class Match:
     share: float | None
     about: str | None  # what a well-known kernel is for
     fused_with: list[str]  # other nodes of its steps, which share their time
+    candidate_of: list[str]  # layers that may carry out its nodes, and are not in its figures on that account
     before: list[str]
     after: list[str]
     modules: list[ShownModule]

@@ -112,6 +112,8 @@ def _match(
     known = [selection.known[node] for node in nodes if node in selection.known]
     classes = {node.module: node.module_class for node in known if node.module}
     sources = {str(node.source): node.source.code for node in known if node.source}
+    wanted = set(nodes)
+    undecided = [step for step in record.steps if wanted.intersection(step.match.candidates)] if record else []
     return Match(
         engine=record.engine.id if record else None,
         model=as_text(model.path.name) if model else None,
@@ -125,6 +127,7 @@ def _match(
         share=time_ns / total_ns if time_ns is not None and total_ns else None,
         about=about.pop() if len(about) == 1 else None,
         fused_with=sorted({node for step in steps for node in step.match.nodes + step.match.region} - set(nodes)),
+        candidate_of=_distinct(step.label.myelin_op or step.label.layer for step in undecided),
         before=before,
         after=after,
         modules=[ShownModule(module, class_) for module, class_ in classes.items()],
@@ -208,7 +211,8 @@ def _tensors(selection: Selection, model: ModelFile | None) -> list[ShownTensor]
     numbers = {step.number for step in selection.steps}
     others = [step.label for step in record.steps if step.number not in numbers] if record else []
     found = tensors_of_layers(labels, others) + copied + (model.tensors_around(rest) if model else [])
-    return list(dict.fromkeys(found))
+    named = dict.fromkeys(tensor for tensor in found if tensor.name)
+    return [*named, *(tensor for tensor in found if not tensor.name)]
 
 
 def _concerns(finding: Finding, selection: Selection, log: list[LogEvent]) -> bool:

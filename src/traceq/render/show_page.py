@@ -14,6 +14,7 @@ from traceq.results import EngineAttribution, Group, Match, Shown, ShownStep, Sh
 ROWS, ITEMS = 5, 3  # of a table, and of a list
 TEXT_WIDTH, NAME_WIDTH, LABEL_WIDTH = 170, 60, 9
 BOUNDS = {"memory": "bound by memory", "compute": "bound by compute", "small": "too small to fill the GPU"}
+CROWDED, CROWDED_WIDTH = 50, 88  # with more steps than this, each fact keeps to one line
 ROLES = ("input", "output", "weight")
 
 
@@ -48,8 +49,13 @@ class _MatchPage:
         return [*items[: most - 1], f"… and {len(items) - most + 1:,} more"]
 
     def _lines(self, label: str, *texts: str) -> Page:
-        shown = self._first(list(dict.fromkeys(filter(None, texts))))
-        return [Line(self._brief(text), ("" if at else label).ljust(LABEL_WIDTH)) for at, text in enumerate(shown)]
+        distinct = list(dict.fromkeys(filter(None, texts)))
+        shown, width = self._first(distinct), TEXT_WIDTH
+        if len(self.match.steps) > CROWDED:
+            shown, width = self._first(distinct, ITEMS if label == "Kernel" else ITEMS - 1), CROWDED_WIDTH
+        return [
+            Line(self._brief(text, width), ("" if at else label).ljust(LABEL_WIDTH)) for at, text in enumerate(shown)
+        ]
 
     def _cost(self) -> str:
         match = self.match
@@ -106,6 +112,7 @@ class _MatchPage:
         page += self._lines("Why", *(f"{times} × {why}" for why, times in reasons.most_common()))
         if match.fused_with:
             page += self._lines("Fused", f"the time is shared with {self._names(match.fused_with)}")
+        page += self._lines("Maybe in", ", ".join(match.candidate_of))
         page += self._lines("Kernel", *self._kernels())
         page += self._lines("Tactic", *(step.tactic or "" for step in steps if step.tactic not in match.kernels))
         page += self._lines("Work", "; ".join(dict.fromkeys(kinds)))
