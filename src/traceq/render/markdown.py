@@ -33,8 +33,9 @@ def escaped(text: str) -> str:
 
 def _line(line: Line) -> str:
     text = escaped(line.text)
-    if line.label not in ("", "-"):
-        text = f"**{escaped(line.label)}** {text}"
+    label = line.label.strip()  # a terminal aligns labels with spaces
+    if label not in ("", "-"):
+        text = f"**{escaped(label)}** {text}"
     if line.indent:
         return f"  - {text}"
     if line.label:
