@@ -65,6 +65,8 @@ def plain(value: Any) -> Any:
     """A result as JSON's types."""
     if is_dataclass(value):
         return {name.rstrip("_"): plain(getattr(value, name)) for name in public_fields(value)}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
@@ -224,6 +226,7 @@ class Finding:
     summary: str
     evidence: list[str]
     advice: str
+    saving_ns: int | None = None  # what following the advice should save, where an estimate is honest
 
 
 @dataclass(frozen=True)
@@ -246,6 +249,8 @@ class Ncu:
     compute_pct: float | None
     waves: float | None
     bound: Bound | None
+    executed_flops: int | None = None  # on the tensor cores, with the padding of tiles
+    read_bytes: int | None = None  # from DRAM
 
 
 @dataclass(frozen=True)
@@ -438,6 +443,19 @@ class Shown(Result):
     matches: list[Match]
     file: str | None  # the part that was cut out
     notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str | None
+    sms: int | None = None
+    clock_hz: int | None = None
+    bandwidth_bytes_per_s: int | None = None
+    l2_bytes: int | None = None
+    peaks: Mapping[Precision, int] = field(default_factory=dict)  # dense operations a second; empty if it is unknown
+    # The same where FP16 or FP8 products add up in FP32, which halves a GeForce's rate.
+    wide_sum_peaks: Mapping[Precision, int] | None = hidden(None)
+    sparse_factor: int = hidden(1)  # what 2:4 sparsity multiplies a tensor-core peak by
 
 
 @dataclass(frozen=True)

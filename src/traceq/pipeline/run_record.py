@@ -1,7 +1,7 @@
 """A finished run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from traceq.pipeline.classify import KernelClass
@@ -9,7 +9,7 @@ from traceq.records.engine import CpuNode, EngineRecord
 from traceq.records.facts import KernelTotal
 from traceq.records.samples import TraceTables
 from traceq.records.steps import Names
-from traceq.results import LogEvent, Note
+from traceq.results import Gpu, LogEvent, Note
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class RunRecord:
     notes: tuple[Note, ...]
     models: tuple[Path, ...]
     files: tuple[Path, ...]  # all that was read, and must never be written
+    gpus: Mapping[int, Gpu] = field(default_factory=dict)  # by engine, where a file describes it
     reruns: tuple["RunRecord", ...] = ()
 
     @property

@@ -1,0 +1,24 @@
+"""How large a model's tensors and products are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from traceq.results import Note, Tensor
+
+
+@dataclass(frozen=True)
+class Product:
+    """A convolution, matrix product, attention or recurrent cell."""
+
+    flops: int | None  # its useful multiplies and adds; None where a shape is unknown
+    shapes: str | None = None  # for people, as in "4096×512 → 2048"
+    read_share: float = 1.0  # of its first input: a 1×1 Conv of stride 2 reads a quarter
+
+
+@dataclass(frozen=True)
+class ModelSizes:
+    """Both go by the names of graph/dataflow.py, so those within bodies and functions are here too."""
+
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    products: Mapping[str, Product] = field(default_factory=dict)  # by node; every product has an entry
+    notes: tuple[Note, ...] = ()  # why shapes are missing, and what would supply them
