@@ -3,7 +3,7 @@
 Start-up is most of a cached command, so each method imports what only it needs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ from traceq.db.query_files import PUBLIC_TABLES
 from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.records.options import Options
-from traceq.results import Attribution, Check, Diff, Engine, Explanation, Note, Shown, Summary
+from traceq.results import Attribution, Check, Diff, Engine, Explanation, Headroom, Note, Shown, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,6 +96,12 @@ class Run:
         from traceq.answers.explain import findings
 
         return Explanation(findings(self._record, self._session), self.notes)
+
+    def headroom(self, shape: Mapping[str, Sequence[int]] | None = None) -> Headroom:
+        """Each group's work, and the least time that this GPU needs for it. `shape` fixes dynamic inputs, by name."""
+        from traceq.answers.headroom.answer import headroom
+
+        return headroom(self._record, {name: tuple(dims) for name, dims in (shape or {}).items()})
 
     def show(self, pattern: str, output: File | None = None) -> Shown:
         """All that is known of a node, module, layer, kernel or source line. `output` is a model to cut it into."""

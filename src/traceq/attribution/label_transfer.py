@@ -30,6 +30,7 @@ def described(label: LayerLabel, layer: Layer) -> LayerLabel:
         input_tensors=layer.input_tensors,
         output_tensors=layer.output_tensors,
         constants=layer.constants,
+        convolution=layer.convolution,
     )
 
 

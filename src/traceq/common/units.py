@@ -53,6 +53,16 @@ def size(count: float) -> str:
     return f"{count:.1f}".removesuffix(".0") + f" {unit}"
 
 
+def scaled(value: float, unit: str) -> str:
+    """By thousands, as in "170.7 GFLOP" and "188 TFLOP/s"."""
+    prefix = ""
+    for larger in "kMGTP":
+        if value >= 999.5:
+            value, prefix = value / 1000, larger
+    decimals = 0 if value >= 10 and unit.endswith("/s") else 1
+    return f"{value:.{decimals}f} {prefix}{unit}"
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     plural = many or f"{one}s"
     return f"{count:,} {one if count == 1 else plural}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from traceq.records.sizes import Convolution
 from traceq.results import LogEvent, Note, Stats, Tensor, Untraced
 
 TraceFormat = Literal["sqlite", "report", "qdstrm", "folder"]
@@ -46,6 +47,7 @@ class Layer:
     input_tensors: tuple[Tensor, ...] = ()
     output_tensors: tuple[Tensor, ...] = ()
     constants: tuple[Tensor, ...] = ()  # the weights that it lists as tensors
+    convolution: Convolution | None = None
 
 
 @dataclass(frozen=True)

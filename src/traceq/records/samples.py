@@ -155,6 +155,11 @@ class Samples:
         at = order[np.searchsorted(rows[order], inference).clip(max=len(rows) - 1)]
         return np.where(rows[at] == inference, variant[at], -1)
 
+    def launches_of(self, variant: int) -> tuple[Array, Array]:
+        """One variant's rows of the events' table, and the step of each."""
+        chosen = self._launch_variants == variant
+        return self._launches[chosen], self._steps[chosen]
+
     @cached_property
     def _examples(self) -> Examples:
         events, variant = self.tables.events, self._launch_variants

@@ -16,6 +16,21 @@ class Product:
 
 
 @dataclass(frozen=True)
+class Convolution:
+    """As TensorRT's layer info describes one. Each tuple has an entry for each spatial side."""
+
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    dilation: tuple[int, ...]
+    padding: tuple[int, ...]  # before and after together
+    weights: Tensor
+
+    def output_sides(self, sides: tuple[int, ...]) -> list[int]:
+        parameters = zip(sides, self.kernel, self.stride, self.dilation, self.padding, strict=True)
+        return [(side + pad - gap * (kernel - 1) - 1) // stride + 1 for side, kernel, stride, gap, pad in parameters]
+
+
+@dataclass(frozen=True)
 class ModelSizes:
     """Both go by the names of graph/dataflow.py, so those within bodies and functions are here too."""
 

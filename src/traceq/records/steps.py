@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from traceq.common import kernel_names
 from traceq.graph.origins import SourceLine
+from traceq.records.sizes import Convolution
 from traceq.results import Class, Library, Ncu, Precision, Role, Stall, Step, StepKind, Tensor
 from traceq.runtimes import layer_names
 from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT, Runtime
@@ -58,6 +59,7 @@ class LayerLabel:
     input_tensors: tuple[Tensor, ...] = ()
     output_tensors: tuple[Tensor, ...] = ()
     constants: tuple[Tensor, ...] = ()
+    convolution: Convolution | None = None
 
     @property
     def parsed(self) -> layer_names.Name:

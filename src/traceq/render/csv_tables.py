@@ -12,6 +12,8 @@ from traceq.results import (
     Explanation,
     Finding,
     Group,
+    GroupHeadroom,
+    Headroom,
     KernelTime,
     LimitResult,
     Result,
@@ -51,6 +53,9 @@ def draw(result: Result) -> str:
             for row in plain(engine.changes) or [{}]
         ]
         return _sheet(Change, rows, "engine", "verdict", last=["judged"])
+    if isinstance(result, Headroom):
+        rows = [{"engine": engine.id, **row} for engine in result.engines for row in plain(engine.groups)]
+        return _sheet(GroupHeadroom, rows, "engine")
     if isinstance(result, Explanation):
         return _sheet(Finding, plain(result.findings))
     if isinstance(result, Shown):

@@ -5,6 +5,7 @@ from typing import Any
 
 from traceq.readers.tensorrt.tensor_text import tensor
 from traceq.records.facts import Layer
+from traceq.records.sizes import Convolution
 from traceq.results import Tensor
 
 OPENING = "[ONNX Layer: "
@@ -50,6 +51,7 @@ def layer_from_json(entry: Any) -> Layer | None:
         input_tensors=_tensors(entry.get("Inputs")),
         output_tensors=_tensors(entry.get("Outputs")),
         constants=_tensors(entry.get("Constants")),
+        convolution=_convolution(entry),
     )
 
 
@@ -81,6 +83,28 @@ def _tensors(entries: Any) -> tuple[Tensor, ...]:
         for entry in entries
         if isinstance(entry, dict)
     )
+
+
+def _convolution(entry: dict[str, Any]) -> Convolution | None:
+    """A Conv fused with a pooling has the same keys behind "Conv"."""
+    prefix = "Conv" if "ConvKernel" in entry else ""
+    keys = ("Kernel", "Stride", "Dilation", "PrePadding", "PostPadding")
+    kernel, stride, dilation, before, after = (_numbers(entry.get(prefix + key)) for key in keys)
+    weights, rank = entry.get(f"{prefix}Weights"), len(kernel)
+    if not rank or len(stride) != rank or min(*kernel, *stride) < 1 or not isinstance(weights, dict):
+        return None
+    padding = tuple(map(sum, zip(before, after, strict=False)))
+    return Convolution(
+        kernel,
+        stride,
+        dilation if len(dilation) == rank else (1,) * rank,
+        padding if len(padding) == rank else (0,) * rank,
+        tensor("", f"[{weights.get('Count')}]", str(weights.get("Type"))),
+    )
+
+
+def _numbers(value: Any) -> tuple[int, ...]:
+    return tuple(value) if isinstance(value, list) and all(isinstance(item, int) for item in value) else ()
 
 
 def _format(tensors: Any) -> str | None:

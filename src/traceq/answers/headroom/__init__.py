@@ -1,0 +1,1 @@
+"""How far each group of launches is from what the GPU allows."""

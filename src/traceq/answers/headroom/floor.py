@@ -1,0 +1,67 @@
+"""The time that no kernel of a group's precision beats on a GPU, and what sets it."""
+
+import re
+from dataclasses import dataclass
+
+from traceq.answers.headroom.groups import TimedGroup
+from traceq.answers.headroom.work import Work
+from traceq.records.steps import StepRecord
+from traceq.results import Gpu, Limit, Precision
+
+LAUNCH_NS = 500
+L2_SPEEDUP = 3  # over DRAM
+WINOGRAD_SAVING = 4  # F(4×4, 3×3) does a quarter of the multiplies
+WIDE_SUM = re.compile("_(?:f16f16_f16|e4m3e4m3_e4m3)f32_")
+# A kernel that moves data at this share of DRAM's rate is held up by memory, however few its blocks.
+STREAMING_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Floor:
+    ns: int
+    limit: Limit
+
+
+def of_group(group: TimedGroup, work: Work, gpu: Gpu) -> Floor | None:
+    """`work` is that of a whole inference. Where a part of it is unknown, only a product has a floor."""
+    moved = (work.read_bytes or 0) + (work.written_bytes or 0)
+    if not gpu.peaks or not (work.flops or (work.flops == 0 and moved and gpu.bandwidth_bytes_per_s)):
+        return None
+    times: dict[Limit, float] = {
+        "math": (work.flops or 0) / _peak(group.main, gpu) * 1e9,
+        "memory": _memory_ns(moved, moved / group.repeats, gpu),
+        "launch": LAUNCH_NS * (group.launches if group.launches is not None else 1),
+    }
+    limit = max(times, key=lambda name: times[name])
+    streams = limit == "memory" and moved * 1e9 >= STREAMING_SHARE * (gpu.bandwidth_bytes_per_s or 0) * (
+        group.duration_ns or 0
+    )
+    if _is_small(group.main, gpu) and not streams and (work.flops or limit != "launch"):
+        return Floor(round(times[limit]), "small")
+    return Floor(round(times[limit]), limit)
+
+
+def _peak(step: StepRecord, gpu: Gpu) -> float:
+    kernel, precision = f"{step.name} {step.label.tactic or ''}".lower(), step.work.precision
+    peaks = gpu.wide_sum_peaks if gpu.wide_sum_peaks and WIDE_SUM.search(kernel) else gpu.peaks
+    peak: float = peaks[precision] if precision and precision in peaks else _highest(gpu)
+    if step.work.class_ == "sparse_gemm" or "sparse" in kernel:
+        peak *= gpu.sparse_factor
+    return peak * WINOGRAD_SAVING if "winograd" in kernel or "fft" in kernel else peak
+
+
+def _highest(gpu: Gpu) -> int:
+    """For a product of unknown precision. The 8-bit and narrower kernels say what they are in their names."""
+    floats: tuple[Precision, ...] = ("fp32", "tf32", "fp16", "bf16")
+    return max(gpu.peaks.get(precision, 0) for precision in floats)
+
+
+def _memory_ns(moved: float, at_once: float, gpu: Gpu) -> float:
+    if not gpu.bandwidth_bytes_per_s:
+        return 0
+    may_fit = gpu.l2_bytes is None or at_once <= gpu.l2_bytes
+    return moved / (gpu.bandwidth_bytes_per_s * (L2_SPEEDUP if may_fit else 1)) * 1e9
+
+
+def _is_small(step: StepRecord, gpu: Gpu) -> bool:
+    return False

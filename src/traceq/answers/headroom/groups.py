@@ -1,0 +1,127 @@
+"""An engine's steps in the groups of `attribute`, with their times in one variant."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from traceq.records.engine import EngineRecord
+from traceq.records.events import Array
+from traceq.records.samples import Samples
+from traceq.records.steps import Names, StepRecord
+
+PRODUCT_CLASSES = ("conv", "gemm", "sparse_gemm", "attention")
+
+
+@dataclass(frozen=True)
+class TimedGroup:
+    steps: tuple[StepRecord, ...]
+    runs: tuple[float, ...]  # how often an inference runs each step
+    own_ns: int | None
+    duration_ns: int | None  # the union of its launches
+
+    @cached_property
+    def nodes(self) -> Names:
+        return tuple(dict.fromkeys(node for step in self.steps for node in nodes_of(step)))
+
+    @cached_property
+    def main(self) -> StepRecord:
+        """The step that speaks for it: its costliest product, or else its costliest."""
+        return max(self.steps, key=lambda step: (step.work.class_ in PRODUCT_CLASSES, step.timing.ns))
+
+    @property
+    def launches(self) -> int | None:
+        return None if self.main.kind == "layer" else round(sum(self.runs))
+
+    @cached_property
+    def repeats(self) -> float:
+        """How often an inference does its work. A loop runs one layer's range again and again."""
+        by_layer: dict[Hashable, float] = defaultdict(float)
+        for step, runs in zip(self.steps, self.runs, strict=True):
+            if step.label.layer and not step.label.same_range_as_previous:
+                by_layer[layer_of(step), step.name] += runs
+        return max(by_layer.values(), default=max(self.runs))
+
+
+def nodes_of(step: StepRecord) -> Names:
+    return (step.match.region or step.match.nodes) if step.is_opaque else step.match.nodes
+
+
+def layer_of(step: StepRecord) -> Hashable:
+    return step.label.layer, step.label.myelin_op
+
+
+def label_of(step: StepRecord) -> str | None:
+    if nodes_of(step) or step.match.serves:
+        return None
+    layer = step.label.layer if step.kind == "layer" or not step.label.foreign_node else None
+    return step.label.myelin_op or layer or step.short_name
+
+
+def of_engine(record: EngineRecord, products: Collection[str], variant: int) -> list[TimedGroup]:
+    """`variant` is a place in the engine's variants. Groups that it never runs are left out."""
+    groups = _grouped(record.steps, products)
+    if isinstance(record.samples, Samples) and groups and record.samples.variant_inferences:
+        return _timed(groups, record.samples, variant)
+    found = []
+    for steps in groups:
+        times = [step.timing.own_ns for step in steps if step.timing.own_ns is not None]
+        own_ns = sum(times) if times else None
+        found.append(TimedGroup(tuple(steps), (1,) * len(steps), own_ns, own_ns))
+    return found
+
+
+def _grouped(steps: Sequence[StepRecord], products: Collection[str]) -> list[list[StepRecord]]:
+    """Steps that share a product join the first of them, so that its work is counted once."""
+    groups: dict[Hashable, list[StepRecord]] = defaultdict(list)
+    owners: dict[str, Hashable] = {}
+    seen: Counter[Hashable] = Counter()
+    for step in steps:
+        key: Hashable = nodes_of(step), step.match.serves, step.work.role, label_of(step)
+        if label_of(step) and step.label.layer:  # layers without nodes may share a name, and not their shapes
+            seen[key] += not step.label.same_range_as_previous
+            key = key, seen[key]
+        own = [node for node in nodes_of(step) if node in products]
+        key = next((owners[node] for node in own if node in owners), key)
+        owners |= {node: key for node in own if node not in owners}
+        groups[key].append(step)
+    return list(groups.values())
+
+
+def _timed(groups: list[list[StepRecord]], samples: Samples, variant: int) -> list[TimedGroup]:
+    rows, numbers = samples.launches_of(variant)
+    events = samples.tables.events
+    group_of = np.zeros(max(samples.step_numbers) + 1, np.int64)
+    for place, steps in enumerate(groups):
+        group_of[[step.number for step in steps]] = place
+    group, inference = group_of[numbers], events["inference"][rows].astype(np.int64)
+    inferences = max(np.count_nonzero(np.bincount(inference)), 1)
+    runs = np.bincount(numbers, minlength=len(group_of)) / inferences
+    own_ns = np.bincount(group, events["own_ns"][rows], len(groups)) / inferences
+    added_ns = union_parts(inference * len(groups) + group, events["start"][rows], events["end"][rows])
+    duration_ns = np.bincount(group, added_ns, len(groups)) / inferences
+    timed = (
+        TimedGroup(tuple(steps), tuple(float(runs[step.number]) for step in steps), round(own), round(duration))
+        for steps, own, duration in zip(groups, own_ns.tolist(), duration_ns.tolist(), strict=True)
+    )
+    return [group for group in timed if any(group.runs)]
+
+
+def union_parts(keys: Array, start: Array, end: Array) -> Array:
+    """What each interval adds to the union of the earlier ones with its key: 0-5, 3-8 and 4-6 give 5, 3 and 0."""
+    if not len(keys):
+        return np.zeros(0, np.int64)
+    order = np.lexsort((start, keys))
+    keys, start, end = keys[order], start[order], end[order]
+    opens = np.append(True, keys[1:] != keys[:-1])
+    rank = np.cumsum(opens) - 1
+    origin = start[opens][rank]
+    # Each key gets a stretch of its own on one line, so that one running maximum serves them all.
+    shift = rank * int((end - origin).max() + 1) - origin
+    start, end = start + shift, end + shift
+    covered = np.append(0, np.maximum.accumulate(end)[:-1])
+    parts = np.empty(len(keys), np.int64)
+    parts[order] = (end - np.maximum(start, covered)).clip(min=0)
+    return parts

@@ -1,0 +1,103 @@
+"""What headroom says of a whole engine, and of what it could not work out."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from traceq.common.name_folding import fold
+from traceq.common.units import counted, duration, scaled
+from traceq.records.engine import EngineRecord
+from traceq.records.samples import Samples
+from traceq.results import EngineHeadroom, Note
+
+WHOLE = 0.95  # of the time: with less of it known, no rate stands for the engine
+SOME_PRECISION = 0.02  # of the FLOPs, for a precision to be named
+
+
+def summary(engine: EngineHeadroom) -> str:
+    if not engine.busy_ns:
+        work = scaled(engine.flops, "FLOP") if engine.flops else "Unknown work"
+        return f"{work}, and these files show no GPU time."
+    known_share = engine.known_share or 0
+    if not known_share and not engine.flops:
+        return f"{duration(engine.busy_ns)}, and no shapes to judge it by."
+    sound = [group for group in engine.groups if not group.beats_floor]
+    if len(sound) < len(engine.groups):
+        return f"{duration(engine.busy_ns)}. No rate is given, since the shapes or the GPU cannot be right."
+    if all(group.flops is not None for group in sound) or known_share >= WHOLE:
+        text = _rate(engine, engine.flops or 0, engine.busy_ns)
+    else:
+        known = [group for group in sound if group.flops is not None]
+        known_ns = sum(group.own_ns or 0 for group in known)
+        text = _rate(engine, sum(group.flops or 0 for group in known), known_ns)
+        text += f" That is {known_ns / engine.busy_ns:.0%} of {duration(engine.busy_ns)}; the rest is unknown."
+    return text + _limits(engine)
+
+
+def _rate(engine: EngineHeadroom, flops: int, ns: int) -> str:
+    if not flops or not ns:
+        return f"No convolution or matrix product in {duration(ns)}."
+    text = f"{scaled(flops, 'FLOP')} in {duration(ns)}: {scaled(flops / ns * 1e9, 'FLOP/s')}"
+    by_precision: Counter[str] = Counter()
+    for group in engine.groups:
+        by_precision[group.precision or ""] += group.flops or 0
+    peaks: dict[str, int] = {name: peak for name, peak in engine.gpu.peaks.items() if by_precision[name]}
+    named = [name for name in peaks if by_precision[name] >= SOME_PRECISION * by_precision.total()]
+    if not named:
+        return f"{text}."
+    highest = max(named, key=lambda name: peaks[name])
+    share = flops / ns * 1e9 / peaks[highest]
+    if share > 1:  # sparse and Winograd kernels skip multiplies
+        return f"{text}."
+    percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+    return f"{text}, {percent} of the {highest.upper()} peak of this {engine.gpu.name or 'GPU'}."
+
+
+def _limits(engine: EngineHeadroom) -> str:
+    by_limit: Counter[str] = Counter()
+    for group in engine.groups:
+        if group.limit:
+            by_limit[group.limit] += group.own_ns or 0
+    if not engine.busy_ns or not by_limit.total():
+        return ""
+    limit, ns = by_limit.most_common(1)[0]
+    cause = {"math": "arithmetic", "memory": "memory", "small": "too few blocks", "launch": "launching"}[limit]
+    floors = f"The floors add up to {duration(engine.floor_ns)}"
+    if by_limit.total() < WHOLE * engine.busy_ns:
+        floors += f", for groups that take {duration(by_limit.total())}"
+    return f" {floors}. {ns / engine.busy_ns:.0%} of the time is limited by {cause}."
+
+
+def notes(engine: EngineHeadroom, record: EngineRecord, variant: int, has_model: bool) -> Iterator[Note]:
+    name = f"Engine {engine.id}"
+    if beaten := [group for group in engine.groups if group.beats_floor]:
+        where = fold(node for group in beaten[:3] for node in group.shown or [group.label or ""])
+        yield Note(
+            "beats-floor",
+            f"{name}: {counted(len(beaten), 'group')} ran faster than this GPU allows ({where}), so their floors are "
+            "withheld. Check that --shape, the model and the log are those of this run.",
+        )
+    if isinstance(record.samples, Samples) and len(names := record.samples.variant_names) > 1:
+        yield Note(
+            "one-variant",
+            f"{name} has {len(names)} variants. The times are those of {names[variant]} "
+            f"({counted(len(record.samples.variant_inferences[variant]), 'inference')}); give its shapes to --shape.",
+        )
+    if not engine.groups:
+        yield Note("no-steps", f"{name}: these files show no launches or layers within an inference.")
+        return
+    if engine.busy_ns and not engine.gpu.peaks:
+        if engine.gpu.name and engine.gpu.sms:
+            cause = f"traceq has no peak rates for the {engine.gpu.name}"
+        else:
+            cause = "These files do not describe the GPU (trtexec's log or a trace would)"
+        yield Note("unknown-gpu", f"{cause}, so there are rates and no floors.")
+    elif engine.busy_ns and not engine.gpu.bandwidth_bytes_per_s:
+        yield Note("unknown-gpu", "These files do not show the GPU's memory bandwidth, so only products have floors.")
+    if (engine.known_share or 0) < WHOLE and not all(group.is_known for group in engine.groups):
+        remedy = "The engine's layer info (trtexec --profilingVerbosity=detailed --exportLayerInfo=layers.json)"
+        if any(step.label.ort_op or step.work.library == "onnxruntime" for step in record.steps):
+            remedy = "ONNX Runtime's profile of this run"
+        if not has_model:
+            remedy = "The model (--onnx)"
+        part = f"{1 - engine.known_share:.0%} of the time" if engine.known_share is not None else "some groups"
+        yield Note("unknown-work", f"{name}: the work of {part} is unknown. {remedy} may supply it.")

@@ -1,0 +1,42 @@
+"""The headroom command."""
+
+from typing import Annotated
+
+from typer import Option
+
+from traceq.cli import output
+from traceq.cli.flags import FilesOrNewest, FormatFlag, read_run, reads_a_run
+from traceq.errors import TraceqError
+from traceq.records.options import Options
+from traceq.render import headroom_page
+from traceq.render.attribution_page import Layout
+
+
+@reads_a_run
+def headroom(
+    options: Options,
+    files: FilesOrNewest = None,
+    shape: Annotated[
+        list[str] | None, Option(metavar="NAME=1x3x224x224", help="A dynamic input's shape in this run; repeatable.")
+    ] = None,
+    flat: Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")] = False,
+    top: Annotated[int, Option(min=0, metavar="N", help="Rows to show; 0 for all, with names in full.")] = 10,
+    format_: FormatFlag = "table",
+) -> None:
+    """Is it as fast as the GPU allows? Each group's rate, floor and limit.
+
+    \b
+    traceq headroom run.nsys-rep --onnx model.onnx
+    """
+    shapes = dict(_shape(text) for given in shape or () for text in given.split(","))
+    result = read_run(files, options).headroom(shapes)
+    output.show(result, lambda: headroom_page.of_headroom(result, Layout(top, flat)), format_)
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    """trtexec's NAME:1x3x224x224 is taken too."""
+    name, _, dims = text.rpartition("=" if "=" in text else ":")
+    sides = dims.lower().replace("×", "x").split("x")
+    if not name or not all(side.isdecimal() and len(side) < 12 for side in sides):
+        raise TraceqError(f"--shape takes an input's name and its sides, such as images=1x3x224x224, not {text!r}")
+    return name.strip("'"), tuple(map(int, sides))

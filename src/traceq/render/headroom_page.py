@@ -1,0 +1,94 @@
+"""The layout of headroom. Repeats of a module fold into one row, and so do the parts of an unfused attention."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from traceq.common.name_folding import family, fold
+from traceq.common.units import number, scaled, unit_for
+from traceq.render.attribution_page import Layout
+from traceq.render.page import Heading, Line, Page, of_columns, of_notes, share
+from traceq.results import EngineHeadroom, GroupHeadroom, Headroom
+
+Alike = list[GroupHeadroom]
+UNFUSED = "scores go through memory: fuse it"
+
+
+def of_headroom(result: Headroom, layout: Layout) -> Page:
+    page = [block for engine in result.engines for block in _engine(engine, layout)]
+    return (page or [Heading("These files show no inferences or layers.", "doubt")]) + of_notes(result.notes)
+
+
+def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
+    title = f"Engine {engine.id}, {engine.model}" if engine.model else f"Engine {engine.id}"
+    rows = [[group] for group in engine.groups] if layout.flat else _folded(engine.groups)
+    rest = rows[layout.top :] if 0 < layout.top < len(rows) - 1 else []
+    rows = rows[: len(rows) - len(rest)]
+    unit = unit_for(engine.busy_ns or 0)
+    columns = {
+        f">{unit}": [number(_sum([group.duration_ns for group in row]), unit) for row in rows],
+        ">floor": [number(_sum([group.floor_ns for group in row]), unit) for row in rows],
+        ">rate" if engine.busy_ns else ">work": [_rate(row) for row in rows],
+        ">useful": [_useful(row) for row in rows],
+        "limit": [_longest(row).limit or "" for row in rows],
+        "type": [_heaviest(row).precision or "" for row in rows],
+        "shapes": [_heaviest(row).shapes or "" for row in rows],
+        "where": [_where(row) for row in rows],
+    }
+    page: Page = [None, Heading(title), Line(engine.summary), *of_columns(columns, 3 if layout.top else None)]
+    if rest:
+        rest_ns = _sum([group.duration_ns for row in rest for group in row])
+        time = f" take {number(rest_ns, unit)} {unit}" if rest_ns else ""
+        page.append(Line(f"… {len(rest):,} more rows{time}; --top 0 shows them"))
+    return page
+
+
+def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
+    """By the time above the floor, with the rows that have no floor last."""
+    blocks: dict[Hashable, Alike] = defaultdict(list)
+    for place, group in enumerate(groups):
+        blocks[group.attention or place].append(group)
+    rows: dict[Hashable, Alike] = defaultdict(list)
+    for block in blocks.values():
+        names = family(sorted(name for group in block for name in group.shown or [group.label or ""]))
+        kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
+        rows[names, kinds, bool(block[0].nodes)] += block
+    return sorted(rows.values(), key=lambda row: (row[0].floor_ns is None, -sum(group.above_floor_ns for group in row)))
+
+
+def _sum(values: list[int | None]) -> int | None:
+    return None if None in values else sum(value or 0 for value in values)
+
+
+def _longest(row: Alike) -> GroupHeadroom:
+    return max(row, key=lambda group: group.duration_ns or 0)
+
+
+def _heaviest(row: Alike) -> GroupHeadroom:
+    """Of an attention, the product of the queries and keys."""
+    return max(row, key=lambda group: (group.flops or 0, group.written_bytes or 0))
+
+
+def _rate(row: Alike) -> str:
+    if any(group.beats_floor for group in row):
+        return "?"
+    ns, flops = _sum([group.duration_ns for group in row]), _sum([group.flops for group in row])
+    moved = _sum([size for group in row for size in (group.read_bytes, group.written_bytes)])
+    amount, unit = (flops, "FLOP") if flops else (moved, "B")
+    if not amount:
+        return "-"
+    return scaled(amount / ns * 1e9, f"{unit}/s") if ns else scaled(amount, unit)
+
+
+def _useful(row: Alike) -> str:
+    counted = [group for group in row if group.useful_share]
+    return share(sum(group.flops or 0 for group in counted), sum(group.executed_flops or 0 for group in counted))
+
+
+def _where(row: Alike) -> str:
+    names = fold(name for group in row for name in group.shown)
+    if not names:
+        return fold(group.label or "" for group in row)
+    if not row[0].nodes:
+        return f"{row[0].class_} for {names}"
+    is_unfused = row[0].attention and len({group.class_ for group in row}) > 1
+    return f"{names}: {UNFUSED}" if is_unfused else names
