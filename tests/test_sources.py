@@ -106,6 +106,7 @@ def test_a_model_that_onnxslim_stripped_takes_its_sources_from_the_export(tmp_pa
     assert "--source-model" in bare.notes[-1].message
     assert times(restored, "source") == times(opened("segmenter.sqlite", onnx="segmenter"), "source")
     assert "mismatch" in codes(wrong.notes)
+    assert "mismatch" not in codes(restored.notes)
 
 
 def test_torch_tensorrts_layer_names_give_modules_with_no_model(trace):

@@ -3,14 +3,10 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable
-from itertools import islice, product
 
-from traceq.common import globs
+from traceq.common import braces, globs
 
-BRACES = re.compile(r"\{([^{}\[\] ]*(?:,|\.\.)[^{}\[\] ]*)\}")
-RANGE = re.compile(r"([0-9]{1,9})\.\.([0-9]{1,9})")
 LINE = re.compile(r":[0-9]+$")  # nets.py:2 is no part of nets.py:29
-MAX_NAMES = 20_000  # that one folded pattern stands for
 SUGGESTIONS, MAX_SUGGESTED_LENGTH = 3, 120
 
 
@@ -36,22 +32,7 @@ def _unfolded(text: str) -> set[str]:
         patterns = [start + separator + pattern for pattern in patterns for separator in "/."]
     if any(" " in pattern for pattern in patterns):  # a layer's name may be a sentence, and is not a list
         patterns = []
-    return {text, *(name for pattern in (text, *patterns) for name in _expanded(pattern))}
-
-
-def _expanded(pattern: str) -> list[str]:
-    parts = [_choices(part) if place % 2 else [part] for place, part in enumerate(BRACES.split(pattern))]
-    return list(map("".join, islice(product(*parts), MAX_NAMES)))
-
-
-def _choices(braced: str) -> list[str]:
-    found: list[str] = []
-    for choice in braced.split(","):
-        if ends := RANGE.fullmatch(choice):
-            found += map(str, range(int(ends[1]), int(ends[2]) + 1)[:MAX_NAMES])
-        else:
-            found.append(choice)
-    return found
+    return {text, *(name for pattern in (text, *patterns) for name in braces.expanded(pattern))}
 
 
 def near(pattern: str, names: Iterable[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """The steps that a limit selects, and whether the files could have shown them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from traceq.budget.limits import GLOBS, Limit
-from traceq.common import globs, modules
+from traceq.common import braces, globs, modules
 from traceq.records.coverage import evidence_of, weights_of
 from traceq.records.engine import EngineRecord
 from traceq.records.nodes import module_in_name
@@ -30,6 +31,9 @@ class Selector:
     def __init__(self, wanted: Mapping[str, str], record: EngineRecord, of_overhead: bool = False) -> None:
         self.wanted, self.record = wanted, record
         self.patterns = {key: globs.compiled(wanted[key]) for key in GLOBS if key in wanted}
+        if "module" in wanted:
+            names = dict.fromkeys([wanted["module"], *braces.expanded(wanted["module"])])
+            self.patterns["module"] = re.compile("|".join(globs.compiled(name).pattern for name in names))
         self.by_node = not NODE_KEYS.isdisjoint(wanted)
         self.known = record.node_by_name
         self.of_overhead = (
@@ -110,6 +114,10 @@ def require_match(limit: Limit, selector: Selector, steps: Steps) -> None:
     for key in selector.patterns:
         if not selector.only({key}).chosen(steps):
             raise NoMatch(f"{key} = {limit.selectors[key]!r} matches nothing")
+    if "module" in selector.patterns:
+        for name in braces.expanded(limit.selectors["module"]):
+            if not any(map(Selector({"module": name}, selector.record, selector.of_overhead).takes, steps)):
+                raise NoMatch(f"module = {limit.selectors['module']!r} names {name!r}, which matches nothing")
     if limit.min is not None:
         return
     if not selector.only(set(GLOBS)).chosen(steps):

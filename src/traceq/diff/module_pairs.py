@@ -1,7 +1,7 @@
 """Which module of one model is which of the other. They go by name, but a block put into a list renumbers the rest."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,12 +9,17 @@ from traceq.common import modules
 from traceq.graph.operators import HEAVY, MATMULS
 from traceq.records.nodes import NodeRecord
 from traceq.records.placement import PASSENGERS
+from traceq.records.steps import StepRecord
 
 # What it costs to call two blocks the same one.
 OTHER_WEIGHTS = 1
 OTHER_OPERATORS = 2
 RENUMBERING = 1  # so one block of another shape is taken for a change to it, and not for an insertion
 MAX_SEARCH = 100_000  # blocks times insertions; a list beyond that keeps its numbers
+# Where structure leaves a tie, what was measured breaks it. These are in percent of a block.
+TIME_NOISE = 5
+OTHER_KERNELS = 50  # if all differ; less than time, since each build picks its kernels anew
+CLEAR_GAIN = 20  # over a whole list, so that noise moves no insertion
 
 
 @dataclass
@@ -22,6 +27,8 @@ class Module:
     name: str = ""
     nodes: list[NodeRecord] = field(default_factory=list)
     children: dict[str, "Module"] = field(default_factory=dict)
+    ns: float = 0  # with its children, as are the kernels; a step's time is split evenly among its nodes
+    kernels: Counter[str] = field(default_factory=Counter)
 
     @cached_property
     def within(self) -> list[NodeRecord]:
@@ -53,7 +60,11 @@ def path_of(node: NodeRecord) -> list[str]:
     return dotted.split(".", modules.MAX_DEPTH) if dotted else []
 
 
-def tree(nodes: Iterable[NodeRecord]) -> Module:
+def tree(nodes: Iterable[NodeRecord], steps: Iterable[StepRecord]) -> Module:
+    steps_of = defaultdict(list)
+    for step in steps:
+        for name in step.match.nodes:
+            steps_of[name].append(step)
     root = Module()
     for node in nodes:
         module = root
@@ -61,6 +72,10 @@ def tree(nodes: Iterable[NodeRecord]) -> Module:
             if part not in module.children:
                 module.children[part] = Module(f"{module.name}.{part}".removeprefix("."))
             module = module.children[part]
+            for step in steps_of[node.node]:
+                module.ns += step.timing.ns / len(step.match.nodes)
+                if step.kind == "kernel":
+                    module.kernels[step.name] += 1
         module.nodes.append(node)
     return root
 
@@ -89,10 +104,30 @@ def _blocks(base: dict[str, Module], new: dict[str, Module]) -> list[tuple[Modul
         return [(before, after) for after, before in _blocks(new, base)]
     by_number = [(base[index], new[index]) for index in base if index in new]
     cost = sum(_cost(*pair) for pair in by_number) + OTHER_OPERATORS * (len(base) - len(by_number))
-    if cost <= RENUMBERING or len(base) * (len(new) - len(base) + 1) > MAX_SEARCH:
+    if len(base) * (len(new) - len(base) + 1) > MAX_SEARCH:
         return by_number
-    shifted = _shifted(list(base.values()), list(new.values()))
-    return shifted if sum(_cost(*pair) for pair in shifted) + RENUMBERING < cost else by_number
+    short, long, best = list(base.values()), list(new.values()), by_number
+    if cost > RENUMBERING:
+        shifted = _shifted(short, long, _cost)
+        if _total(shifted, _cost) + RENUMBERING < cost:
+            best = shifted
+    if len(best) < len(short) or len(short) == len(long):
+        return best
+    outweighs = (100 + OTHER_KERNELS) * len(short) + 1  # all that measurements can add up to
+    measured = _shifted(short, long, lambda ours, theirs: outweighs * _cost(ours, theirs) + _unlikeness(ours, theirs))
+    is_tie = _total(measured, _cost) <= _total(best, _cost)
+    return measured if is_tie and _total(measured, _unlikeness) + CLEAR_GAIN < _total(best, _unlikeness) else best
+
+
+def _total(pairs: Iterable[tuple[Module, Module]], cost: Callable[[Module, Module], int]) -> int:
+    return sum(cost(*pair) for pair in pairs)
+
+
+def _unlikeness(base: Module, new: Module) -> int:
+    time = 100 * abs(base.ns - new.ns) / max(base.ns, new.ns, 1)
+    common = (base.kernels & new.kernels).total()
+    launches = max(base.kernels.total(), new.kernels.total())
+    return round(max(time - TIME_NOISE, 0) + OTHER_KERNELS * (launches - common) / max(launches, 1))
 
 
 def _cost(base: Module, new: Module) -> int:
@@ -101,7 +136,9 @@ def _cost(base: Module, new: Module) -> int:
     return OTHER_WEIGHTS if base.weights != new.weights else 0
 
 
-def _shifted(short: Sequence[Module], long: Sequence[Module]) -> list[tuple[Module, Module]]:
+def _shifted(
+    short: Sequence[Module], long: Sequence[Module], cost: Callable[[Module, Module], int]
+) -> list[tuple[Module, Module]]:
     """The cheapest way to lay the short list along the long one, in order.
 
     short  A B C      totals[block][shift] is the least cost of the blocks so far, with this one shifted so far.
@@ -114,7 +151,7 @@ def _shifted(short: Sequence[Module], long: Sequence[Module]) -> list[tuple[Modu
         least = totals[place - 1][0]
         for shift in shifts:
             least = min(least, totals[place - 1][shift])
-            totals[place][shift] = least + _cost(block, long[place + shift])
+            totals[place][shift] = least + cost(block, long[place + shift])
     pairs, shift = [], shifts[-1]
     for place in reversed(range(len(short))):
         shift = min(range(shift + 1), key=totals[place].__getitem__)

@@ -14,12 +14,11 @@ from traceq.diff import module_pairs
 from traceq.diff.identity_signature import COUNTED
 from traceq.diff.module_pairs import Module, operator_of, weight_of
 from traceq.diff.sequences import aligned
-from traceq.graph.operators import HEAVY, NORMS, op_type_from_name
+from traceq.graph.operators import COMPOSITES, HEAVY, op_type_from_name
 from traceq.records.engine import EngineRecord
 from traceq.records.nodes import NodeRecord, module_in_name
 
 MOST = 0.5  # of the smaller model's nodes: where modules pair fewer, they were renamed or stripped, and are ignored
-COMPOSITES = NORMS | {"Attention", "Gelu", "HardSwish", "Mish", "Swish"}  # an older opset spells these out
 NUMBERED = re.compile(r"(.*?)([0-9]{0,9})", re.DOTALL)
 
 Nodes = Sequence[NodeRecord]
@@ -75,7 +74,7 @@ def by_structure(base: EngineRecord, new: EngineRecord) -> NodePairs:
     before, after = ([node for node in record.nodes if node.op_type != "Constant"] for record in (base, new))
     if _listing(before) == _listing(after):
         return NodePairs({node.node: node.node for node in base.nodes if node.node in new.node_by_name})
-    base_tree, new_tree = module_pairs.tree(before), module_pairs.tree(after)
+    base_tree, new_tree = module_pairs.tree(before, base.steps), module_pairs.tree(after, new.steps)
     pairs = module_pairs.paired(base_tree, new_tree)
     pairing = _Pairing(before, after, [(ours.nodes, theirs.nodes) for ours, theirs in pairs])
     if len(pairing.to_new) < MOST * min(len(before), len(after)):

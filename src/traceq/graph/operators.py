@@ -31,6 +31,7 @@ MATMULS = frozenset({"MatMul", "Gemm", "Einsum", "MatMulInteger", "QLinearMatMul
 CONVS = frozenset({"Conv", "ConvTranspose", "ConvInteger", "QLinearConv"})
 HEAVY = MATMULS | CONVS
 NORMS = frozenset({"LayerNormalization", "GroupNormalization", "InstanceNormalization", "RMSNormalization"})
+COMPOSITES = NORMS | {"Attention", "Gelu", "HardSwish", "Mish", "Swish"}  # an older opset spells these out
 # These usually cost nothing, so a runtime seldom names them.
 VIEWS = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Dropout", "Cast"})
 QUANTISERS = frozenset({"QuantizeLinear", "DequantizeLinear"})

@@ -88,12 +88,17 @@ def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
 def _with_origins(graph: Graph, exports: list[Graph], notes: list[Note]) -> Graph:
     name = graph.model.name
     if exports:
-        if origins := source_model.borrowed(graph, exports):
-            graph = copy(graph)
-            graph.origins = origins
-        else:
-            why = "most of its nodes are not in it, or have no metadata there"
+        found = source_model.borrowed(graph, exports)
+        matched = f"{found.matched:,} of its {counted(found.working, 'working node')}"
+        if found.origins is None:
+            why = f"only {matched} match a node that has metadata there"
             notes.append(Note("mismatch", f"--source-model gives {name} no modules or source lines: {why}."))
+        else:
+            graph = copy(graph)
+            graph.origins = found.origins
+            if found.matched < found.working:
+                message = f"--source-model fits {name} in part: {matched} match, and the rest get no source line."
+                notes.append(Note("mismatch", message))
     if malformed := sum(origin.malformed for origin in graph.origins):
         message = f"In {name}, the metadata of {counted(malformed, 'node')} is malformed, and that part is ignored."
         notes.append(Note("malformed-metadata", message))

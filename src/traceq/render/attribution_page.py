@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from traceq.common.kernel_names import short
+from traceq.common.modules import ROOT
 from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import counted, duration, number, unit_for
 from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
-from traceq.render.sources import brief
+from traceq.render.sources import SourceNames
 from traceq.results import Attribution, EngineAttribution, Group, Row, Step, time_ns
 
 R = TypeVar("R", Group, Row)
@@ -26,8 +27,9 @@ class Entry:
     text: str
     class_: str = ""
     bound: str = ""
-    source: str = ""
+    sources: Sequence[str] = ()  # one for each file
     module: str = ""
+    continues: bool = False  # the row above, with another of its files
 
 
 @dataclass(frozen=True)
@@ -41,25 +43,40 @@ def of_attribution(result: Attribution, layout: Layout) -> Page:
     return (page or [Heading("These files show no steps to attribute.", "doubt")]) + of_notes(result.notes)
 
 
-def entries(engine: EngineAttribution, by: str, flat: bool = False) -> list[Entry]:
+def entries(engine: EngineAttribution, by: str, flat: bool = False, with_children: bool = False) -> list[Entry]:
     """In order of the steps, or else of cost."""
     if by == "step":
         return [_of_step(step, engine) for step in engine.steps]
     total = sum(time_ns(step) or 0 for step in engine.steps)
     if by == "source":
-        found = [_of_source(row) for row in engine.rows]
+        files = SourceNames(source for row in engine.rows for source in row.sources)
+        found = [_of_source(row, files) for row in engine.rows]
     elif by == "group":
         groups = [[group] for group in engine.groups]
         if not flat:
             groups = _folded(engine.groups, lambda group: _names_of_group(group, engine), _family_of_group, total)
         found = [_of_groups(alike, engine) for alike in groups]
     else:
+        parents = _parents(engine.rows) if with_children else set()
         rows = [[row] for row in engine.rows]
         if not flat and by in ("module", "layer"):
             ending = "/" if by == "module" else ""
-            rows = _folded(engine.rows, lambda row: (row.key + ending,), lambda row, names: family(names), total)
-        found = [_entry(alike, fold(row.key for row in alike)) for alike in rows]
+            rows = _folded(
+                engine.rows,
+                lambda row: (row.key + ending,),
+                lambda row, names: (family(names), row.key in parents),
+                total,
+            )
+        found = [
+            _entry(alike, fold(row.key for row in alike) + (" (rest)" if alike[0].key in parents else ""))
+            for alike in rows
+        ]
     return sorted(found, key=lambda entry: -(entry.ns or 0))
+
+
+def _parents(rows: Sequence[Row]) -> set[str]:
+    """The modules that have children in other rows, and so hold only the rest."""
+    return {ROOT} | {row.key[:at] for row in rows for at, letter in enumerate(row.key) if letter in "./"}
 
 
 def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> Page:
@@ -69,22 +86,24 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
         shares = ", ".join(f"{share(part, 1)} {name}" for name, part in vars(engine.coverage).items())
         page.append(Line(shares, "Coverage:"))
 
-    rows = entries(engine, by, layout.flat)
+    rows = entries(engine, by, layout.flat, with_children=bool(result.depth))
     if by != "step" and 0 < top < len(rows) - 1:
         rest = rows[top:]
         ns, launches = _sum([row.ns for row in rest]), _sum([row.launches for row in rest])
         rows[top:] = [Entry(ns, launches, f"… {len(rest):,} more rows; --top 0 shows them")]
+    if top:
+        rows = [line for row in rows for line in _a_line_a_file(row)]
     unit, title = unit_for(total), COLUMN_TITLES.get(by, by)
     if by == "module":
         title = "module, with its children" if result.depth else "module, without its children"
     columns = {
         ">step": [str(place) if by == "step" else "" for place in range(len(rows))],
-        f">{unit}": [number(row.ns, unit) for row in rows],
-        ">share": [share(row.ns, total) for row in rows],
+        f">{unit}": [number(row.ns, unit) if not row.continues else "" for row in rows],
+        ">share": [share(row.ns, total) if not row.continues else "" for row in rows],
         ">launches": [count(row.launches) if by != "source" else "" for row in rows],
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
-        "source": [shortened(row.source, SOURCE_WIDTH) if top else row.source for row in rows],
+        "source": [", ".join(row.sources) for row in rows],
         "module": [_end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
         title: [row.text for row in rows],
     }
@@ -94,6 +113,14 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
     if by == "step" and any(step.candidates for step in engine.steps):
         page.append(Line("candidates: it carries out some of these, on parallel branches that look alike", "?"))
     return page + _stalls(engine)
+
+
+def _a_line_a_file(row: Entry) -> list[Entry]:
+    """A file and its line numbers are never cut, so a long list of them goes down the page."""
+    if len(", ".join(row.sources)) <= SOURCE_WIDTH:
+        return [row]
+    first, *others = row.sources
+    return [replace(row, sources=[first]), *(Entry(None, None, "", sources=[file], continues=True) for file in others)]
 
 
 def _end_of(name: str, most: int) -> str:
@@ -163,10 +190,14 @@ def _entry(rows: Sequence[Group | Row], text: str) -> Entry:
     return Entry(_sum([time_ns(row) for row in rows]), _sum([row.launches for row in rows]), text)
 
 
-def _of_source(row: Row) -> Entry:
+def _of_source(row: Row, files: SourceNames) -> Entry:
     if not row.sources:
-        return replace(_entry([row], ""), source=row.key)
-    return replace(_entry([row], row.code or ""), source=brief(row.sources), module=fold(row.modules))
+        return replace(_entry([row], ""), sources=[row.key])
+    sources, code = files.by_file(row.sources), row.code or ""
+    if code and len(row.sources) > 1:  # the code is the first line's
+        first = files.brief(row.sources[:1])
+        code = f"{first if len(sources) > 1 else first.rpartition(':')[2]}: {code}"
+    return replace(_entry([row], code), sources=sources, module=fold(row.modules))
 
 
 def _of_groups(groups: list[Group], engine: EngineAttribution) -> Entry:

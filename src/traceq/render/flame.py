@@ -7,25 +7,26 @@ from traceq.common import modules
 from traceq.records.engine import EngineRecord
 from traceq.records.steps import StepRecord
 from traceq.render.page import printable
-from traceq.render.sources import brief
+from traceq.render.sources import SourceNames
 
 
 def draw(engines: tuple[EngineRecord, ...]) -> str:
     """A line a stack, with its nanoseconds per inference."""
     times: Counter[str] = Counter()
+    files = SourceNames(str(line) for record in engines for step in record.steps for line in step.placement.sources)
     for record in engines:
         engine = record.engine
         for step in record.steps:
-            frames = [f"engine {engine.id}" + (f" ({engine.model})" if engine.model else ""), *_frames(step)]
+            frames = [f"engine {engine.id}" + (f" ({engine.model})" if engine.model else ""), *_frames(step, files)]
             times[";".join(printable(frame).replace(";", ",") for frame in frames)] += step.timing.ns
     return "".join(f"{stack} {ns}\n" for stack, ns in times.items() if ns)
 
 
-def _frames(step: StepRecord) -> Iterator[str]:
+def _frames(step: StepRecord, files: SourceNames) -> Iterator[str]:
     placement = step.placement
     yield from (level.lstrip("./") for level in modules.levels(placement.module or ""))
     if placement.sources:
-        yield brief(map(str, placement.sources))
+        yield files.brief(map(str, placement.sources))
     if step.work.role == "overhead":
         yield f"({step.work.class_})"
     else:

@@ -16,7 +16,7 @@ from traceq.render.attribution_page import described
 from traceq.render.json_csv import Record
 from traceq.render.page import printable
 from traceq.render.palette import COLOURS, FAMILIES
-from traceq.render.sources import brief
+from traceq.render.sources import SourceNames
 from traceq.render.verdict_page import where
 from traceq.results import Attribution, Diff, EngineAttribution, Step, Summary, plain, time_ns
 
@@ -80,6 +80,7 @@ def page(runs: list[Record], diff: Diff | None = None) -> str:
 
 
 def _steps(engine: EngineAttribution) -> Record:
+    files = SourceNames(source for step in engine.steps for source in step.sources)
     steps, members = [], defaultdict(list)
     for place, step in enumerate(engine.steps):
         label = printable(_label(step, engine))
@@ -108,7 +109,7 @@ def _steps(engine: EngineAttribution) -> Record:
                 "operators": printable(
                     ", ".join(dict.fromkeys(name.rpartition("/")[2] for name in engine.shown(nodes)))
                 ),
-                "source": printable(brief(first.sources)),
+                "source": printable(files.brief(first.sources)),
             }
         )
     return {"steps": steps, "groups": groups}

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from traceq.common.kernel_names import short
 from traceq.common.units import duration
 from traceq.errors import InputError
-from traceq.render.sources import brief
+from traceq.render.sources import SourceNames
 from traceq.results import Step, time_ns
 
 MAX_MODEL = 2_000_000_000  # bytes. Protobuf holds 2 GiB, and the descriptions need some of that
@@ -33,6 +33,7 @@ def load(local: Path, path: Path) -> onnx.ModelProto:
 
 def write(model: onnx.ModelProto, steps: list[Step], target: Path) -> None:
     total = sum(time_ns(step) or 0 for step in steps)
+    files = SourceNames(source for step in steps for source in step.sources)
     own, served = defaultdict(list), defaultdict(list)
     for step in steps:
         for name in _with_calls(step.nodes):
@@ -46,7 +47,7 @@ def write(model: onnx.ModelProto, steps: list[Step], target: Path) -> None:
         name = node.name or f"node_of_{node.output[0] if node.output else node.op_type}"
         is_call = (node.domain, node.op_type) in functions
         key = f"{name}/" if is_call else name
-        facts = _facts(key, own[key], served[key], total)
+        facts = _facts(key, own[key], served[key], total, files)
         if facts:
             node.doc_string = "\n".join(
                 filter(None, (node.doc_string, *(f"traceq {key}: {value}" for key, value in facts.items())))
@@ -63,7 +64,7 @@ def _is_part(node: str, name: str) -> bool:
     return node.startswith(name) if name.endswith("/") else node == name
 
 
-def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[str, str]:
+def _facts(name: str, own: list[Step], served: list[Step], total: int, files: SourceNames) -> dict[str, str]:
     facts = {}
     if ns := sum(time_ns(step) or 0 for step in own):
         others = sum(not _is_part(node, name) for node in {node for step in own for node in step.nodes})
@@ -74,7 +75,7 @@ def _facts(name: str, own: list[Step], served: list[Step], total: int) -> dict[s
         if own[0].module:
             facts["module"] = own[0].module
         if sources := [source for step in own for source in step.sources]:
-            facts["source"] = brief(sources)
+            facts["source"] = files.brief(sources)
     if served:
         facts["overhead"] = (
             f"{len(served)} × {served[0].class_}, {duration(sum(step.own_ns or 0 for step in served) or None)}"

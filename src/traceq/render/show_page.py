@@ -8,7 +8,7 @@ from traceq.common.name_folding import fold
 from traceq.common.units import counted, duration, number, size, unit_for
 from traceq.render import attribution_page
 from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
-from traceq.render.sources import brief
+from traceq.render.sources import SourceNames
 from traceq.results import EngineAttribution, Group, Match, Shown, ShownStep, ShownTensor, time_ns
 
 ROWS, ITEMS = 5, 3  # of a table, and of a list
@@ -120,7 +120,8 @@ class _MatchPage:
         page += self._lines("Besides", _serving(match.serving))
         page += self._lines("Fed by", self._names(match.before)) + self._lines("Feeds", self._names(match.after))
         page += self._lines("Module", self._modules())
-        return page + self._lines("Source", *(f"{brief([row.source])}  {row.code}" for row in match.sources))
+        files = SourceNames(row.source for row in match.sources)
+        return page + self._lines("Source", *(f"{files.brief([row.source])}  {row.code}" for row in match.sources))
 
     def _kernels(self) -> list[str]:
         by_name = defaultdict(list)
