@@ -100,7 +100,7 @@ def test_files_of_one_name_are_told_apart(chain):
 )
 def test_a_limit_takes_modules_as_they_are_printed(chain, tmp_path, module, us, status):
     budget = tmp_path / "budget.toml"
-    budget.write_text(f'[[limit]]\nmodule = "{module}"\nmetric = "layer_time"\nmax = "{us} us"\n')
+    budget.write_text(f'[[limit]]\nmodule = "{module}"\nmetric = "busy"\nmax = "{us} us"\n')
 
     done = cli("check", *chain("a"), "--budget", budget)
 
