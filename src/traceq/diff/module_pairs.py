@@ -115,7 +115,7 @@ def _blocks(base: dict[str, Module], new: dict[str, Module]) -> list[tuple[Modul
         return best
     outweighs = (100 + OTHER_KERNELS) * len(short) + 1  # all that measurements can add up to
     measured = _shifted(short, long, lambda ours, theirs: outweighs * _cost(ours, theirs) + _unlikeness(ours, theirs))
-    is_tie = _total(measured, _cost) <= _total(best, _cost)
+    is_tie = _total(measured, _cost) == _total(best, _cost)
     return measured if is_tie and _total(measured, _unlikeness) + CLEAR_GAIN < _total(best, _unlikeness) else best
 
 
