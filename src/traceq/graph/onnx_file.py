@@ -20,6 +20,12 @@ MAX_DEPTH = 100  # of subgraphs
 MAX_RANK = 16
 HEAD = 4096
 MAX_TEXT = 200  # bytes. A longer string attribute is data, such as a whole engine
+MAX_KEPT = 1 << 14  # bytes. A larger tensor is no shape
+# By a message and the number of its field: the message in that field.
+TOWARDS_TENSORS = {
+    ("model", 7): "graph", ("model", 25): "function", ("function", 7): "node", ("graph", 1): "node",
+    ("graph", 5): "tensor", ("node", 5): "attribute", ("attribute", 5): "tensor", ("attribute", 6): "graph",
+}  # fmt: skip
 # The entries of a node's metadata_props that origins.py reads, by how each one's bytes open.
 METADATA_KEYS = ("pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy", "pkg.torch.onnx.stack_trace")
 METADATA_OPENINGS = {b"\n" + bytes([len(key)]) + key.encode() + b"\x12": key for key in METADATA_KEYS}
@@ -110,6 +116,26 @@ def read(local: Path, path: Path) -> Model:
     if not model.nodes:
         raise InputError(path, "the ONNX model has no nodes")
     return model
+
+
+def without_weights(local: Path) -> bytes:
+    """The encoding of a model that `read` accepts, with its large tensors emptied."""
+    with local.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _emptied(data, (0, len(data)), "model")
+
+
+def _emptied(data: mmap.mmap, message: Span, kind: str) -> bytes:
+    parts, copied = [], message[0]
+    for number, (start, end) in _fields(data, message):
+        if end - start > MAX_KEPT and (kind == "tensor" or (kind, number) in TOWARDS_TENSORS):
+            inner = b"" if kind == "tensor" else _emptied(data, (start, end), TOWARDS_TENSORS[kind, number])
+            parts += [data[copied : start - len(_as_varint(end - start))], _as_varint(len(inner)), inner]
+            copied = end
+    return b"".join([*parts, data[copied : message[1]]])
+
+
+def _as_varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _as_varint(value >> 7)
 
 
 def _fields(data: mmap.mmap, span: Span) -> Iterator[tuple[int, Span]]:

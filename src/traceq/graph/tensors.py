@@ -26,7 +26,7 @@ def load(local: Path, path: Path) -> onnx.ModelProto:
 
 def of_model(model: onnx.ModelProto, folder: Path) -> dict[str, Tensor]:
     """By name, every tensor that the model states or implies a type for. `folder` holds its external data, if any."""
-    return {name: _tensor(name, kind.tensor_type) for name, kind in types(model, folder).items()}
+    return {name: tensor_of(name, kind.tensor_type) for name, kind in types(model, folder).items()}
 
 
 def types(model: onnx.ModelProto, folder: Path) -> dict[str, onnx.TypeProto]:
@@ -78,7 +78,7 @@ def _small_constant(weight: onnx.TensorProto, folder: Path) -> onnx.TensorProto 
     return constant
 
 
-def _tensor(name: str, kind: onnx.TypeProto.Tensor) -> Tensor:
+def tensor_of(name: str, kind: onnx.TypeProto.Tensor) -> Tensor:
     dims = tuple(map(_side, kind.shape.dim)) if kind.HasField("shape") else None
     return Tensor(name, dims, DTYPES.get(kind.elem_type))
 

@@ -96,6 +96,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         # Absolute, since a program may change its folder before it writes anything.
         models=tuple(path.absolute() for path in models),
         files=tuple(path.absolute() for path in files),
+        cache=options.cache,
     )
     reruns = (replace(run, engines=tuple(_chosen(stored, options.engine))) for stored in stored_reruns)
     return replace(run, reruns=tuple(reruns))

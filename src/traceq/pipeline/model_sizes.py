@@ -1,12 +1,129 @@
 """The graphs of an engine's models, with the sizes that this run gave their tensors."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
+from traceq.common.file_names import as_text
+from traceq.common.files import Scratch
+from traceq.errors import TraceqError
+from traceq.graph import onnx_file, shape_process, sides
 from traceq.graph.dataflow import Graph
+from traceq.graph.shape_process import Inferred, Request
+from traceq.pipeline import products, shape_cache
 from traceq.pipeline.run_record import RunRecord
-from traceq.records.sizes import ModelSizes
+from traceq.readers import detect
+from traceq.records.engine import EngineRecord
+from traceq.records.sizes import ModelSizes, Product
+from traceq.results import Dims, Note, Tensor
+
+MAX_NAMED = 4  # inputs in a note
 
 
 def of_run(run: RunRecord, shapes: Mapping[str, tuple[int, ...]]) -> dict[int, list[tuple[Graph, ModelSizes]]]:
     """By engine; empty for one without a model. `shapes` are the user's, by the input's name."""
-    raise NotImplementedError
+    found: dict[int, list[tuple[Graph, ModelSizes]]] = {record.engine.id: [] for record in run.engines}
+    with Scratch() as scratch:
+        # A model that came through a pipe cannot be read again.
+        paths = [path for path in dict.fromkeys(run.models) if path.name != "-" and path.is_file()]
+        local = {path: detect.plain_file(path, scratch) for path in paths}
+        graphs = [Graph(onnx_file.read(local[path], path)) for path in paths]
+        _require_inputs(shapes, graphs)
+        answers: dict[Path, Inferred] = {}  # by cache entry, since several engines may ask the same
+        for record in run.engines:
+            for graph in _graphs_of(record, graphs):
+                own = {name: tuple(dims) for name, dims in shapes.items() if name in graph.model.inputs}
+                seen = _agreed(_in_layer_info(record, graph)), _agreed(_in_profile(record, graph))
+                request = Request(graph.model.path, own, seen)
+                if (entry := shape_cache.entry_for(request)) not in answers:
+                    answers[entry] = _inferred(local[request.path], request, entry if run.cache else None)
+                found[record.engine.id].append((graph, _sizes(graph, answers[entry])))
+    return found
+
+
+def _require_inputs(shapes: Iterable[str], graphs: list[Graph]) -> None:
+    for name in shapes:
+        if not graphs:
+            raise TraceqError("--shape needs a model. Give it with --onnx")
+        if not any(name in graph.model.inputs for graph in graphs):
+            listed = ". ".join(f"{graph.model.name} takes {', '.join(graph.model.inputs)}" for graph in graphs)
+            raise TraceqError(f"--shape {name}=… names no input. {listed}")
+
+
+def _graphs_of(record: EngineRecord, graphs: list[Graph]) -> list[Graph]:
+    """Files in two folders may have one name. The engine's is the one with most of its nodes."""
+    names, nodes = f" + {record.engine.model} + ", record.node_by_name.keys()
+    by_name = defaultdict(list)
+    for graph in graphs:
+        if f" + {as_text(graph.model.name)} + " in names:
+            by_name[graph.model.name].append(graph)
+    return [max(same, key=lambda graph: len(graph.index.keys() & nodes)) for same in by_name.values()]
+
+
+def _in_layer_info(record: EngineRecord, graph: Graph) -> Iterator[tuple[str, Tensor]]:
+    for step in (*record.steps, *record.layers):
+        for tensor in (*step.label.input_tensors, *step.label.output_tensors):
+            if tensor.name and graph.is_tensor(tensor.name):
+                yield tensor.name, tensor
+
+
+def _in_profile(record: EngineRecord, graph: Graph) -> Iterator[tuple[str, Tensor]]:
+    """ONNX Runtime lists a node's tensors in order, so only a node that it left as it was can name them."""
+    for step in (*record.steps, *record.layers):
+        label = step.label
+        place = graph.index.get(label.layer or "")
+        if place is None or label.ort_op != graph.ops[place]:
+            continue
+        node = graph.nodes[place]
+        for names, tensors in ((node.inputs, label.input_tensors), (node.outputs, label.output_tensors)):
+            if len(given := list(filter(None, names))) == len(tensors):
+                yield from zip(given, tensors, strict=True)
+
+
+def _agreed(tensors: Iterable[tuple[str, Tensor]]) -> dict[str, Dims]:
+    """A side that the accounts differ on is unknown."""
+    accounts = defaultdict(list)
+    for name, tensor in tensors:
+        if tensor.dims is not None:
+            accounts[name].append(tuple(side if isinstance(side, int) and side >= 0 else None for side in tensor.dims))
+    return {name: dims for name, shapes in accounts.items() if (dims := sides.common(shapes)) is not None}
+
+
+def _inferred(local: Path, request: Request, entry: Path | None) -> Inferred:
+    if entry and (cached := shape_cache.load(entry)):
+        return cached
+    inferred = shape_process.infer(local, request)
+    if entry and not inferred.failure:
+        shape_cache.store(entry, inferred)
+    return inferred
+
+
+def _sizes(graph: Graph, inferred: Inferred) -> ModelSizes:
+    found = products.of_graph(graph, inferred)
+    why = _why_unknown(graph, inferred, found)
+    return ModelSizes(inferred.tensors, found, (Note("unknown-shapes", why),) if why else ())
+
+
+def _why_unknown(graph: Graph, inferred: Inferred, found: Mapping[str, Product]) -> str | None:
+    model = graph.model.name
+    if inferred.failure:
+        return f"The shapes of {model} are unknown, since onnx's shape inference failed: {inferred.failure}."
+    known = {name for name, tensor in inferred.tensors.items() if sides.is_known(tensor.dims)}
+    inputs = [name for name in graph.model.inputs if name in inferred.tensors and name in graph.consumers]
+    if unfixed := [name for name in inputs if name not in known]:
+        options = [f"--shape {sides.as_option(name, inferred.tensors[name].dims)}" for name in unfixed[:MAX_NAMED]]
+        more = f" and {len(unfixed) - MAX_NAMED} more" if len(unfixed) > MAX_NAMED else ""
+        return f"{model} has dynamic inputs, and no file fixes them. Give `{' '.join(options)}`{more}, with a number for each N."
+    for node, live in zip(graph.nodes, graph.live, strict=True):
+        used = [name for name in node.outputs if name in graph.consumers or name in graph.model.outputs]
+        if live and not known.issuperset(used):
+            where = f"In {model}, shapes are unknown from {node.name} ({node.op_type}) on."
+            if missing := [Path(file).name for file in inferred.data_files if not Path(file).is_file()]:
+                where += f" They may be in {missing[0]}, which is missing."
+            return (
+                f"{where} The engine's layer info (trtexec --profilingVerbosity=detailed --exportLayerInfo) "
+                "or ONNX Runtime's profile can supply them."
+            )
+    if uncounted := [name for name, product in found.items() if product.flops is None]:
+        return f"In {model}, the operations of {uncounted[0]} do not follow from the shapes that are known."
+    return None

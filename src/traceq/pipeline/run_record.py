@@ -38,6 +38,7 @@ class RunRecord:
     models: tuple[Path, ...]
     files: tuple[Path, ...]  # all that was read, and must never be written
     gpus: Mapping[int, Gpu] = field(default_factory=dict)  # by engine, where a file describes it
+    cache: bool = True  # as in Options
     reruns: tuple["RunRecord", ...] = ()
 
     @property

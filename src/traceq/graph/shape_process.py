@@ -1,0 +1,49 @@
+"""Asks a child process for a model's shapes. onnx is slow to import, and a damaged model can crash it."""
+
+import pickle
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from traceq.errors import TraceqError
+from traceq.results import Dims, Tensor
+
+TIMEOUT_S = 300
+# It imports from where this process does, and not from the current folder.
+PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from traceq.graph import shape_job; shape_job.main()"
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    shapes: dict[str, tuple[int, ...]]  # the user's
+    seen: tuple[dict[str, Dims], ...] = ()  # the runtime's, by tensor, from the best source on
+
+
+@dataclass(frozen=True)
+class Inferred:
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    attributes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # whole numbers, by a node's first output
+    data_files: list[str] = field(default_factory=list)  # of external weights that may hold shapes
+    failure: str | None = None
+
+
+def infer(local: Path, request: Request) -> Inferred:
+    """`local` is where the model's bytes are, once unpacked. Only a wrong shape of the user's is an error."""
+    command, given = [sys.executable, "-c", PROGRAM, *sys.path], pickle.dumps((local, request))
+    try:
+        child = subprocess.run(command, input=given, capture_output=True, timeout=TIMEOUT_S, check=False)
+    except subprocess.TimeoutExpired:
+        return Inferred(failure=f"it did not end within {TIMEOUT_S} s")
+    if child.returncode < 0:
+        return Inferred(failure=f"it crashed with signal {-child.returncode}")
+    if child.returncode:
+        last_line = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return Inferred(failure=last_line or f"it ended with status {child.returncode}")
+    answer = pickle.loads(child.stdout)
+    if isinstance(answer, TraceqError):
+        raise answer
+    return answer
