@@ -10,6 +10,11 @@ from collections import Counter
 from pathlib import Path
 
 import traceq
+from traceq.common.files import Scratch
+from traceq.graph import onnx_file
+from traceq.graph.dataflow import Graph
+from traceq.pipeline import model_sizes
+from traceq.readers import detect
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_traces"
@@ -18,6 +23,7 @@ MODELS = (
     *("encoder", "xattn", "detector"),
     *("distilbert", "efficientnet", "llama", "resnet_qdq_naive", "segmenter", "vit", "vit_half"),
 )
+EXPORTED_SHAPES = {"decoder": {"past": (3, 2, 8, 16, 64, 64)}}  # the dynamic inputs, as PyTorch counted them
 
 
 def stored(name):
@@ -43,6 +49,25 @@ def score(model, verbose=False):
         if verbose and (len(right) < len(step.nodes) or (stated and not right)):
             print(f"{step.layer}\n  true  {true.nodes}\n  found {step.nodes}\n  maybe {step.candidates}")
     return counts
+
+
+def flops_beside_pytorch():
+    """By model: traceq's total, and PyTorch's.
+
+    PyTorch also counts llama's table of rotary angles. That is a product of constants, which no inference computes.
+    """
+    totals = {}
+    for counts in sorted((CAPTURES / "models").glob("*.flops.json*")):
+        model = counts.name.partition(".")[0]
+        path = stored(f"{model}.onnx")
+        with Scratch() as scratch:
+            by_module = json.loads(detect.plain_file(counts, scratch).read_text())
+            local = detect.plain_file(path, scratch)
+            graph = Graph(onnx_file.read(local, path))
+            sizes = model_sizes.of_model(graph, local, EXPORTED_SHAPES.get(model, {}), cache=False)
+        constant = sum(flops for module, flops in by_module.items() if module.endswith(".rotary_emb"))
+        totals[model] = sum(product.flops for product in sizes.products.values()), by_module["Global"] - constant
+    return totals
 
 
 def main():

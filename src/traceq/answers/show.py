@@ -47,7 +47,11 @@ def show(run: RunRecord, session: Session, pattern: str, target: Path | None) ->
     totals = [KernelTime(**row) for row in session.rows("by_kernel")]
     with Scratch() as scratch:
         # A model that came through a pipe cannot be read again.
-        models = [ModelFile(path, scratch) for path in dict.fromkeys(run.models) if path.name != "-" and path.is_file()]
+        models = [
+            ModelFile(path, scratch, run.cache)
+            for path in dict.fromkeys(run.models)
+            if path.name != "-" and path.is_file()
+        ]
         unused = [] if any(record.nodes for record in run.engines) else [model.graph for model in models]
         selections = select(pattern, run, totals, unused)
         chosen = [_model_of(selection, models) for selection in selections]

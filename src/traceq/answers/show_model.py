@@ -9,7 +9,9 @@ from traceq.common.files import Scratch, replacing
 from traceq.graph import onnx_file
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import MOVERS, VIEWS
+from traceq.pipeline import model_sizes
 from traceq.readers import detect
+from traceq.records.sizes import ModelSizes
 from traceq.records.steps import LayerLabel
 from traceq.results import Note, ShownTensor, Tensor, TensorOrigin, TensorRole
 
@@ -20,8 +22,9 @@ if TYPE_CHECKING:
 class ModelFile:
     """Each part is read when first needed."""
 
-    def __init__(self, path: Path, scratch: Scratch) -> None:
+    def __init__(self, path: Path, scratch: Scratch, cache: bool) -> None:
         self.path = path
+        self._cache = cache
         self._scratch = scratch
 
     @cached_property
@@ -44,8 +47,16 @@ class ModelFile:
 
         return tensors.of_model(self._proto, self.path.parent)
 
+    @cached_property
+    def _sizes(self) -> ModelSizes:
+        return model_sizes.of_model(self.graph, self._local, {}, self._cache)
+
     def tensor(self, name: str, role: TensorRole) -> ShownTensor:
-        return _shown(self._tensors.get(name, Tensor(name)), role, "model")
+        tensor = self._sizes.tensors.get(name, Tensor(name))
+        # onnx's own pass follows the names of open sides further. With no tensors at all, it is what crashed.
+        if tensor.bytes is None and self._sizes.tensors:
+            tensor = self._tensors.get(name, tensor)
+        return _shown(tensor, role, "model")
 
     def _places(self, nodes: Iterable[str]) -> list[int]:
         return sorted({self.graph.index[node] for node in nodes if node in self.graph.index})

@@ -40,7 +40,9 @@ class FlatModel:
         self._functions = {(item.domain, item.name, item.overload): item for item in model.functions}
         self._add(model.graph.node, _opsets(model.opset_import), {})
         self._declare(model.graph, None)
-        self.operations.sort(key=lambda item: max((graph.producer.get(name, 0) for name in item.node.output), default=0))
+        self.operations.sort(
+            key=lambda item: max((graph.producer.get(name, 0) for name in item.node.output), default=0)
+        )
 
     def _add(
         self, nodes: Iterable[onnx.NodeProto], opsets: Opsets, passed: Mapping[str, onnx.AttributeProto]
@@ -52,7 +54,10 @@ class FlatModel:
             if function := self._functions.get((written.domain, written.op_type, written.overload)):
                 given = {attribute.name: attribute for attribute in (*function.attribute_proto, *attributes)}
                 inner = self._add(function.node, opsets | _opsets(function.opset_import), given)
-                pairs = *zip(written.input, function.input, strict=False), *zip(written.output, function.output, strict=False)
+                pairs = (
+                    *zip(written.input, function.input, strict=False),
+                    *zip(written.output, function.output, strict=False),
+                )
                 names |= {outer: inner[own] for outer, own in pairs if own in inner}
                 continue
             graphs = [attribute for attribute in written.attribute if attribute.HasField("g")]

@@ -110,7 +110,9 @@ def output_values(operation: Operation, types: Types, values: Values) -> dict[st
         return {}
     try:
         arrays = _computed(operation, types, values)
-        return {name: numpy_helper.from_array(np.asarray(array)) for name, array in zip(node.output, arrays, strict=False)}
+        return {
+            name: numpy_helper.from_array(np.asarray(array)) for name, array in zip(node.output, arrays, strict=False)
+        }
     except Exception:  # and so does its evaluator
         return {}
 

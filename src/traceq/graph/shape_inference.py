@@ -13,6 +13,8 @@ from traceq.graph.node_inference import dims_of, with_dims
 from traceq.graph.sides import common, fits, is_known
 from traceq.results import Dims
 
+BRANCHES: dict[int | None, str] = {1: "then_branch", 0: "else_branch"}
+
 
 @dataclass
 class _Pass:
@@ -83,7 +85,9 @@ class _Pass:
         operation, place = waiting.pop(name)
         node = operation.node
         if node.op_type == "Loop" and place < 2:
-            self.types[name] = onnx.helper.make_tensor_type_proto((onnx.TensorProto.INT64, onnx.TensorProto.BOOL)[place], ())
+            self.types[name] = onnx.helper.make_tensor_type_proto(
+                (onnx.TensorProto.INT64, onnx.TensorProto.BOOL)[place], ()
+            )
             if place == 1:  # the body runs only while it holds
                 self.values[name] = numpy_helper.from_array(np.array(True))
         elif node.op_type in ("Loop", "Scan") and len(node.input) == len(operation.bodies[0].inputs):
@@ -101,7 +105,7 @@ class _Pass:
     def _of_control_flow(self, operation: Operation) -> dict[str, onnx.TypeProto]:
         node, found = operation.node, {}
         if node.op_type == "If":
-            taken = {True: "then_branch", False: "else_branch"}.get(self._scalar(node.input[0]))
+            taken = BRANCHES.get(self._scalar(node.input[0]))
             branches = [body.results for body in operation.bodies if taken in (None, body.attribute)]
             for name, *results in zip(node.output, *branches, strict=False):
                 shapes = [dims_of(self.types.get(result)) for result in results]

@@ -1,4 +1,4 @@
-"""Fixes a model's inputs and infers its shapes. shape_process.py runs this in a process of its own, as onnx may crash."""
+"""Fixes a model's inputs and infers its shapes. shape_process.py runs this in a process of its own."""
 
 import pickle
 import sys
@@ -58,7 +58,9 @@ def run(local: Path, request: Request) -> Inferred:
         dims = tensor.dims and tuple(None if str(side).startswith(OWN_NAME) else side for side in tensor.dims)
         if kind.HasField("tensor_type"):
             found[name] = Tensor(name, dims, tensor.dtype)
-    attributes = {item.node.output[0]: node_inference.attributes_of(item.node) for item in model.operations if item.node.output}
+    attributes = {
+        item.node.output[0]: node_inference.attributes_of(item.node) for item in model.operations if item.node.output
+    }
     return Inferred(found, {name: values for name, values in attributes.items() if values}, data_files)
 
 

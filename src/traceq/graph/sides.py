@@ -12,7 +12,9 @@ def is_known(dims: Dims | None) -> bool:
 def fits(first: Dims, second: Dims) -> bool:
     """Whether both can be true of one tensor."""
     return len(first) == len(second) and all(
-        one == other for one, other in zip(first, second, strict=True) if isinstance(one, int) and isinstance(other, int)
+        one == other
+        for one, other in zip(first, second, strict=True)
+        if isinstance(one, int) and isinstance(other, int)
     )
 
 

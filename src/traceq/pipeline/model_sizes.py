@@ -9,6 +9,7 @@ from traceq.common.files import Scratch
 from traceq.errors import TraceqError
 from traceq.graph import onnx_file, shape_process, sides
 from traceq.graph.dataflow import Graph
+from traceq.graph.operators import is_plugin
 from traceq.graph.shape_process import Inferred, Request
 from traceq.pipeline import products, shape_cache
 from traceq.pipeline.run_record import RunRecord
@@ -39,6 +40,12 @@ def of_run(run: RunRecord, shapes: Mapping[str, tuple[int, ...]]) -> dict[int, l
                     answers[entry] = _inferred(local[request.path], request, entry if run.cache else None)
                 found[record.engine.id].append((graph, _sizes(graph, answers[entry])))
     return found
+
+
+def of_model(graph: Graph, local: Path, shapes: Mapping[str, tuple[int, ...]], cache: bool) -> ModelSizes:
+    """With no help from a run. `local` is where the model's bytes are, once unpacked."""
+    request = Request(graph.model.path, dict(shapes))
+    return _sizes(graph, _inferred(local, request, shape_cache.entry_for(request) if cache else None))
 
 
 def _require_inputs(shapes: Iterable[str], graphs: list[Graph]) -> None:
@@ -113,12 +120,14 @@ def _why_unknown(graph: Graph, inferred: Inferred, found: Mapping[str, Product])
     if unfixed := [name for name in inputs if name not in known]:
         options = [f"--shape {sides.as_option(name, inferred.tensors[name].dims)}" for name in unfixed[:MAX_NAMED]]
         more = f" and {len(unfixed) - MAX_NAMED} more" if len(unfixed) > MAX_NAMED else ""
-        return f"{model} has dynamic inputs, and no file fixes them. Give `{' '.join(options)}`{more}, with a number for each N."
+        advice = f"Give `{' '.join(options)}`{more}, with a number for each N."
+        return f"{model} has dynamic inputs, and no file fixes them. {advice}"
     for node, live in zip(graph.nodes, graph.live, strict=True):
         used = [name for name in node.outputs if name in graph.consumers or name in graph.model.outputs]
         if live and not known.issuperset(used):
             where = f"In {model}, shapes are unknown from {node.name} ({node.op_type}) on."
-            if missing := [Path(file).name for file in inferred.data_files if not Path(file).is_file()]:
+            missing = [Path(file).name for file in inferred.data_files if not Path(file).is_file()]
+            if missing and not is_plugin(node.op_type):
                 where += f" They may be in {missing[0]}, which is missing."
             return (
                 f"{where} The engine's layer info (trtexec --profilingVerbosity=detailed --exportLayerInfo) "

@@ -54,9 +54,11 @@ class _Operands:
 
 
 def of_graph(graph: Graph, inferred: Inferred) -> dict[str, Product]:
+    # The graph wires a body to the outer tensors, whose shapes are not those of a Scan's slice or a Loop's state.
+    written = {tuple(node.outputs): node for node in graph.flat.nodes}
     found = {}
     for name, place in graph.index.items():
-        node = graph.nodes[place]
+        node = written[tuple(graph.nodes[place].outputs)]
         if node.op_type not in RULES or node.domain not in DOMAINS:
             continue
         try:
@@ -211,7 +213,9 @@ MATMULS = (
     *("Gemm", "FusedGemm", "QGemm", "GemmFastGelu", "GemmFloat8"),
 )
 RULES: dict[str, Callable[[_Operands], Product]] = {
-    **dict.fromkeys(("Conv", "ConvInteger", "QLinearConv", "DeformConv", "FusedConv", "NhwcConv", "NhwcFusedConv"), _conv),
+    **dict.fromkeys(
+        ("Conv", "ConvInteger", "QLinearConv", "DeformConv", "FusedConv", "NhwcConv", "NhwcFusedConv"), _conv
+    ),
     **dict.fromkeys(("ConvTranspose", "ConvTransposeWithDynamicPads"), _conv_transpose),
     **dict.fromkeys(MATMULS, _matmul),
     **dict.fromkeys(("MatMulNBits", "MatMulBnb4"), _packed_matmul),
