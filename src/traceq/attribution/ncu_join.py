@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 
 from traceq.common.kernel_names import short
 from traceq.records.facts import NcuKernel
@@ -9,19 +11,22 @@ from traceq.records.steps import MeasuredStep
 from traceq.results import Bound, Ncu
 
 SATURATED = 60  # per cent of peak
+FAR_BELOW = 30  # likewise; under it neither peak is what holds a kernel back, however many blocks it has
 
 Pairs = list[tuple[MeasuredStep, NcuKernel]]
 
 
 def metrics(kernel: NcuKernel) -> Ncu:
-    return Ncu(kernel.duration_ns, kernel.memory_pct, kernel.compute_pct, kernel.waves, _bound(kernel))
+    throughput = kernel.memory_pct, kernel.compute_pct
+    return Ncu(kernel.duration_ns, *throughput, kernel.waves, _bound(kernel), kernel.executed_flops, kernel.read_bytes)
 
 
 def _bound(kernel: NcuKernel) -> Bound | None:
     memory, compute = kernel.memory_pct, kernel.compute_pct
     if memory is None or compute is None:
         return None
-    if max(memory, compute) < SATURATED and kernel.waves is not None and kernel.waves < 1:
+    highest, under_a_wave = max(memory, compute), kernel.waves is not None and kernel.waves < 1
+    if highest < FAR_BELOW or (highest < SATURATED and under_a_wave):
         return "small"
     return "memory" if memory >= compute else "compute"
 
@@ -31,11 +36,33 @@ def join(steps: Sequence[MeasuredStep], kernels: Sequence[NcuKernel]) -> dict[in
     launches = [step for step in steps if step.kind == "kernel"]
     if launches:
         pairs = _by_layer(launches, kernels) or _by_sequence(launches, kernels) or _by_name(launches, kernels)
-    else:  # a layer takes the metrics of its longest kernel
-        by_duration = sorted(kernels, key=lambda kernel: kernel.duration_ns or 0)
-        longest = {kernel.myelin_op or kernel.layer: kernel for kernel in by_duration}
-        pairs = [(step, longest[step.label.layer]) for step in steps if step.label.layer in longest]
+    else:
+        layers = _as_layers(kernels)
+        pairs = [(step, layers[step.label.layer]) for step in steps if step.label.layer in layers]
     return {step.number: metrics(kernel) for step, kernel in pairs}
+
+
+def _as_layers(kernels: Sequence[NcuKernel]) -> dict[str | None, NcuKernel]:
+    """A layer takes the metrics of its longest kernel, and the counters of all that it launches in one inference."""
+    by_duration = sorted(kernels, key=lambda kernel: kernel.duration_ns or 0)
+    longest = {kernel.myelin_op or kernel.layer: kernel for kernel in by_duration}
+    stretches = [list(stretch) for _, stretch in groupby(kernels, lambda kernel: kernel.myelin_op or kernel.layer)]
+    regions = {kernel.layer for kernel in kernels if kernel.myelin_op}  # their kernels go by their ops
+    layers = {}
+    for stretch in sorted(stretches, key=len):  # the fullest stands, since ncu may have begun or ended within a layer
+        name = stretch[0].myelin_op or stretch[0].layer
+        # A layer's own launches cannot be told from the next inference's if nothing else runs between them.
+        whole = (len(stretches) > 1 or len(stretch) == 1) and name not in regions
+        layers[name] = replace(
+            longest[name],
+            executed_flops=_total([kernel.executed_flops for kernel in stretch]) if whole else None,
+            read_bytes=_total([kernel.read_bytes for kernel in stretch]) if whole else None,
+        )
+    return layers
+
+
+def _total(counts: list[int | None]) -> int | None:
+    return None if None in counts else sum(count or 0 for count in counts)
 
 
 def _by_layer(launches: list[MeasuredStep], kernels: Sequence[NcuKernel]) -> Pairs:

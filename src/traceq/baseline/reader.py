@@ -195,7 +195,8 @@ def _round_trip(stored: Stored) -> RoundTrip:
 
 def _ncu(stored: Stored) -> Ncu:
     memory, compute, waves = (stored.optional(key, float) for key in ("memory_pct", "compute_pct", "waves"))
-    return Ncu(stored.optional("duration_ns", int), memory, compute, waves, stored.optional_word("bound", BOUNDS))
+    duration_ns, flops, read = (stored.optional(key, int) for key in ("duration_ns", "executed_flops", "read_bytes"))
+    return Ncu(duration_ns, memory, compute, waves, stored.optional_word("bound", BOUNDS), flops, read)
 
 
 def _node(stored: Stored, position: int) -> NodeRecord:

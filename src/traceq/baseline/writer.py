@@ -147,7 +147,7 @@ def _ncu(ncu: Ncu) -> Json:
         "compute_pct": ncu.compute_pct,
         "waves": ncu.waves,
         "bound": ncu.bound,
-    }
+    } | _known(executed_flops=ncu.executed_flops, read_bytes=ncu.read_bytes)
 
 
 def _node(node: NodeRecord) -> Json:

@@ -15,6 +15,7 @@ from traceq.pipeline import (
     finish_engine,
     from_profiles,
     from_trace,
+    gpus,
     input_shapes,
     load_timeline,
     log_layers,
@@ -27,7 +28,7 @@ from traceq.pipeline import (
 from traceq.pipeline.inputs import Inputs, gather
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord, MeasuredEngine
-from traceq.records.facts import BaselineFile, OrtProfile, TraceFile
+from traceq.records.facts import BaselineFile, LoggedDevice, OrtProfile, TraceFile
 from traceq.records.options import Options, Warmup
 from traceq.records.steps import have_layer_names
 
@@ -83,6 +84,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     models = [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
     files = [*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))]
     files += options.source_models
+    logged = [fact.device for fact in inputs.all(LoggedDevice)]
     run = RunRecord(
         engines=tuple(engines),
         trace=trace,
@@ -97,6 +99,8 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         models=tuple(path.absolute() for path in models),
         files=tuple(path.absolute() for path in files),
         cache=options.cache,
+
+        gpus=gpus.of_engines([record.engine for record in engines], timeline.gpus if timeline else {}, logged),
     )
     reruns = (replace(run, engines=tuple(_chosen(stored, options.engine))) for stored in stored_reruns)
     return replace(run, reruns=tuple(reruns))

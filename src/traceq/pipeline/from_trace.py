@@ -6,7 +6,9 @@ from typing import Any
 
 from traceq.attribution import label_transfer
 from traceq.db.session import Session
+from traceq.pipeline.gpus import traced
 from traceq.readers.tensorrt.layer_json import layer_from_payload
+from traceq.records.device import Device
 from traceq.records.engine import MeasuredEngine
 from traceq.records.events import THREAD_BITS, THREAD_MASK, numbered_text, to_arrow
 from traceq.records.samples import Samples, TraceTables
@@ -37,7 +39,9 @@ def offer_tables(session: Session, trace: Callable[[], TraceTables]) -> None:
     session.provide_arrow("strings", lambda: numbered_text(trace().strings))
 
 
-def engines(session: Session, trace: TraceTables, gpus: Mapping[str, str], scopes: list[Scope]) -> list[MeasuredEngine]:
+def engines(
+    session: Session, trace: TraceTables, gpus: Mapping[str, Device], scopes: list[Scope]
+) -> list[MeasuredEngine]:
     offer_tables(session, lambda: trace)
     step_rows = defaultdict(list)
     for row in session.rows("step_stats"):
@@ -86,15 +90,16 @@ def _steps(rows: list[Row]) -> tuple[MeasuredStep, ...]:
     return tuple(steps)
 
 
-def _engine(row: Row, gpus: Mapping[str, str]) -> Engine:
+def _engine(row: Row, gpus: Mapping[str, Device]) -> Engine:
     pid, mode = row["thread"] >> THREAD_BITS & THREAD_MASK, _mode(row)
     span, host = row["span_ns"]["median"], row["host_ns"]["median"]
+    device = traced(gpus, pid, row["device"])
     return Engine(
         id=row["engine"],
         found_by=FOUND_BY[row["source"]],
         pid=pid,
         device=row["device"],
-        gpu=gpus.get(f"{pid}:{row['device']}") or gpus.get(str(row["device"])),
+        gpu=device.name if device else None,
         mode=mode,
         threads=row["threads"],
         inferences=row["inferences"],

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,10 @@ METRICS = {
     "Waves Per SM": "waves",
     "launch__waves_per_multiprocessor": "waves",
 }
+READ_BYTES = "dram__bytes_read.sum"
+COUNTER = re.compile(r"dram__bytes_read\.sum|sm__ops_path_tensor_\w{1,80}\.sum")
+SCALES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
+COUNTER_UNIT = re.compile(r"([KMGT]?)(?:bytes?|B|ops?)?")
 PROGRESS = '==PROF== Profiling "'
 LAUNCH = re.compile(r"(?: \([\d, ]{5,40}\)x\([\d, ]{5,40}\)|, \d{4}-\w{3}-\d\d [\d:]{8}), Context \d{1,9}, Stream \d")
 MESSAGE = re.compile(r":(?:REGISTERED|ASCII|UNICODE):")
@@ -39,6 +44,8 @@ class Ncu(LineReader):
         self.progress: list[str] = []
         self.kernels: dict[Key, NcuKernel] = {}
         self.cells: list[tuple[Key, str, str, str]] = []  # kernel, field, unit, value
+        self.counters: list[tuple[Key, str, str, str]] = []  # kernel, metric, unit, value
+        self.wanted: list[str] = []  # the columns of a raw page that hold metrics
         self.evidence: list[str] = []
         self.columns: list[str] = []
         self.units: dict[str, str] = {}
@@ -56,6 +63,7 @@ class Ncu(LineReader):
                 self.progress.append(line.partition(PROGRESS)[2].rpartition('"')[0])
         elif header := csv_header(line, "ID", "Kernel Name"):
             (self.delimiter, self.columns), self.units = header, {}
+            self.wanted = [name for name in self.columns if name in METRICS or COUNTER.fullmatch(name)]
             self.tables += 1
         elif self.columns:
             self._row(dict(zip(self.columns, csv_cells(line, self.delimiter), strict=False)))
@@ -77,11 +85,12 @@ class Ncu(LineReader):
         if "Metric Name" in self.columns:
             self._metric(key, *(row.get(f"Metric {part}", "") for part in ("Name", "Unit", "Value")))
         else:
-            for name in METRICS.keys() & row.keys():
+            for name in row.keys() & self.wanted:
                 self._metric(key, name, self.units.get(name, ""), row[name])
 
     def _console_row(self, key: Key, row: str) -> None:
-        for name in METRICS:
+        counter = COUNTER.match(row)
+        for name in [counter[0]] if counter else METRICS:
             if row.startswith(name + " "):
                 first, _, rest = row[len(name) :].strip().partition(" ")
                 if is_number(first):
@@ -95,13 +104,17 @@ class Ncu(LineReader):
         field = METRICS.get(name)
         if field and (unit == "%" or not field.endswith("_pct")):  # a rate in bytes shares a name with the share
             self.cells.append((key, field, unit, cell))
+        elif COUNTER.fullmatch(name):
+            self.counters.append((key, name, unit, cell))
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
         mid_row = bool(self.columns) and not ends_in_newline and self.last_line.count('"') % 2 == 1
         if mid_row and self.cells and self.last_line.endswith(self.cells[-1][3]):
             self.cells.pop()
+        if mid_row and self.counters:  # a sum that lacks a term would be wrong
+            self.counters = [counter for counter in self.counters if counter[0] != self.counters[-1][0]]
         numbers = Numbers(self.path, self.evidence)
-        measured: dict[Key, dict[str, Any]] = {key: {} for key in self.kernels}
+        measured = self._counted(numbers)
         for key, field, unit, cell in self.cells:
             if field != "duration_ns":
                 measured[key][field] = numbers(cell)
@@ -116,6 +129,39 @@ class Ncu(LineReader):
         if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
             facts.append(cut_short(self.path, f"after {len(self.kernels or self.progress)} kernels"))
         return facts
+
+    def _counted(self, numbers: Numbers) -> dict[Key, dict[str, Any]]:
+        counts: dict[Key, dict[str, int]] = {key: {} for key in self.kernels}
+        for key, name, unit, cell in self.counters:
+            if known := COUNTER_UNIT.fullmatch(unit):
+                scale = SCALES[known[1]]
+                count = numbers.scaled(numbers(cell, whole=scale == 1 and "e" not in cell.lower()), scale)
+                if count is not None:
+                    counts[key][name] = count
+        return {
+            key: {"read_bytes": found.get(READ_BYTES), "executed_flops": _tensor_operations(found)}
+            for key, found in counts.items()
+        }
+
+
+def _tensor_operations(counts: dict[str, int]) -> int | None:
+    """ncu counts an operation under several names, and only the widest is added up.
+
+    src_fp16 holds src_fp16_dst_fp32, which holds src_fp16_dst_fp32_sparsity_off.
+    It also holds op_hmma_src_fp16 and op_hgmma_src_fp16, which count by instruction.
+    """
+    paths = {name.removesuffix(".sum"): count for name, count in counts.items() if name != READ_BYTES}
+
+    widest = [count for path, count in paths.items() if not _wider(path) & paths.keys()]
+    return sum(widest) if paths else None
+
+
+@cache
+def _wider(path: str) -> set[str]:
+    names = {path}
+    for detail in (r"_op_\w+?(?=_src_)", r"_dst_[a-z0-9]+", r"_sparsity_o(?:n|ff)"):
+        names |= {re.sub(detail, "", name) for name in names}
+    return names - {path}
 
 
 def _labels(ranges: str) -> tuple[str | None, str | None]:

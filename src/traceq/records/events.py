@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from traceq.records.device import Device
 from traceq.records.scope import CarriedGap
 
 Array = NDArray[Any]
@@ -186,7 +187,7 @@ class Trace:
     graph_nodes: Creations = field(default_factory=lambda: empty(Creations))
     graphs: Creations = field(default_factory=lambda: empty(Creations))
     domains: dict[tuple[int, int], str] = field(default_factory=dict)  # by process and domain id
-    gpus: dict[str, str] = field(default_factory=dict)  # by "device" or, where a process renumbers them, "pid:device"
+    gpus: dict[str, Device] = field(default_factory=dict)  # by "device" or, if a process renumbers them, "pid:device"
     captures: CaptureCalls = field(default_factory=lambda: empty(CaptureCalls))
     lost_events: bool = False  # the profiler says so
     carried: tuple[CarriedGap, ...] = ()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from traceq.records.device import Device
 from traceq.records.sizes import Convolution
 from traceq.results import LogEvent, Note, Stats, Tensor, Untraced
 
@@ -75,6 +76,11 @@ class Timing(Fact):
 
 
 @dataclass(frozen=True)
+class LoggedDevice(Fact):
+    device: Device
+
+
+@dataclass(frozen=True)
 class KernelTotal:
     name: str
     count: int | None
@@ -97,6 +103,8 @@ class NcuKernel:
     memory_pct: float | None = None
     compute_pct: float | None = None
     waves: float | None = None
+    executed_flops: int | None = None
+    read_bytes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from traceq.errors import TraceqError
+from traceq.records.device import Device
 from traceq.records.events import COPY_NAMES, Kind, Trace, concat, take
 from traceq.records.scope import CarriedGap
 from traceq.timeline import damage, inferences, markers, outside, range_scope, steps
@@ -30,7 +31,7 @@ class Timeline:
     captures: Moments
     strays: Strays
     strings: list[str]
-    gpus: dict[str, str]
+    gpus: dict[str, Device]
     lost_events: bool  # and nothing shows whose, or how many
     carried: tuple[CarriedGap, ...]
 

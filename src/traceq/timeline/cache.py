@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from traceq.common.files import replacing
 from traceq.errors import TraceqError
+from traceq.records.device import Device
 from traceq.records.events import arrow_array, to_numpy
 from traceq.records.scope import CarriedGap
 from traceq.timeline.build import Timeline
@@ -34,6 +35,7 @@ MAKERS = (
     "nsight/*.py",
     "pipeline/load_timeline.py",
     "readers/**/*.py",
+    "records/device.py",
     "records/events.py",
     "records/scope.py",
     "runtimes/*.py",
@@ -83,6 +85,7 @@ def load(entry: Path) -> Timeline | None:
         table, column = name.split(".")
         fields.setdefault(table, {})[column] = to_numpy(batch[name].values)
     fields["carried"] = tuple(CarriedGap(*row) for row in fields["carried"])
+    fields["gpus"] = {key: Device(*row) for key, row in fields["gpus"].items()}
     return Timeline(**fields)
 
 

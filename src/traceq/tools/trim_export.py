@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from traceq.errors import InputError
+from traceq.readers.nsys import devices
 from traceq.readers.nsys.export import (
     DOMAIN_TYPE,
     GRAPH_TABLES,
@@ -30,7 +31,7 @@ GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
 STRING_IDS = ("demangledName", "shortName", "mangledName", "nameId", "textId", "jsonTextId")
 TEXTS = ("text", "jsonText")  # of ranges; every other cell that is not a number is left out
 ONLY = {
-    "TARGET_INFO_GPU": ("id", "name"),
+    "TARGET_INFO_GPU": ("id", "name", *devices.NUMBERS),
     "TARGET_INFO_CUDA_DEVICE": ("gpuId", "cudaId", "pid"),
     "META_DATA_EXPORT": ("name", "value"),
 }

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from traceq.errors import InputError
-from traceq.readers.nsys import losses
+from traceq.readers.nsys import devices, losses
 from traceq.readers.sqlite import Database
 from traceq.records.events import (
     COPY_NAMES,
@@ -100,7 +100,7 @@ def read(db: Database, of_ranges: Database) -> Trace:
         graph_nodes=_creations(db, "graphNodeId", "originalGraphNodeId"),
         graphs=_creations(db, "graphId", "originalGraphId"),
         domains=domains,
-        gpus=_gpus(db),
+        gpus=devices.read(db),
         captures=gather(pending_captures, CaptureCalls),
         lost_events=losses.reported(db),
         carried=losses.carried(db),
@@ -317,14 +317,3 @@ def _creations(db: Database, column: str, original: str) -> Creations:
 def _unpack_creations(arrays: list[Any]) -> Creations:
     time, thread, number, original = _integers(arrays)
     return {"time": time, "thread": thread, "id": number, "original": original}
-
-
-def _gpus(db: Database) -> dict[str, str]:
-    if not {"id", "name"} <= db.columns("TARGET_INFO_GPU"):
-        return {}
-    names = {str(device): str(name) for device, name in db.rows("SELECT id, name FROM TARGET_INFO_GPU") if name}
-    if {"gpuId", "cudaId", "pid"} <= db.columns("TARGET_INFO_CUDA_DEVICE"):
-        for gpu, device, pid in db.rows("SELECT gpuId, cudaId, pid FROM TARGET_INFO_CUDA_DEVICE"):
-            if str(gpu) in names:
-                names[f"{pid}:{device}"] = names[str(gpu)]
-    return names

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from traceq.readers.tensorrt.build_log import Build
+from traceq.readers.tensorrt.device import DeviceSection
 from traceq.readers.tensorrt.layer_list import LayerList
 from traceq.readers.tensorrt.tables import ProfileTable, Summary
 from traceq.readers.text.lines import LineReader, cut_short
@@ -25,7 +26,7 @@ class TrtLog(LineReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path))
+        self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path), DeviceSection(path))
         self.running = False
         self.titles: Counter[str] = Counter()
 

@@ -1,0 +1,81 @@
+"""Each engine's GPU, with its peaks from gpus.toml."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from traceq.records.device import Device
+from traceq.results import Engine, Gpu
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MIB = 1 << 20
+INTEGRATED = ("5.3", "6.2", "7.2", "8.7", "10.1", "11.0", "12.1")  # compute capabilities; a log does not say so
+
+Row = dict[str, Any]
+
+
+def traced(devices: Mapping[str, Device], pid: int | None, device: int | None) -> Device | None:
+    return devices.get(f"{pid}:{device}") or devices.get(str(device))
+
+
+def of_engines(engines: Sequence[Engine], devices: Mapping[str, Device], logged: Sequence[Device]) -> dict[int, Gpu]:
+    """`devices` are the trace's. Logs fill in what it lacks, unless they are of another GPU or disagree."""
+    gpus = {}
+    for engine in engines:
+        device = traced(devices, engine.pid, engine.device) or Device(engine.gpu)
+        fitting = {other for other in logged if device.name in (None, other.name)}
+        if len(fitting) == 1:
+            device = Device._make(own or other for own, other in zip(device, fitting.pop(), strict=True))
+        if device.name:
+            gpus[engine.id] = describe(device)
+    return gpus
+
+
+def describe(device: Device) -> Gpu:
+    rates = next((row for row in _table()["rates"] if _fits(row, device)), {})
+    peaks, wide_sum_peaks = {}, None
+    if rates and device.sms and device.clock_hz:
+        clocks = device.sms * device.clock_hz
+        peaks = {precision: rate * clocks for precision, rate in rates["peak"].items()}
+        wide_sum_peaks = peaks | {precision: rate * clocks for precision, rate in rates.get("wide_sum", {}).items()}
+    return Gpu(
+        name=device.name,
+        sms=device.sms,
+        clock_hz=device.clock_hz,
+        bandwidth_bytes_per_s=_bandwidth(device),
+        l2_bytes=device.l2_bytes or _l2_by_name(device.name or ""),
+        peaks=peaks,
+        wide_sum_peaks=wide_sum_peaks,
+        sparse_factor=rates.get("sparse", 1),
+    )
+
+
+@cache
+def _table() -> Row:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+def _fits(row: Row, device: Device) -> bool:
+    return (
+        device.capability in row["capabilities"]
+        and re.search(row.get("name", ""), device.name or "") is not None
+        and (device.sms or 0) >= row.get("min_sms", 0)
+        and ("l2_mib" not in row or device.l2_bytes == row["l2_mib"] * MIB)
+    )
+
+
+def _bandwidth(device: Device) -> int | None:
+    if not device.integrated and device.capability not in INTEGRATED:
+        return device.bandwidth_bytes_per_s
+    return next((round(row["gb_per_s"] * 1e9) for row in _table()["modules"] if _fits(row, device)), None)
+
+
+def _l2_by_name(name: str) -> int | None:
+    return next((round(mib * MIB) for pattern, mib in _table()["l2_mib"].items() if re.search(pattern, name)), None)
