@@ -105,7 +105,8 @@ def test_a_failed_build_gets_its_region_and_true_cause():
 
 @pytest.mark.parametrize(("trace", "onnx"), [("encoder", "encoder"), ("xattn_fp16", "xattn"), ("bert", "bert")])
 def test_a_healthy_run_raises_no_alarm(trace, onnx):
-    assert set(codes(opened(f"{trace}.sqlite", onnx=onnx).explain().findings)) <= {"launch-bound"}
+    small = ["small-grid"] if trace == "bert" else []  # none of its GEMMs has blocks for all the SMs
+    assert set(codes(opened(f"{trace}.sqlite", onnx=onnx).explain().findings)) <= {"launch-bound", *small}
 
 
 def test_a_layer_list_shows_reformats_but_not_their_cost():

@@ -16,7 +16,7 @@
 --   own_ns     its mean share of an inference's busy time; for a layer, trtexec's time
 --   host_ns    an ONNX Runtime node's time on the host
 --   gap_ns     the mean idle time before it
---   bound      from Nsight Compute: memory, compute, or small if it cannot fill the GPU
+--   bound      from Nsight Compute: memory, compute, or small if it is far from both peaks
 --   module     the deepest that holds all its nodes; / for the model itself
 --   sources    the lines of PyTorch code that its work comes from, each as file:line
 -- needs: step_records

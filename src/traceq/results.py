@@ -244,7 +244,7 @@ class Summary(Result):
 
 @dataclass(frozen=True)
 class Ncu:
-    """Nsight Compute's view of a step. `bound` is memory, compute or small (too few blocks to fill the GPU)."""
+    """Nsight Compute's view of a step. `bound` is memory, compute or small (too little work to near either peak)."""
 
     duration_ns: int | None
     memory_pct: float | None
@@ -303,6 +303,8 @@ class Group:
     class_: Class
     label: str | None  # the layer or kernel, where there are no nodes
     bound: Bound | None
+    memory_pct: float | None = None  # the shares of peak that `bound` rests on
+    compute_pct: float | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from traceq.answers.findings import (
     plugin_copy,
     reformat,
     slow_build,
+    small_grid,
     sparsity,
     unfused_attention,
 )
@@ -43,6 +44,7 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
     pad,
     pageable_transfer,
     launch_bound,
+    small_grid,
     sparsity,
     build_failure,
     slow_build,

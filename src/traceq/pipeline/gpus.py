@@ -39,7 +39,7 @@ def of_engines(engines: Sequence[Engine], devices: Mapping[str, Device], logged:
 
 
 def describe(device: Device) -> Gpu:
-    rates = next((row for row in _table()["rates"] if _fits(row, device)), {})
+    rates: Row = next((row for row in _table()["rates"] if _fits(row, device)), {})
     peaks, wide_sum_peaks = {}, None
     if rates and device.sms and device.clock_hz:
         clocks = device.sms * device.clock_hz

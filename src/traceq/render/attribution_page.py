@@ -13,6 +13,9 @@ from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes,
 from traceq.render.sources import SourceNames
 from traceq.results import Attribution, EngineAttribution, Group, Row, Step, time_ns
 
+from traceq.render.sources import brief
+from traceq.results import Attribution, EngineAttribution, Group, Ncu, Row, Step, time_ns
+
 R = TypeVar("R", Group, Row)
 ALIKE = 0.7  # of the costliest in a folded row, so that no hot spot hides in one
 SMALL = 0.005  # of the total: below it nothing is a hot spot
@@ -30,6 +33,9 @@ class Entry:
     sources: Sequence[str] = ()  # one for each file
     module: str = ""
     continues: bool = False  # the row above, with another of its files
+
+    memory_pct: float | None = None
+    compute_pct: float | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,10 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
         "source": [", ".join(row.sources) for row in rows],
+
+        ">memory%": [_percent(row.memory_pct) for row in rows],
+        ">compute%": [_percent(row.compute_pct) for row in rows],
+        "source": [shortened(row.source, SOURCE_WIDTH) if top else row.source for row in rows],
         "module": [_end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
         title: [row.text for row in rows],
     }
@@ -121,6 +131,9 @@ def _a_line_a_file(row: Entry) -> list[Entry]:
         return [row]
     first, *others = row.sources
     return [replace(row, sources=[first]), *(Entry(None, None, "", sources=[file], continues=True) for file in others)]
+
+def _percent(value: float | None) -> str:
+    return "" if value is None else f"{value:.0f}"
 
 
 def _end_of(name: str, most: int) -> str:
@@ -211,7 +224,11 @@ def _of_groups(groups: list[Group], engine: EngineAttribution) -> Entry:
         if candidates := [node for step in unknown for node in step.candidates]:
             label = f"one of {fold(engine.shown(candidates))}"
         text = label if groups[0].role == "overhead" else f"unknown: {label}"
-    return replace(_entry(groups, text), class_=groups[0].class_, bound=groups[0].bound or "")
+    return _with_bound(replace(_entry(groups, text), class_=groups[0].class_), groups[0])
+
+
+def _with_bound(entry: Entry, ncu: Group | Ncu) -> Entry:
+    return replace(entry, bound=ncu.bound or "", memory_pct=ncu.memory_pct, compute_pct=ncu.compute_pct)
 
 
 def described(engine: EngineAttribution, nodes: list[str], serves: list[str], inferred: bool) -> str:
@@ -226,4 +243,5 @@ def _of_step(step: Step, engine: EngineAttribution) -> Entry:
         what = f"{what} ? {fold(engine.shown(step.candidates))}".strip()
     what = what or step.myelin_op or step.layer or ""
     text = f"{shortened(name, NAME_WIDTH)}: {what}" if what and what != name else name
-    return Entry(time_ns(step), None, text, step.class_, (step.ncu.bound if step.ncu else None) or "")
+    entry = Entry(time_ns(step), None, text, step.class_)
+    return _with_bound(entry, step.ncu) if step.ncu else entry

@@ -66,6 +66,7 @@ def draw(result: Result) -> str:
 
 def _sheet(kind: Any, records: list[Record], *first: str, last: Sequence[str] = ()) -> str:
     nested = {"ncu": "ncu.bound", "stall": "stall.nodes", "runs": "runs.new"}
-    return as_csv(
-        [*first, *(nested.get(name, name.rstrip("_")) for name in public_fields(kind)), *last], map(flat, records)
-    )
+    columns = [*first, *(nested.get(name, name.rstrip("_")) for name in public_fields(kind)), *last]
+    if any(record.get("ncu") for record in records):
+        columns += ["ncu.memory_pct", "ncu.compute_pct"]
+    return as_csv(columns, map(flat, records))

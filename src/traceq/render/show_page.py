@@ -13,7 +13,7 @@ from traceq.results import EngineAttribution, Group, Match, Shown, ShownStep, Sh
 
 ROWS, ITEMS = 5, 3  # of a table, and of a list
 TEXT_WIDTH, NAME_WIDTH, LABEL_WIDTH = 170, 60, 9
-BOUNDS = {"memory": "bound by memory", "compute": "bound by compute", "small": "too small to fill the GPU"}
+BOUNDS = {"memory": "bound by memory", "compute": "bound by compute", "small": "far from both peaks"}
 CROWDED, CROWDED_WIDTH = 50, 88  # with more steps than this, each fact keeps to one line
 ROLES = ("input", "output", "weight")
 

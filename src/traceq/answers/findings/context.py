@@ -59,6 +59,7 @@ class Context:
         self._records = {record.engine.id: record for record in run.engines}
         self._session = session
         self._log = self.rows(LogLine, "log")
+        self.gpus = run.gpus
         self.engines = {row.engine: row for row in self.rows(EngineFacts, "engines")}
         self.totals = {row.engine: row for row in self.rows(CostTotal, "cost_totals")}
         self.has_steps = any(engine is not None for engine in self.totals)
