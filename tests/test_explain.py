@@ -105,7 +105,7 @@ def test_a_failed_build_gets_its_region_and_true_cause():
 
 @pytest.mark.parametrize(("trace", "onnx"), [("encoder", "encoder"), ("xattn_fp16", "xattn"), ("bert", "bert")])
 def test_a_healthy_run_raises_no_alarm(trace, onnx):
-    small = ["small-grid"] if trace == "bert" else []  # none of its GEMMs has blocks for all the SMs
+    small = [] if trace == "encoder" else ["small-grid"]  # the others are too small for an H100
     assert set(codes(opened(f"{trace}.sqlite", onnx=onnx).explain().findings)) <= {"launch-bound", *small}
 
 

@@ -61,11 +61,12 @@ def _without_blank_lines(finding: Finding) -> Finding:
     return replace(finding, evidence=[line for line in finding.evidence if line])
 
 
-def _rank(finding: Finding) -> tuple[bool, bool, int, str, int, str]:
+def _rank(finding: Finding) -> tuple[bool, bool, bool, int, str, int, str]:
     """A failed build comes first. A slow one comes last, since its cost is not per inference."""
     return (
         finding.code != build_failure.CODE,
         finding.code == slow_build.CODE,
+        finding.code == small_grid.CODE,  # its advice shortens no inference
         -(finding.cost_ns or 0),
         finding.code,
         finding.engine or 0,
