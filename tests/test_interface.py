@@ -71,7 +71,7 @@ def test_each_format_and_the_python_api_give_the_same_answer(command, run, write
     assert answer("markdown").out.startswith("**")
 
 
-@pytest.mark.parametrize("by", ["group", "step", "layer", "op_type", "module", "source"])
+@pytest.mark.parametrize("by", ["group", "step", "layer", "op_type", "module", "source", "precision"])
 def test_every_breakdown_adds_up_and_fits_80_columns(by, run, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     (engine,) = run.attribute(by).engines
@@ -143,7 +143,7 @@ def test_help_has_an_example(command):
         ("b", ["budget", "baseline", "batch"]),
         ("check --ju", ["--junit"]),
         ("explain --lab", ["--labels-from"]),
-        ("attribute run.sqlite --by ''", ["group", "step", "layer", "op_type", "module", "source"]),
+        ("attribute run.sqlite --by ''", ["group", "step", "layer", "op_type", "module", "source", "precision"]),
         ("diff a b --format j", ["json"]),
         ("summarize ru", []),  # so bash offers files
     ],

@@ -19,14 +19,18 @@ SELECT name,
     coalesce(arg_min(class, rank), 'other') AS class,
     coalesce(arg_min(library, rank), 'other') AS library,
     coalesce(min(rank) FILTER (class IS NOT NULL) < 0, false) AS by_user,
+    -- The narrowest type named is that of the operands. After nvjet_, the first letter is the first operand's type.
     CASE
-        WHEN regexp_matches(name, 'e2m1|[_p]f4[_f]') THEN 'fp4'
-        WHEN regexp_matches(name, 'e4m3|e5m2|_f8[_f]|fp8') THEN 'fp8'
-        WHEN regexp_matches(name, '_i8[if]|int8|icudnn|_i(88|168)\d|imma') THEN 'int8'
+        WHEN regexp_matches(name, 'e2m1|[_p]f4[_f]|nvjet_(sm\d+_)?o') THEN 'fp4'
+        WHEN regexp_matches(name, 'e4m3|e5m2|_f8[_f]|fp8|nvjet_(sm\d+_)?[qr]') THEN 'fp8'
+        WHEN regexp_matches(name, '_i8[if]|int8|icudnn|igemm|_i(88|168)\d|imma|gemm_[su]8_|nvjet_(sm\d+_)?b')
+            THEN 'int8'
         WHEN regexp_matches(name, '(?i)bf16|bfloat16|nvjet_(sm\d+_)?t') THEN 'bf16'
-        WHEN regexp_matches(name, '_f16|(?i:fp16|half|hmma)|_h(884|1688|16816)|hgemm|nvjet_(sm\d+_)?h') THEN 'fp16'
-        WHEN regexp_matches(name, 'tf32|_s1688') THEN 'tf32'
-        WHEN regexp_matches(name, '_f32|(?i:fp32)|sgemm|scudnn|<float[,>]') THEN 'fp32'
+        WHEN regexp_matches(regexp_replace(name, '(?i)half_?pixel', '', 'g'),
+            '_f16|\df16gemm|(?i:fp16|half|hmma)|_h(884|1688|16816)|hgemm|hcudnn|nvjet_(sm\d+_)?h') THEN 'fp16'
+        -- Tensor cores have no FP32.
+        WHEN regexp_matches(name, 'tf32|_s1688|tensorop_\w*_f32|nvjet_(sm\d+_)?s') THEN 'tf32'
+        WHEN regexp_matches(name, '_f32|(?i:fp32)|sgemm|scudnn|<(\([\w ]+\)\w+, |\d+, |int, )*float[,>]') THEN 'fp32'
     END AS precision
 FROM kernel_names LEFT JOIN matches USING (name)
 GROUP BY name

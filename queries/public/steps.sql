@@ -8,7 +8,7 @@
 --   role       compute, or overhead if it only moves data for the runtime's sake
 --   layer      the runtime's layer name, as written
 --   myelin_op  the operation within a ForeignNode
---   precision  fp32, tf32, fp16, bf16, fp8, fp4 or int8, where a file shows it
+--   precision  fp32, tf32, fp16, bf16, fp8, fp4 or int8, where a file shows it; for a product, what it multiplies in
 --   nodes      the ONNX nodes that it carries out
 --   inferred   those of them that come from the graph, not from a name or metadata
 --   serves     the nodes that an overhead step works for
@@ -19,7 +19,9 @@
 --   bound      from Nsight Compute: memory, compute, or small if it is far from both peaks
 --   module     the deepest that holds all its nodes; / for the model itself
 --   sources    the lines of PyTorch code that its work comes from, each as file:line
+--   input_types   the types of the tensors that its layer reads, where a file states them
+--   output_types  and of those that it writes
 -- needs: step_records
 SELECT engine, step, kind, name, class, library, role, layer, myelin_op, precision, nodes, inferred, serves,
-    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound, module, sources
+    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound, module, sources, input_types, output_types
 FROM step_records

@@ -36,7 +36,7 @@ Cause = Literal[
     "nodes-added", "nodes-removed", "fusion-lost", "fusion-gained", "overhead-added", "overhead-removed",
     "other-shape", "other-precision", "other-kernel", "same-kernel", "unknown",
 ]  # fmt: skip
-Breakdown = Literal["group", "step", "layer", "op_type", "module", "source"]
+Breakdown = Literal["group", "step", "layer", "op_type", "module", "source", "precision"]
 MatchKind = Literal["node", "module", "source", "operator", "layer", "kernel"]
 TensorRole = Literal["input", "output", "weight"]
 TensorOrigin = Literal["engine", "profile", "model"]
@@ -151,6 +151,13 @@ class Variant:
     name: str | None = None  # None for replays of a graph traced without its nodes
 
 
+@dataclass(frozen=True)
+class PrecisionTime:
+    precision: Precision | None  # None where no file shows it, and for steps that only move data
+    role: Role
+    own_ns: int | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Engine:
     id: int
@@ -178,6 +185,7 @@ class Engine:
     untraced: Untraced | None = None
     classes: list[ClassTime] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
+    precisions: list[PrecisionTime] = field(default_factory=list)
 
     def answers_to(self, name: str) -> bool:
         """An engine goes by its number, or by its model's file name with or without the extension."""
@@ -289,6 +297,8 @@ class Step:
     module: str | None = None  # the deepest that holds all its nodes; "/" for the model itself
     sources: list[str] = field(default_factory=list)  # each as file:line
     candidates: list[str] = field(default_factory=list)  # it may carry out some of these, and nothing says which
+    input_types: list[DType] = field(default_factory=list)  # of its layer's tensors, where a file states them
+    output_types: list[DType] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -309,7 +319,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Row:
-    """A line of `attribute --by layer`, `op_type`, `module` or `source`."""
+    """A line of `attribute --by layer`, `op_type`, `module`, `source` or `precision`."""
 
     key: str
     launches: int | None

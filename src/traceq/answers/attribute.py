@@ -30,8 +30,26 @@ def attribution(run: RunRecord, session: Session, by: str, depth: int | None = N
     return Attribution(by, engines, [*run.notes, *_missing(run, by)], depth=depth)
 
 
+def _missing_precisions(run: RunRecord) -> list[Note]:
+    computing = (step for record in run.engines for step in record.steps if step.work.role == "compute")
+    unknown = [step.work for step in computing if not step.work.precision and step.kind != "memset"]
+    notes = []
+    if any(work.possible_precisions for work in unknown):
+        message = "Products of FP32 tensors are unknown here: only a trace shows whether they are multiplied in TF32."
+        notes.append(Note("fp32-or-tf32", message))
+    if any(not work.output_types for work in unknown):
+        message = (
+            "Some steps show no precision. The layer info of an engine built with detailed verbosity gives the types "
+            "(within a ForeignNode, from TensorRT 10), and so does ONNX Runtime's profile."
+        )
+        notes.append(Note("no-precision", message))
+    return notes
+
+
 def _missing(run: RunRecord, by: str) -> list[Note]:
     """What would give the breakdown its rows, if it has none."""
+    if by == "precision":
+        return _missing_precisions(run)
     placements = [step.placement for record in run.engines for step in record.steps]
     has_rows = {"module": any(item.module for item in placements), "source": any(item.sources for item in placements)}
     if not placements or has_rows.get(by, True):

@@ -10,7 +10,7 @@ from traceq.pipeline.from_trace import stats_of
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
 from traceq.records.samples import Samples
-from traceq.results import ClassTime, KernelTime, Note, Outside, Summary, Totals, Variant
+from traceq.results import ClassTime, KernelTime, Note, Outside, PrecisionTime, Summary, Totals, Variant
 
 
 def summary(run: RunRecord, session: Session) -> Summary:
@@ -20,10 +20,14 @@ def summary(run: RunRecord, session: Session) -> Summary:
         totals = Totals(_total([kernel.count for kernel in kernels]), _total([kernel.total_ns for kernel in kernels]))
     outside, notes = _outside(session) if run.trace else (Outside(None, None), [])
     classes = by_engine(ClassTime, session.rows("classes"))
+    precisions = by_engine(PrecisionTime, session.rows("precisions"))
     variants: dict[int, list[dict[str, Any]]] = by_engine(dict, session.rows("variants") if run.trace else [])
     engines = [
         replace(
-            record.engine, classes=classes[record.engine.id], variants=_variants(record, variants[record.engine.id])
+            record.engine,
+            classes=classes[record.engine.id],
+            variants=_variants(record, variants[record.engine.id]),
+            precisions=precisions[record.engine.id],
         )
         for record in run.engines
     ]

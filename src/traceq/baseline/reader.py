@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from traceq.baseline import KEY, VERSION
 from traceq.baseline.stored import Stored
+from traceq.common.dtypes import DTYPES
 from traceq.errors import InputError
 from traceq.graph.origins import SourceLine
 from traceq.records import placement
@@ -182,6 +183,8 @@ def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepReco
             stored.word("library", LIBRARIES, "other"),
             stored.word("role", ROLES, "compute"),
             stored.optional_word("precision", PRECISIONS),
+            stored.words("input_types", DTYPES),
+            stored.words("output_types", DTYPES),
         ),
         match=match,
         placement=placement.place(label, match, nodes),

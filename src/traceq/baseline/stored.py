@@ -31,6 +31,9 @@ class Stored:
     def optional_word(self, key: str, words: tuple[T, ...]) -> T | None:
         return None if self.values.get(key) is None else self.word(key, words)
 
+    def words(self, key: str, words: tuple[T, ...]) -> tuple[T, ...]:
+        return tuple(Stored({key: item}).word(key, words) for item in self.items(key, str))
+
     def items(self, key: str, kind: type[T]) -> tuple[T, ...]:
         return tuple(_checked(item, kind) for item in self.defaulted(key, list[Any]()))
 

@@ -119,6 +119,8 @@ def _step(step: StepRecord, median_ns: int | None) -> Json:
         kind=step.kind,
         name=step.name,
         precision=step.work.precision,
+        input_types=step.work.input_types,
+        output_types=step.work.output_types,
         layer=label.layer,
         myelin_op=label.myelin_op,
         ort_op=label.ort_op,

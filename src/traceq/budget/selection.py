@@ -66,7 +66,7 @@ class Selector:
 
     def takes(self, step: StepRecord) -> bool:
         work, label = step.work, step.label
-        precisions = ("tf32", "fp32") if work.precision == "tf32" else (work.precision,)
+        precisions = (work.precision, "fp32") if "tf32" in work.possible_precisions else (work.precision,)
         words = {"class": (work.class_,), "library": (work.library,), "role": (work.role,), "precision": precisions}
         return (
             all(self.wanted[key] in own for key, own in words.items() if key in self.wanted)
@@ -99,10 +99,16 @@ def require_evidence(limit: Limit, selector: Selector, steps: Steps) -> None:
         # Where GEMMs or convolutions are selected, they decide: other kernels seldom show their precision.
         candidates = selector.without({"precision"}).chosen(steps)
         deciding = [step for step in candidates if step.work.class_ in ("conv", "gemm")] or candidates
-        if not any(step.work.precision for step in steps) or not all(step.work.precision for step in deciding):
+        asked = wanted["precision"]
+        if not any(_shows(step, asked) for step in steps) or not all(_shows(step, asked) for step in deciding):
             raise Unknown(
                 "the files do not show the precision; give the layer info of an engine built with detailed verbosity"
             )
+
+
+def _shows(step: StepRecord, precision: str) -> bool:
+    """As fp32 includes tf32, only a limit on tf32 needs to know how FP32 tensors are multiplied."""
+    return bool(step.work.precision if precision == "tf32" else step.work.possible_precisions)
 
 
 def require_match(limit: Limit, selector: Selector, steps: Steps) -> None:

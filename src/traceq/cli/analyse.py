@@ -33,7 +33,7 @@ def attribute(
     files: FilesOrNewest = None,
     by: Annotated[
         Literal[BREAKDOWNS],  # type: ignore[valid-type]
-        Option(metavar="WHAT", help="group (of nodes), step, layer, op_type, module or source."),
+        Option(metavar="WHAT", help="group (of nodes), step, layer, op_type, module, source or precision."),
     ] = "group",
     depth: Annotated[
         int | None, Option(min=1, metavar="N", help="With --by module: modules this deep, with their children.")

@@ -2,13 +2,14 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, get_args
 
 DType = Literal[
     "fp64", "fp32", "fp16", "bf16", "fp8", "fp4", "e8m0", "int64", "int32", "int16", "int8", "int4",
     "uint64", "uint32", "uint16", "uint8", "uint4", "bool",
 ]  # fmt: skip
 
+DTYPES: tuple[DType, ...] = get_args(DType)
 BITS: dict[DType, int] = {
     "fp64": 64, "fp32": 32, "fp16": 16, "bf16": 16, "fp8": 8, "fp4": 4, "e8m0": 8,
     "int64": 64, "int32": 32, "int16": 16, "int8": 8, "int4": 4,

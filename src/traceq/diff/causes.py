@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from traceq.common import modules
+from traceq.diff import operands
 from traceq.diff.module_pairs import weight_of
 from traceq.diff.step_groups import (
     PRINCIPAL,
@@ -56,7 +57,9 @@ def _cause(group: Group, matching: Matching, reshaped: set[str]) -> Cause:
     if before and after and not group.is_overhead and matching.has_nodes:
         if any(node in reshaped for step in group.base for node in step.match.nodes):
             return "other-shape"
-        if _has_other_precision(group):
+        if operands.have_other_shape(group, matching):
+            return "other-shape"
+        if operands.have_other_precision(group):
             return "other-precision"
     if before == after:
         return _by_kernels(group)
@@ -84,14 +87,6 @@ def _by_kernels(group: Group) -> Cause:
         for steps in (group.base, group.new)
     )
     return "same-kernel" if before == after else "other-kernel"
-
-
-def _has_other_precision(group: Group) -> bool:
-    before, after = (
-        {step.work.precision for step in steps if step.work.precision and step.timing.typical}
-        for steps in (group.base, group.new)
-    )
-    return bool(before and after) and before.isdisjoint(after)
 
 
 def _is_alone(steps: Steps, side: Side, matching: Matching) -> bool:

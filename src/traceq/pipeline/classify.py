@@ -4,7 +4,6 @@ The rules in queries/classify/ say what a kernel's name means, and are read once
 override that: one copy kernel serves a reformat, a Slice and a Pad.
 """
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from traceq.common import globs, kernel_names
 from traceq.db.session import Session
 from traceq.errors import InputError
+from traceq.pipeline import precision
 from traceq.pipeline.inputs import Inputs
 from traceq.records.engine import MeasuredEngine
 from traceq.records.facts import LayerTimes
@@ -21,14 +21,6 @@ from traceq.runtimes import tensorrt
 
 COPIED_OPS = frozenset({"Slice", "Split", "Concat"})
 VIEW_OPS = COPIED_OPS | {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
-FORMAT_PRECISIONS: dict[str, Precision] = {
-    "bf16|bfloat": "bf16",
-    "fp16|half": "fp16",
-    "fp32|float": "fp32",
-    "int8": "int8",
-    "fp8": "fp8",
-    "fp4": "fp4",
-}
 
 
 @dataclass(frozen=True)
@@ -104,11 +96,16 @@ def class_of(step: MeasuredStep, placement: Placement, rules: Rules) -> StepClas
         is_overhead = not placement.op_types
     else:
         is_overhead = moves and VIEW_OPS.issuperset(placement.op_types) and not placement.in_plugin
-    precision = None
+    computes_in = None
     if not (moves or idle or added_by_runtime):
-        precision = kernel.precision or _precision_of_format(step.label.output_format)
+        computes_in = kernel.precision or precision.by_tensors(step, class_, placement)
     return StepClass(
-        class_, _library(step, kernel), "overhead" if is_overhead or added_by_runtime else "compute", precision
+        class_,
+        _library(step, kernel),
+        "overhead" if is_overhead or added_by_runtime else "compute",
+        computes_in,
+        precision.types_of(step.label.input_tensors),
+        precision.types_of(step.label.output_tensors),
     )
 
 
@@ -156,13 +153,6 @@ def _library(step: MeasuredStep, kernel: KernelClass) -> Library:
     if step.label.ort_op:
         return "onnxruntime"
     return "myelin" if step.label.parsed.kind in ("foreign", "myelin") else "tensorrt"
-
-
-def _precision_of_format(tensor_format: str | None) -> Precision | None:
-    for pattern, precision in FORMAT_PRECISIONS.items():
-        if tensor_format and re.search(pattern, tensor_format, re.IGNORECASE):
-            return precision
-    return None
 
 
 def _user_rules(path: Path) -> list[UserRule]:

@@ -14,7 +14,7 @@ from traceq.records.steps import MeasuredStep, NodeMatch, StepRecord
 
 def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alone: bool) -> EngineRecord:
     """`alone`: it is the run's only engine, so what a log says is about it."""
-    steps, layers = measured.steps, measured.layers
+    steps, layers = _with_profiled_tensors(measured.steps, measured.layers), measured.layers
     matcher = choose_model.match
     if any(layer.label.ort_op for layer in layers) and all(step.label.ort_op for step in steps if step.label.layer):
         matcher = choose_model.match_through_profile
@@ -33,6 +33,18 @@ def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alon
     if profile or alone or any(step.work.library == "onnxruntime" for step in defaults):
         return cpu_fallback.with_cpu_nodes(record, profile, inputs.log, next(iter(match.graphs), None))
     return record
+
+
+def _with_profiled_tensors(steps: Sequence[MeasuredStep], layers: Sequence[MeasuredStep]) -> list[MeasuredStep]:
+    """The launches of one of ONNX Runtime's nodes have the tensors that its profile gives the node."""
+    profiled = {layer.label.layer: layer.label for layer in layers if layer.label.ort_op}
+    described = []
+    for step in steps:
+        label = step.label
+        if node := profiled.get(label.layer):
+            label = replace(label, input_tensors=node.input_tensors, output_tensors=node.output_tensors)
+        described.append(replace(step, label=label) if node else step)
+    return described
 
 
 def _records(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from traceq.common import kernel_names
+from traceq.common.dtypes import DType
 from traceq.graph.origins import SourceLine
 from traceq.records.sizes import Convolution
 from traceq.results import Class, Library, Ncu, Precision, Role, Stall, Step, StepKind, Tensor
@@ -11,6 +12,7 @@ from traceq.runtimes import layer_names
 from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT, Runtime
 
 Names = tuple[str, ...]
+PRODUCTS: tuple[Class, ...] = ("conv", "gemm", "sparse_gemm", "attention")
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,16 @@ class StepClass:
     class_: Class = "other"
     library: Library = "other"
     role: Role = "compute"
-    precision: Precision | None = None
+    precision: Precision | None = None  # for a product, the type that it multiplies in
+    input_types: tuple[DType, ...] = ()
+    output_types: tuple[DType, ...] = ()
+
+    @property
+    def possible_precisions(self) -> tuple[Precision, ...]:
+        """Empty if nothing is known. Only its kernel says which way a product multiplies FP32 tensors."""
+        if self.precision:
+            return (self.precision,)
+        return ("fp32", "tf32") if self.class_ in PRODUCTS and self.input_types[:1] == ("fp32",) else ()
 
     @property
     def moves_data(self) -> bool:
@@ -178,6 +189,8 @@ class StepRecord(MeasuredStep):
             module=self.placement.module,
             sources=[str(source) for source in self.placement.sources],
             candidates=list(self.match.candidates),
+            input_types=list(self.work.input_types),
+            output_types=list(self.work.output_types),
         )
 
 

@@ -62,7 +62,7 @@ def _engine(engine: Engine, apart: bool) -> Page:
         f"{engine.threads} threads" if (engine.threads or 0) > 1 else None,
     ]
     page: Page = [None, Heading(", ".join(filter(None, [f"Engine {engine.id}", *about])))]
-    return page + _counts(engine) + _times(engine) + _classes(engine) + _variants(engine)
+    return page + _counts(engine) + _times(engine) + _classes(engine) + _precisions(engine) + _variants(engine)
 
 
 def _counts(engine: Engine) -> Page:
@@ -116,6 +116,17 @@ def _classes(engine: Engine) -> Page:
         for cost in engine.classes
     ]
     return [None, Table(["class", ">launches", f">{unit}", ">share"], rows)]
+
+
+def _precisions(engine: Engine) -> Page:
+    total = sum(cost.own_ns or 0 for cost in engine.precisions)
+    timed = [cost for cost in engine.precisions if cost.own_ns]
+    if not any(cost.precision for cost in timed):
+        return []
+    without = {"compute": "not shown", "overhead": "overhead"}
+    timed.sort(key=lambda cost: cost.precision is None)
+    shares = (f"{share(cost.own_ns, total)} {cost.precision or without[cost.role]}" for cost in timed)
+    return [None, Line(", ".join(shares), "Precision:")]
 
 
 def _variants(engine: Engine) -> Page:
