@@ -45,6 +45,8 @@ def of_explanation(explanation: Explanation) -> Page:
         page += [None, Heading(f"{place}. {_titled(finding, several)} [{finding.code}]", hang=3)]
         page += [Line(line, "-", 3) for line in finding.evidence]
         page.append(Line(finding.advice, "Try:", 3))
+        if finding.saving_ns:
+            page.append(Line(f"about {duration(finding.saving_ns)} per inference", "Saves:", 3))
     return page + of_notes(explanation.notes)
 
 

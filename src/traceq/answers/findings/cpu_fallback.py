@@ -96,6 +96,7 @@ def _finding(context: Context, engine: int | None, trips: list[RoundTrip], on_cp
         evidence=evidence,
         advice=f"{opening} Use operators that the CUDA provider has, export at another opset, "
         "or try a newer ONNX Runtime.",
+        saving_ns=known_sum(trip.gap_ns for trip in trips),
     )
 
 

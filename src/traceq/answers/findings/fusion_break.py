@@ -6,8 +6,9 @@ Regions without a GEMM have little to lose, and a cut that makes TensorRT move n
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from traceq.answers.findings import unfused_attention
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct, grouped
+from traceq.answers.findings.rows import cost_of, distinct, grouped, known_sum
 from traceq.answers.findings.wording import counted, with_time
 from traceq.results import Finding
 
@@ -81,4 +82,12 @@ def _finding(context: Context, engine: int, cuts: list[list[Step]], moves: list[
         + context.costing(engine, cost_of(moves), ": at least "),
         evidence=evidence,
         advice=ADVICE,
+        saving_ns=known_sum([cost_of(moves), *_attention_savings(context, engine, nodes)]),
     )
+
+
+def _attention_savings(context: Context, engine: int, plugins: list[str]) -> Iterator[int | None]:
+    """Attention that these plugins keep from fusing. Other lost fusions show only in a build without them."""
+    for finding in unfused_attention.find(context):
+        if finding.engine == engine and not set(plugins).isdisjoint(finding.nodes):
+            yield finding.saving_ns

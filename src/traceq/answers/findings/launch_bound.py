@@ -69,6 +69,7 @@ def _from_trace(engine: EngineFacts, stalled_ns: int) -> Iterator[Finding]:
         evidence=[*evidence, _without_profiler(engine)],
         advice="Capture the inference in a CUDA graph (trtexec --useCudaGraph; enable_cuda_graph in ONNX Runtime). "
         f"Expect about {duration(graph_ns)}.",
+        saving_ns=cost_ns,
     )
 
 

@@ -46,6 +46,7 @@ def find(context: Context) -> Iterator[Finding]:
             summary=counted(launches, "launch only pads", "launches only pad") + context.costing(engine, cost_ns),
             evidence=[_evidence(context, pad) for pad in dearest],
             advice=_advice(pads),
+            saving_ns=cost_of(pad for pad in pads if pad.before_conv),
         )
 
 

@@ -65,6 +65,7 @@ def _from_steps(context: Context, engine: int, copies: list[Copy], logged: list[
         summary=f"{subject} only {verb} data for a plugin{context.costing(engine, cost_of(copies))}",
         evidence=evidence + _quotes(logged),
         advice=advice,
+        saving_ns=cost_of(copies),
     )
 
 

@@ -53,6 +53,8 @@ def find(context: Context) -> Iterator[Finding]:
             f"{FOR_WHOM[culprit]}{context.costing(engine, cost_ns)}",
             evidence=[_evidence(context, kind) for kind in dearest_first(kinds, cost_of)[:KINDS_SHOWN]],
             advice=_advice(culprit, reformats),
+            # Between its own layers, the builder chose a reformat because the kernels beside it gain more.
+            saving_ns=cost_of(row for row in reformats if row.cause != "neighbours"),
         )
 
 

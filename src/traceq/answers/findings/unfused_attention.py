@@ -16,6 +16,8 @@ CODE = "unfused-attention"
 MIN_SHARE = 0.02
 RAISED_WHEN = f"No one launch covers both MatMuls of an attention block, and such blocks take {MIN_SHARE:.0%}"
 MATMULS = 2  # of a block
+FUSED_SHARE = 0.5  # of a block's time that is left once its scores stay on the chip; docs/savings.md has the evidence
+HALF_WIDTH_SHARE = 0.5  # of that, where the advice also takes it from FP32 to FP16
 
 
 class Member(NamedTuple):
@@ -102,8 +104,6 @@ def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Bl
             f"a fused block of this engine takes {duration(fused_ns)}, "
             f"an unfused one {duration(cost_ns / len(unfused))}"
         )
-        if (saving_ns := cost_ns - fused_ns * len(unfused)) > 0:
-            advice += f" Fused like the others, they would save about {duration(saving_ns)}."
     if context.engines[engine].model is None:
         evidence.append("This goes by their order; give --onnx to confirm it.")
     return Finding(
@@ -116,7 +116,23 @@ def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Bl
         + context.costing(engine, cost_ns),
         evidence=evidence,
         advice=advice,
+        saving_ns=_saving(cost_ns, unfused, fused_costs, narrows=not plugins and _are_wide(unfused)),
     )
+
+
+def _saving(cost_ns: int | None, unfused: list[Block], fused_costs: list[int], narrows: bool) -> int | None:
+    """The engine's own fused blocks are the best guide. If they are no faster, they are of another size."""
+    if cost_ns is None:
+        return None
+    if fused_costs:
+        left_ns = sum(fused_costs) / len(fused_costs) * len(unfused)
+    else:
+        left_ns = cost_ns * FUSED_SHARE * (HALF_WIDTH_SHARE if narrows else 1)
+    return round(cost_ns - left_ns) if left_ns < cost_ns else None
+
+
+def _are_wide(blocks: list[Block]) -> bool:
+    return any(member.matmuls and member.precision in ("fp32", "tf32") for block in blocks for member in block)
 
 
 def _plugins_within(context: Context, engine: int, nodes: set[str]) -> list[str]:
@@ -135,7 +151,7 @@ def _advice(context: Context, engine: int, fused: list[Block], unfused: list[Blo
             "Run the model through onnxruntime.transformers.optimizer, or export it with an Attention operator, "
             "and use FP16."
         )
-    if any(member.precision in ("fp32", "tf32") for block in unfused for member in block):
+    if _are_wide(unfused):
         return "These run in FP32, and TensorRT fuses attention only in FP16, BF16, INT8 and FP8. Build with --fp16."
     return (
         "TensorRT fuses it in FP16, BF16, INT8 or FP8, for supported head sizes, "

@@ -1,0 +1,99 @@
+"""Findings' savings against what real fixes saved. `TRACEQ_UPDATE_DOCS=1` writes the table of docs/savings.md again."""
+
+import os
+import re
+from functools import cache
+from typing import NamedTuple
+
+import pytest
+from support import ROOT, cli, opened, real
+
+PAGE = ROOT / "docs" / "savings.md"
+TABLE = re.compile(r"(?<=<!-- savings -->\n).*?(?=<!-- end -->)", re.DOTALL)
+MODELS = {"xattn_fp32": "xattn", "xattn_fp16": "xattn", "segmenter_pinned": "segmenter"}  # where the names differ
+
+
+class Pair(NamedTuple):
+    code: str
+    before: str
+    after: str
+    fix: str
+    measure: str = "busy"  # or span, untraced or nodes
+    layers: bool = False  # open the layer info too
+
+
+PAIRS = [
+    Pair("plugin-copy", "stateful_plugin.graph_node", "stateful_offset.graph_node", "An offset for the Slices", "span"),
+    Pair("plugin-copy", "stateful_plugin", "stateful_offset", "An offset for the Slices"),
+    Pair("fusion-break", "encoder_plugin", "encoder", "No plugin"),
+    Pair("unfused-attention", "encoder_plugin", "encoder", "No plugin", "nodes"),
+    Pair("unfused-attention", "xattn_fp32", "xattn_fp16", "FP16"),
+    Pair("unfused-attention", "vit", "vit_script", "An export that fuses"),
+    Pair("cpu-fallback", "ort_styler_fallback", "ort_styler", "Operators that CUDA has", "span"),
+    Pair("launch-bound", "stateful_plugin", "stateful_plugin.graph_node", "A CUDA graph", "untraced"),
+    Pair("launch-bound", "stateful_native", "stateful_native.graph_node", "A CUDA graph", "span"),
+    Pair("launch-bound", "stateful_offset", "stateful_offset.graph_node", "A CUDA graph", "span"),
+    Pair("launch-bound", "detector", "detector.graph_node", "A CUDA graph", "span"),
+]
+
+
+@cache
+def run_of(name, layers=False):
+    stem = name.partition(".")[0]
+    files = [f"{name}.sqlite", f"{stem}.layers.json"] if layers else [f"{name}.sqlite"]
+    return opened(*files, onnx=MODELS.get(stem, stem.removeprefix("ort_")))
+
+
+def findings_of(run, code):
+    return [finding for finding in run.explain().findings if finding.code == code]
+
+
+def saved_ns(pair, before, after):
+    if pair.measure == "nodes":
+        nodes = {node for finding in findings_of(before, pair.code) for node in finding.nodes}
+        steps = [run.attribute().engines[0].steps for run in (before, after)]
+        nodes &= {node for step in steps[1] for node in step.nodes}
+        was, now = (sum(step.own_ns for step in side if nodes & set(step.nodes)) for side in steps)
+        return was - now
+    was, now = (run.summarize().engines[0] for run in (before, after))
+    if pair.measure == "untraced":
+        timed = opened(f"{pair.before}.trtexec.log").summarize().engines[0]
+        return timed.untraced.compute_ns.median - now.span_ns.median
+    return getattr(was, f"{pair.measure}_ns").median - getattr(now, f"{pair.measure}_ns").median
+
+
+@cache
+def estimated_and_saved(pair):
+    before, after = run_of(pair.before, pair.layers), run_of(pair.after, pair.layers)
+    was, left = (sum(finding.saving_ns or 0 for finding in findings_of(run, pair.code)) for run in (before, after))
+    return was - left, saved_ns(pair, before, after)
+
+
+@pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: f"{pair.code}-{pair.before}")
+def test_an_estimate_is_within_a_factor_of_two(pair):
+    estimated, saved = estimated_and_saved(pair)
+
+    assert 0.5 <= estimated / saved <= 2
+
+
+def test_the_table_is_up_to_date():
+    table = "| Finding | Before → after | Fix | Measure | Estimated µs | Saved µs | Ratio |\n"
+    table += "|---|---|---|---|--:|--:|--:|\n"
+    for pair in PAIRS:
+        estimated, saved = estimated_and_saved(pair)
+        table += f"| `{pair.code}` | {pair.before} → {pair.after} | {pair.fix} | {pair.measure} "
+        table += f"| {estimated / 1000:.1f} | {saved / 1000:.1f} | {estimated / saved:.2f} |\n"
+
+    if os.environ.get("TRACEQ_UPDATE_DOCS"):
+        PAGE.write_text(TABLE.sub(table, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    assert TABLE.search(PAGE.read_text(encoding="utf-8"))[0] == table
+
+
+def test_there_is_no_estimate_without_ground_for_one():
+    assert [finding.saving_ns for finding in findings_of(run_of("detector"), "copy")] == [None]
+    assert [finding.saving_ns for finding in findings_of(opened("ort_styler.sqlite"), "pad")] == [None]
+
+
+@pytest.mark.parametrize(("format_", "text"), [("markdown", "Saves:"), ("csv", "saving_ns")])
+def test_explain_prints_the_saving(format_, text):
+    assert text in cli("explain", real("xattn_fp32.sqlite"), "--format", format_).out
