@@ -225,7 +225,7 @@ function findings(run) {
   return run.findings.map((finding, place) => el("details", { class: "finding", open: place === 0 },
     el("summary", {}, el("small", {}, finding.code), run.engines.length > 1 && finding.engine != null && `Engine ${finding.engine}: `, finding.summary),
     el("ul", { class: "evidence" }, finding.evidence.map((line) => el("li", {}, line))), el("p", {}, el("b", {}, "Try: "), finding.advice),
-    finding.saving_ns > 0 && el("p", {}, el("b", {}, "Saves: "), `about ${duration(finding.saving_ns)} per inference`)));
+    finding.saving_ns > 0 && el("p", {}, el("b", {}, "Saves: "), `about ${time(finding.saving_ns)} per inference`)));
 }
 
 function verdict(run) {
