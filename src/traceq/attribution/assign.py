@@ -96,6 +96,8 @@ def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[
         for first, softmax, last in graph.attention:
             attention.update({graph.names[index]: graph.names[softmax] for index in (first, softmax, last)})
     dims = weights.of_nodes(graph) if graph else {}
+    inputs = {name: tuple(graph.data[index]) for name, index in graph.index.items()} if graph else {}
+    outputs = {name: tuple(graph.nodes[index].outputs) for name, index in graph.index.items()} if graph else {}
     origins = dict(zip(graph.names, graph.origins, strict=True)) if graph else {}
     return [
         NodeRecord(
@@ -108,6 +110,8 @@ def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[
             source=origin.source,
             is_plugin=name in plugins,
             consumers=consumers.get(name, ()),
+            inputs=inputs.get(name, ()),
+            outputs=outputs.get(name, ()),
             attention=attention.get(name),
             mode=modes.get(name),
             weight=dims.get(name, ()),

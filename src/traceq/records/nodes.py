@@ -19,6 +19,8 @@ class NodeRecord:
     source: SourceLine | None = None
     is_plugin: bool = False
     consumers: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()  # the tensors that carry the input's data to it; a baseline keeps none
+    outputs: tuple[str, ...] = ()
     attention: str | None = None  # the Softmax of the attention block that it is part of
     mode: str | None = None  # a Pad's
     weight: tuple[int, ...] = ()  # the dimensions of its largest; see graph/weights.py

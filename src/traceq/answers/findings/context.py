@@ -1,8 +1,10 @@
 """What all findings share: the run's queries, its engines with their totals, and its logs."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from traceq.answers.findings.layers import Layer, layers_of
 from traceq.answers.findings.rows import grouped, reaches
 from traceq.answers.findings.wording import percent
 from traceq.common.name_folding import fold
@@ -56,13 +58,18 @@ class Context:
     """An engine of None stands for the whole run, where the files show no engines."""
 
     def __init__(self, run: RunRecord, session: Session) -> None:
-        self._records = {record.engine.id: record for record in run.engines}
+        self.records = {record.engine.id: record for record in run.engines}
         self._session = session
         self._log = self.rows(LogLine, "log")
         self.gpus = run.gpus
         self.engines = {row.engine: row for row in self.rows(EngineFacts, "engines")}
         self.totals = {row.engine: row for row in self.rows(CostTotal, "cost_totals")}
         self.has_steps = any(engine is not None for engine in self.totals)
+
+    @cached_property
+    def layers(self) -> dict[int, list[Layer]]:
+        """Of each engine that has steps."""
+        return {engine: layers_of(record) for engine, record in self.records.items() if engine in self.totals}
 
     def rows(self, kind: Callable[..., Row], query: str) -> list[Row]:
         return self._session.values(kind, query)
@@ -76,7 +83,7 @@ class Context:
 
     def write_nodes(self, engine: int | None, nodes: Iterable[str]) -> str:
         """Nodes as people see them. Every node in a sentence goes through here; a layer or kernel may stand for one."""
-        return fold(self._records[engine].shown(nodes) if engine in self._records else nodes)
+        return fold(self.records[engine].shown(nodes) if engine in self.records else nodes)
 
     def takes(self, engine: int | None, cost_ns: int | None, share: float) -> bool:
         """Whether a cost is known to be at least this share of the engine's total."""

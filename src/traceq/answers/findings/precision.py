@@ -1,0 +1,156 @@
+"""Products in a wider float than the rest of their engine, or off the tensor cores."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from traceq.answers.findings import quantize
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.layers import (
+    MIN_END_SHARE,
+    Layer,
+    conversions_beside,
+    launches_of,
+    narrowing_saves,
+    type_kept,
+    wider_than,
+)
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped, reaches
+from traceq.answers.findings.wording import counted, with_time
+from traceq.results import Finding
+from traceq.runtimes.runtime import ONNXRUNTIME
+
+CODE = "precision"
+MIN_OFF_SHARE = 0.05
+RAISED_WHEN = (
+    f"A product runs in 32 bits between narrower ones (the first or last, if it takes {MIN_END_SHARE:.0%}), "
+    f"or takes {MIN_OFF_SHARE:.0%} off the tensor cores that most others use"
+)
+KINDS_SHOWN = 8
+HALF_BITS = 16
+ALIGNMENT = 8  # channels: tensor cores load 16 bytes at a time
+CUDA_CORES = re.compile(r"ffma|simt|sgemm|scudnn_(?!.*tensor)|_f32f32_f32f32_")
+TENSOR_CORES = re.compile(r"tensor\d+x|tensorop|warpgroup|[hi]mma|nvjet|tf32|_[hsi](?:884|1688|16816)")
+
+
+def find(context: Context) -> Iterator[Finding]:
+    for engine, layers in context.layers.items():
+        unquantised = set(quantize.unquantised(layers))
+        wider = [layer for layer in wider_than(HALF_BITS, layers) if layer not in unquantised]
+        taken = unquantised.union(wider)
+        off = [layer for layer in _off_tensor_cores(layers) if layer not in taken]
+        if wider or off:
+            yield _finding(context, engine, wider, off)
+
+
+def _is_off(layer: Layer) -> bool:
+    """Only a kernel's name shows it: a layer of FP32 tensors may well run in TF32."""
+    return bool(CUDA_CORES.search(layer.kernel)) and not TENSOR_CORES.search(layer.kernel)
+
+
+def _off_tensor_cores(layers: Sequence[Layer]) -> list[Layer]:
+    """Where most products are off them, the GPU has none for that type or the build forbids them."""
+    products = [layer for layer in layers if layer.is_product]
+    off = [layer for layer in products if _is_off(layer)]
+    if sum(1 for layer in products if TENSOR_CORES.search(layer.kernel)) <= len(off):
+        return []
+    if off and off[0] is products[0] and off[0].main.work.class_ == "conv" and not _channels(off[0]):
+        del off[0]  # it probably reads an image; see _is_thin
+    total_ns = cost_of(layers)
+    return [layer for layer in off if not _is_thin(layer) and reaches(layer.cost_ns, total_ns, MIN_OFF_SHARE)]
+
+
+def _channels(layer: Layer) -> tuple[int, ...]:
+    """The first two sides of a Conv's weight, or the last two of a matrix."""
+    for node in layer.products:
+        if len(node.weight) >= 2:
+            return node.weight[:2] if layer.main.work.class_ == "conv" else node.weight[-2:]
+    return ()
+
+
+def _is_thin(layer: Layer) -> bool:
+    """A depthwise Conv, or one on an image's three colours, has too little to sum for tensor cores to help."""
+    return "depthwise" in layer.kernel.lower() or any(side < ALIGNMENT for side in _channels(layer))
+
+
+def _misfit(layer: Layer) -> str | None:
+    """The size that keeps it off the tensor cores, if one does."""
+    if not _is_off(layer) or not (sides := _channels(layer)):
+        return None
+    if layer.main.work.class_ == "conv" and sides[1] % ALIGNMENT:
+        return f"{counted(sides[1], 'channel')} a group"
+    return next((f"a weight with a side of {side}" for side in sides if side % ALIGNMENT), None)
+
+
+def _finding(context: Context, engine: int, wider: list[Layer], off: list[Layer]) -> Finding:
+    layers = context.layers[engine]
+    products = wider + off
+    conversions = [layer for layer in conversions_beside(wider, layers) if not type_kept(layer)]
+    cost_ns = cost_of(products + conversions)
+    kinds = grouped(products, lambda layer: (layer.precision, _is_off(layer), _misfit(layer))).values()
+    evidence = [_evidence(context, engine, kind) for kind in dearest_first(kinds, cost_of)[:KINDS_SHOWN]]
+    if conversions:
+        text = counted(len(conversions), "reformat or Cast converts", "reformats or Casts convert")
+        evidence.append(with_time(f"{text} to and from that type", cost_of(conversions)))
+    saving_ns = None
+    if wider and cost_ns is not None:  # how a product would fare on the tensor cores in its own type is not known
+        narrowed_ns = sum(narrowing_saves(layer, 2 * HALF_BITS, HALF_BITS) for layer in wider)
+        saving_ns = round(narrowed_ns) + (cost_of(conversions) or 0)
+    return Finding(
+        code=CODE,
+        engine=engine,
+        nodes=distinct([node.node for node in layer.products or layer.nodes] for layer in products),
+        launches=launches_of(products + conversions),
+        cost_ns=cost_ns,
+        summary=_summary(layers, wider, off) + context.costing(engine, cost_ns),
+        evidence=evidence,
+        advice=_advice(wider, off),
+        saving_ns=saving_ns,
+    )
+
+
+def _types(products: list[Layer]) -> str:
+    return " or ".join(distinct([layer.precision.upper()] for layer in products if layer.precision))
+
+
+def _summary(layers: Sequence[Layer], wider: list[Layer], off: list[Layer]) -> str:
+    parts = []
+    if wider:
+        narrow = [layer for layer in layers if layer.is_product and (layer.bits or 0) <= HALF_BITS]
+        where = ", off the tensor cores," if all(map(_is_off, wider)) else ""
+        run = counted(len(wider), "product runs", "products run")
+        parts.append(f"{run} in {_types(wider)}{where} among others in {_types(narrow)}")
+    if off:
+        parts.append(f"{counted(len(off), 'product runs', 'products run')} off the tensor cores")
+    return "; ".join(parts)
+
+
+def _evidence(context: Context, engine: int, alike: list[Layer]) -> str:
+    first = alike[0]
+    facts = [_types(alike), "off the tensor cores" if _is_off(first) else ""]
+    nodes = context.write_nodes(engine, distinct(layer.names for layer in alike))
+    text = with_time(f"{nodes}: {', '.join(filter(None, facts))}", cost_of(alike))
+    if misfit := _misfit(first):
+        return f"{text}; it has {misfit}, not a multiple of {ALIGNMENT}"
+    if first.bits == 2 * HALF_BITS and TENSOR_CORES.search(first.kernel):
+        return f"{text}; its sizes suit the tensor cores, so the model or the build probably asks for FP32 there"
+    return text
+
+
+def _advice(wider: list[Layer], off: list[Layer]) -> str:
+    sentences = []
+    if any(map(_is_off, wider + off)):
+        sentences.append(
+            f"Make the channels of each group, and a matrix's sides, multiples of {ALIGNMENT}, or use fewer groups."
+        )
+    if unexplained := [layer for layer in wider if not _misfit(layer)]:
+        sentences.append("If accuracy allows, let these nodes run in 16 bits:")
+        if any(layer.label.runtime == ONNXRUNTIME for layer in unexplained):
+            sentences.append(
+                "ONNX Runtime follows the model's types, so convert them too, and drop the Casts around them."
+            )
+        else:
+            sentences.append(
+                "in a strongly typed network, as all are in TensorRT 11, convert them in the model and drop the Casts "
+                "around them; in a weakly typed one, lift their constraint (trtexec --layerPrecisions)."
+            )
+    return " ".join(sentences)

@@ -1,0 +1,229 @@
+"""What keeps a quantised engine from staying in INT8 or FP8, and the tensors that need a Q/DQ pair."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.layers import (
+    MIN_END_SHARE,
+    QUANTISED,
+    Layer,
+    bits_of,
+    conversions_beside,
+    launches_of,
+    narrowing_saves,
+    type_kept,
+    wider_than,
+)
+from traceq.answers.findings.quantize_tensors import Tensors
+from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.wording import counted, with_time
+from traceq.common.name_folding import fold
+from traceq.graph.operators import VIEWS
+from traceq.records.nodes import NodeRecord
+from traceq.results import Finding
+from traceq.runtimes.runtime import ONNXRUNTIME
+
+CODE = "quantize"
+MIN_SHARE = 0.05
+RAISED_WHEN = (
+    f"Lone Quantize nodes and floats between INT8 or FP8 layers waste {MIN_SHARE:.0%}, or a product between them "
+    f"is not quantised (the first or last, if it takes {MIN_END_SHARE:.0%})"
+)
+QUANTISED_BITS = 8
+WRITING_SHARE = 0.5  # of a product's time: it reads and sums, and it writes
+QUANTIZE = re.compile(r"(?<![a-z])QuantizeLinear")  # also TRT_FP8QuantizeLinear
+DEQUANTIZE = "DequantizeLinear"
+# These could work on quantised tensors as they are. A norm or a softmax needs floats, and so excuses them.
+PASSING_OPS = VIEWS | {"Add", "Relu", "Clip", "Concat", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"}
+PASSING_CLASSES = ("pool", "resize", "copy", "reformat")
+
+
+@dataclass(frozen=True)
+class Faults:
+    lone: list[Layer]  # Quantize nodes that run alone
+    entering: list[Layer]  # those of them that no placement avoids
+    writers: list[Layer]  # quantised products that write floats
+    passing: list[Layer]  # layers that carry those floats on
+    unquantised: list[Layer]
+    conversions: list[Layer]
+
+    @property
+    def avoidable(self) -> list[Layer]:
+        return [layer for layer in self.lone if layer not in self.entering]
+
+    @property
+    def layers(self) -> list[Layer]:
+        return self.avoidable + self.writers + self.passing + self.unquantised + self.conversions
+
+
+def find(context: Context) -> Iterator[Finding]:
+    for engine, layers in context.layers.items():
+        if any(layer.is_quantised for layer in layers):
+            yield from _misplaced(context, engine)
+        else:
+            yield from _unused(context, engine)
+
+
+def unquantised(layers: Sequence[Layer]) -> list[Layer]:
+    return wider_than(QUANTISED_BITS, layers)
+
+
+def _is_quantize(node: NodeRecord) -> bool:
+    return bool(QUANTIZE.search(node.op_type or node.node))
+
+
+def _is_quantiser(node: NodeRecord) -> bool:
+    return _is_quantize(node) or DEQUANTIZE in (node.op_type or node.node)
+
+
+def _is_lone(layer: Layer) -> bool:
+    only_quantises = all(_is_quantiser(node) or node.op_type in VIEWS for node in layer.nodes)
+    return not layer.is_product and only_quantises and any(map(_is_quantize, layer.nodes))
+
+
+def _passes(layer: Layer) -> bool:
+    if layer.nodes:
+        return all(_is_quantiser(node) or node.op_type in PASSING_OPS for node in layer.nodes)
+    return layer.main.work.class_ in PASSING_CLASSES or layer.main.kind == "memset"
+
+
+def _faults(layers: Sequence[Layer], tensors: Tensors) -> Faults:
+    quantised = [layer for layer in layers if layer.is_quantised]
+    lone = [layer for layer in layers if _is_lone(layer)]
+    entering = [layer for layer in lone if layer.position < quantised[0].position or tensors.reads_network_input(layer)]
+    writers, passing = [], []
+    for writer, reader in pairwise(quantised):  # the last has nothing to quantise for
+        between = [layer for layer in layers[writer.position + 1 : reader.position] if not layer.is_product]
+        # A transformer's GEMMs write floats by design, for attention and the residual stream.
+        could_fuse = writer.main.work.class_ == "conv" or any(map(_is_lone, between))
+        if writer.float_written and could_fuse and all(map(_passes, between)):
+            writers.append(writer)
+            working = [layer for layer in between if layer.main.work.role == "compute" and layer.nodes]
+            passing += [layer for layer in working if not all(map(_is_quantiser, layer.nodes))]
+    wide = unquantised(layers)
+    beside = conversions_beside(
+        [*(layer for layer in lone if layer not in entering), *writers, *passing, *wide], layers
+    )
+    counted_already = {*lone, *passing}
+    conversions = [layer for layer in beside if layer not in counted_already and type_kept(layer) not in QUANTISED]
+    return Faults(lone, entering, writers, passing, wide, conversions)
+
+
+def _saving_ns(faults: Faults, tensors: Tensors) -> int | None:
+    """docs/precision.md gives the method."""
+    if cost_of(faults.layers) is None:
+        return None
+    saving = float(cost_of(faults.avoidable + faults.conversions) or 0)
+    for layer in faults.writers:
+        saving += WRITING_SHARE * narrowing_saves(layer, bits_of(layer.float_written or "fp16"), QUANTISED_BITS)
+    for layer in faults.passing + [layer for layer in faults.unquantised if not tensors.has_pairs(layer)]:
+        saving += narrowing_saves(layer, layer.bits or bits_of("fp16"), QUANTISED_BITS)
+    return round(saving)
+
+
+def _misplaced(context: Context, engine: int) -> Iterator[Finding]:
+    layers = context.layers[engine]
+    tensors = Tensors(context.records[engine], layers)
+    faults = _faults(layers, tensors)
+    saving_ns = _saving_ns(faults, tensors)
+    matters = bool(faults.avoidable) if saving_ns is None else context.takes(engine, saving_ns, MIN_SHARE)
+    if not (matters or faults.unquantised):
+        return
+    precision = " or ".join(distinct([(layer.precision or "").upper()] for layer in layers if layer.is_quantised))
+    headings = [
+        (faults.lone, counted(len(faults.lone), "Quantize node runs alone", "Quantize nodes run alone")),
+        (
+            faults.writers,
+            counted(len(faults.writers), f"{precision} layer writes", f"{precision} layers write") + " floats",
+        ),
+        (faults.unquantised, counted(len(faults.unquantised), "product is", "products are") + " not quantised"),
+    ]
+    summary = ", ".join(heading for group, heading in headings if group)
+    headings.append((faults.passing, counted(len(faults.passing), "layer carries", "layers carry") + " floats on"))
+    needed = _pairs_needed(layers, faults, tensors)
+    evidence = needed + [_listed(context, engine, heading, group) for group, heading in headings if group]
+    if faults.entering:
+        evidence.append(_listed(context, engine, "unavoidable, where floats first come in", faults.entering))
+    if refused := [layer for layer in faults.unquantised if tensors.has_pairs(layer)]:
+        evidence.append(_listed(context, engine, "in floats despite a Q/DQ pair on the input", refused))
+    if faults.conversions:
+        reformats = counted(len(faults.conversions), "reformat moves", "reformats move")
+        evidence.append(with_time(f"{reformats} the floats beside these", cost_of(faults.conversions)))
+    cost_ns = cost_of(faults.layers)
+    yield Finding(
+        code=CODE,
+        engine=engine,
+        nodes=distinct([node.node for node in layer.products or layer.nodes] for layer in faults.lone + faults.layers),
+        launches=launches_of(faults.layers),
+        cost_ns=cost_ns,
+        summary=summary + context.costing(engine, cost_ns),
+        evidence=evidence,
+        advice=_advice(faults, context.records[engine].nodes, bool(needed)),
+        saving_ns=saving_ns,
+    )
+
+
+def _listed(context: Context, engine: int, heading: str, layers: list[Layer]) -> str:
+    nodes = context.write_nodes(engine, distinct(layer.names for layer in layers))
+    return f"{with_time(heading, cost_of(layers))}: {nodes}"
+
+
+def _pairs_needed(layers: Sequence[Layer], faults: Faults, tensors: Tensors) -> list[str]:
+    adding = [layer for layer in layers if layer.is_quantised and layer.main.work.class_ == "conv"]
+    adding += [layer for layer in faults.writers + faults.passing + faults.unquantised if layer not in adding]
+    others = [layer for layer in faults.passing if all(node.op_type != "Add" for node in layer.nodes)]
+    needs = {
+        "the skip or float input of each residual Add": distinct(map(tensors.skips, adding)),
+        "what quantised layers write for layers in floats": distinct(map(tensors.inputs, others)),
+        "the inputs of unquantised products, and on their weights": distinct(map(tensors.inputs, faults.unquantised)),
+    }
+    return [f"a Q/DQ pair is needed on {what}: {fold(names)}" for what, names in needs.items() if names]
+
+
+def _advice(faults: Faults, nodes: Sequence[NodeRecord], names_tensors: bool) -> str:
+    where = "these tensors" if names_tensors else "every use of these layers' outputs, skip connections included,"
+    sentences = [
+        f"Put a Q/DQ pair on {where} in the model, calibrate again and check the accuracy. TensorRT folds a "
+        "Quantize into the layer before it only if every reader of that layer's output quantises it, with one scale."
+    ]
+    if faults.unquantised:
+        sentences.append("A product needs a pair on its weights as well as on its input.")
+    if not any(map(_is_quantiser, nodes)):
+        sentences.append(
+            "The files show no Q/DQ nodes: with a calibrator, which TensorRT 11 no longer has, the builder picks "
+            "each layer's type by speed."
+        )
+    return " ".join(sentences)
+
+
+def _unused(context: Context, engine: int) -> Iterator[Finding]:
+    """A model with Q/DQ nodes whose products all run in floats, so that those nodes only add work."""
+    layers = context.layers[engine]
+    products = [layer for layer in layers if layer.is_product]
+    if not products or not all(layer.precision for layer in products) or not any(map(_is_lone, layers)):
+        return
+    lone = [layer for layer in layers if layer.nodes and all(map(_is_quantiser, layer.nodes)) and not layer.is_product]
+    cost_ns = cost_of(lone)
+    if not lone or (cost_ns is not None and not context.takes(engine, cost_ns, MIN_SHARE)):
+        return
+    advice = "Put a Q/DQ pair on both the input and the weights of each product, or run the model without any."
+    if any(layer.label.runtime == ONNXRUNTIME for layer in products):
+        advice = (
+            "ONNX Runtime's CUDA provider runs Q/DQ nodes as they stand, and the products in floats. "
+            "Use its TensorRT provider, or the model without them."
+        )
+    heading = counted(len(lone), "Q/DQ node runs alone", "Q/DQ nodes run alone")
+    yield Finding(
+        code=CODE,
+        engine=engine,
+        nodes=distinct(layer.names for layer in lone),
+        launches=launches_of(lone),
+        cost_ns=cost_ns,
+        summary=f"{heading}, and no product is quantised{context.costing(engine, cost_ns)}",
+        evidence=[_listed(context, engine, heading, lone)],
+        advice=advice,
+        saving_ns=cost_ns,
+    )
