@@ -65,6 +65,8 @@ def standard(folder):
     commands = {
         "`traceq attribute --no-cache`": ["attribute", "--no-cache"],
         "`traceq attribute`, from the cache": ["attribute"],
+        "`traceq headroom --no-cache`": ["headroom", "--no-cache"],
+        "`traceq headroom`, from the cache": ["headroom"],
         "`traceq explain`, from the cache": ["explain"],
         "`traceq check`, from the cache": ["check", "--budget", budget],
     }

@@ -14,6 +14,7 @@ from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
+from traceq.records.events import unpacked_grid
 from traceq.records.steps import StepRecord
 from traceq.results import (
     Finding,
@@ -168,7 +169,7 @@ def _step(step: StepRecord, selection: Selection) -> ShownStep:
     packed = step.timing.grid
     return ShownStep(
         **vars(step.public()),
-        grid=[packed >> 32, packed >> 16 & 0xFFFF, packed & 0xFFFF] if packed else None,
+        grid=unpacked_grid(packed) if packed else None,
         tactic=step.label.tactic,
         layer_type=step.label.layer_type or step.label.ort_op,
         why=show_copies.reason(step, selection.known),

@@ -108,6 +108,10 @@ class Creations(TypedDict):
     original: Int64  # what it was cloned or instantiated from, or 0
 
 
+def unpacked_grid(packed: int) -> list[int]:
+    return [packed >> 32, packed >> 16 & 0xFFFF, packed & 0xFFFF]
+
+
 def dtypes(schema: type) -> dict[str, str]:
     return {name: get_args(hint)[1] for name, hint in schema.__annotations__.items()}
 

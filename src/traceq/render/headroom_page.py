@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
-from traceq.common.name_folding import family, fold
+from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import number, scaled, unit_for
 from traceq.render.attribution_page import Layout
 from traceq.render.page import Heading, Line, Page, of_columns, of_notes, share
@@ -49,7 +49,9 @@ def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
         blocks[group.attention or place].append(group)
     rows: dict[Hashable, Alike] = defaultdict(list)
     for block in blocks.values():
-        names = family(sorted(name for group in block for name in group.shown or [group.label or ""]))
+        shown = sorted(name for group in block for name in group.shown or [group.label or ""])
+        # Names without modules are told apart by their shapes.
+        names = family(name if "/" in name else NUMBER.sub("#", name) for name in shown)
         kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
         rows[names, kinds, bool(block[0].nodes)] += block
     return sorted(rows.values(), key=lambda row: (row[0].floor_ns is None, -sum(group.above_floor_ns for group in row)))

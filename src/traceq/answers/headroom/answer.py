@@ -30,8 +30,10 @@ def headroom(run: RunRecord, shapes: Shapes) -> Headroom:
         fitting = models.get(record.engine.id, []) if record.engine.model_fits is not False else []
         variant = _variant(record, shapes)
         engines.append(_engine(record, fitting, gpu, variant))
-        notes += [note for _, sizes in fitting for note in sizes.notes]
-        notes += sentences.notes(engines[-1], record, variant, has_model=bool(fitting))
+        of_models = [note for _, sizes in fitting for note in sizes.notes]
+        notes += sentences.notes(engines[-1], record, variant)
+        if not all(group.is_known for group in engines[-1].groups):
+            notes += of_models or sentences.unknown_work(engines[-1], record, has_model=bool(fitting))
     return Headroom(engines[0].gpu if engines else None, engines, list(dict.fromkeys([*run.notes, *notes])))
 
 

@@ -184,6 +184,14 @@ class Edges:
         served = [graph.index[node] for node in step.match.serves if node in graph.index]
         inputs = [tensor for node in served for tensor in graph.data[node]]
         outputs = [tensor for node in served for tensor in graph.nodes[node].outputs]
+        if "{ForeignNode" in layer:  # its name does not say which of the region's tensors it is
+            inputs += self._floats(graph.model.inputs) if set(inputs) & set(graph.model.inputs) else []
+            outputs += self._floats(graph.model.outputs) if set(outputs) & set(graph.model.outputs) else []
         if "for Input Tensor" in layer:
-            return inputs
-        return outputs if "for Output Tensor" in layer else inputs + outputs
+            return self._floats(inputs)
+        return self._floats(outputs if "for Output Tensor" in layer else inputs + outputs)
+
+    def _floats(self, tensors: list[str]) -> list[str]:
+        """Without indices and masks, which are never reformatted."""
+        known = self._sizes.tensors
+        return [name for name in tensors if name not in known or known[name].dtype not in ("int64", "int32", "bool")]

@@ -1,10 +1,13 @@
 """The time that no kernel of a group's precision beats on a GPU, and what sets it."""
 
+import math
 import re
 from dataclasses import dataclass
 
+from traceq.answers.findings.small_grid import MAX_FILL
 from traceq.answers.headroom.groups import TimedGroup
 from traceq.answers.headroom.work import Work
+from traceq.records.events import unpacked_grid
 from traceq.records.steps import StepRecord
 from traceq.results import Gpu, Limit, Precision
 
@@ -13,7 +16,7 @@ L2_SPEEDUP = 3  # over DRAM
 WINOGRAD_SAVING = 4  # F(4×4, 3×3) does a quarter of the multiplies
 WIDE_SUM = re.compile("_(?:f16f16_f16|e4m3e4m3_e4m3)f32_")
 # A kernel that moves data at this share of DRAM's rate is held up by memory, however few its blocks.
-STREAMING_SHARE = 0.1
+STREAMING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,19 @@ def of_group(group: TimedGroup, work: Work, gpu: Gpu) -> Floor | None:
         "memory": _memory_ns(moved, moved / group.repeats, gpu),
         "launch": LAUNCH_NS * (group.launches if group.launches is not None else 1),
     }
+    return Floor(round(max(times.values())), _limit(group, times, moved, gpu))
+
+
+def _limit(group: TimedGroup, times: dict[Limit, float], moved: int, gpu: Gpu) -> Limit:
+    """The largest of the times, unless the grid or a cold cache explains the group better."""
+    from_dram_ns = moved / gpu.bandwidth_bytes_per_s * 1e9 if gpu.bandwidth_bytes_per_s else 0
+    streams = from_dram_ns >= max(times["launch"], STREAMING_SHARE * (group.duration_ns or 0))
+    if streams and times["memory"] > times["math"]:
+        return "memory"
     limit = max(times, key=lambda name: times[name])
-    streams = limit == "memory" and moved * 1e9 >= STREAMING_SHARE * (gpu.bandwidth_bytes_per_s or 0) * (
-        group.duration_ns or 0
-    )
-    if _is_small(group.main, gpu) and not streams and (work.flops or limit != "launch"):
-        return Floor(round(times[limit]), "small")
-    return Floor(round(times[limit]), limit)
+    if _is_small(group.main, gpu) and (times["math"] or limit != "launch"):
+        return "small"
+    return limit
 
 
 def _peak(step: StepRecord, gpu: Gpu) -> float:
@@ -64,4 +73,5 @@ def _memory_ns(moved: float, at_once: float, gpu: Gpu) -> float:
 
 
 def _is_small(step: StepRecord, gpu: Gpu) -> bool:
-    return False
+    blocks = math.prod(unpacked_grid(step.timing.grid)) if step.kind == "kernel" and step.timing.grid else 0
+    return 0 < blocks < MAX_FILL * (gpu.sms or 0)

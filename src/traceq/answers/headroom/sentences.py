@@ -67,7 +67,7 @@ def _limits(engine: EngineHeadroom) -> str:
     return f" {floors}. {ns / engine.busy_ns:.0%} of the time is limited by {cause}."
 
 
-def notes(engine: EngineHeadroom, record: EngineRecord, variant: int, has_model: bool) -> Iterator[Note]:
+def notes(engine: EngineHeadroom, record: EngineRecord, variant: int) -> Iterator[Note]:
     name = f"Engine {engine.id}"
     if beaten := [group for group in engine.groups if group.beats_floor]:
         where = fold(node for group in beaten[:3] for node in group.shown or [group.label or ""])
@@ -93,11 +93,17 @@ def notes(engine: EngineHeadroom, record: EngineRecord, variant: int, has_model:
         yield Note("unknown-gpu", f"{cause}, so there are rates and no floors.")
     elif engine.busy_ns and not engine.gpu.bandwidth_bytes_per_s:
         yield Note("unknown-gpu", "These files do not show the GPU's memory bandwidth, so only products have floors.")
-    if (engine.known_share or 0) < WHOLE and not all(group.is_known for group in engine.groups):
+
+
+def unknown_work(engine: EngineHeadroom, record: EngineRecord, has_model: bool) -> Iterator[Note]:
+    if (engine.known_share or 0) < WHOLE:
         remedy = "The engine's layer info (trtexec --profilingVerbosity=detailed --exportLayerInfo=layers.json)"
         if any(step.label.ort_op or step.work.library == "onnxruntime" for step in record.steps):
             remedy = "ONNX Runtime's profile of this run"
         if not has_model:
             remedy = "The model (--onnx)"
         part = f"{1 - engine.known_share:.0%} of the time" if engine.known_share is not None else "some groups"
-        yield Note("unknown-work", f"{name}: the work of {part} is unknown. {remedy} may supply it.")
+        text = f"Engine {engine.id}: the work of {part} is unknown. {remedy} may supply it."
+        if any(step.placement.in_plugin for step in record.steps):
+            text += " No file shows a plugin's arithmetic."
+        yield Note("unknown-work", text)
