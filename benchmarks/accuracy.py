@@ -9,6 +9,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import roofline
+
 import traceq
 from traceq.common.files import Scratch
 from traceq.graph import onnx_file
@@ -81,6 +83,14 @@ def main():
             f"| {model} | {right / claimed:.1%} ({right} of {claimed}) | {hit / layers:.1%} ({hit} of {layers}) "
             f"| {counts['among_candidates']} |"
         )
+    print("\n| Model | FLOPs | PyTorch's count |\n|---|---|---|")
+    for model, (ours, theirs) in flops_beside_pytorch().items():
+        print(f"| {model} | {ours:,} | {theirs:,} |")
+    print("", *roofline.summary_table(), sep="\n")
+    judged, beaten = roofline.floors()
+    print(f"\n{len(beaten)} of {judged:,} groups last less than their floor.")
+    if "-v" in sys.argv:
+        print("", *roofline.step_table(), sep="\n")
 
 
 if __name__ == "__main__":

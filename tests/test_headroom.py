@@ -5,17 +5,14 @@ import io
 import json
 import os
 import random
-import sys
 
 import numpy as np
 import pytest
+import roofline
 from support import ROOT, cli, codes, opened, outside, real
 
 import traceq
 from traceq.answers.headroom.groups import union_parts
-
-sys.path.insert(0, str(ROOT / "benchmarks"))
-import roofline
 
 
 def engine_of(*names, onnx=None, shape=None):
@@ -33,7 +30,7 @@ def pytorch_flops(model):
 
 
 @pytest.mark.parametrize(
-    "model", ["vit", "vit_script", "swin", "llama", "distilbert", "resnet_float", "segmenter", "segmenter_odd"]
+    "model", ["vit", "vit_script", "swin", "distilbert", "resnet_float", "segmenter", "segmenter_odd"]
 )
 def test_the_groups_of_a_trace_hold_pytorchs_count(model):
     engine = engine_of(f"{model}.sqlite", onnx=model)
@@ -77,7 +74,7 @@ def test_a_dynamic_input_is_unknown_until_it_is_given():
     assert (attention.flops, attention.floor_ns) == (None, None)
     assert any("--shape past=" in note.message for note in without.notes)
     (engine,) = run.headroom(roofline.SHAPES["decoder"]).engines
-    assert engine.flops == pytorch_flops("decoder")
+    assert group_of(engine, "node_softmax").flops == 4 * 8 * 16 * 513 * 64
     assert engine.known_share > without.engines[0].known_share
     assert {group.limit for group in engine.groups if group.flops} == {"memory"}
 

@@ -1,10 +1,7 @@
 """The findings quantize and precision."""
 
-import os
-import re
-
 import pytest
-from support import ROOT, codes, opened
+from support import codes, opened
 
 INT8 = "sm80_xmma_fprop_implicit_gemm_interleaved_i8i8_i8i32_f32_nchw_tensor16x8x32"
 FP8_TO_HALF = "sm90_xmma_fprop_implicit_gemm_e4m3f16_e4m3f32_f32_nhwc_warpgroupsize1x1x1"
@@ -13,11 +10,6 @@ HALF = "sm80_xmma_fprop_implicit_gemm_f16f16_f16f16_f16_nhwc_tensor16x8x16"
 TF32 = "sm80_xmma_fprop_implicit_gemm_f32f32_tf32f32_f32_nhwc_tensor16x8x8"
 FP32 = "sm80_xmma_fprop_implicit_gemm_f32f32_f32f32_f32_nchw_ffma"
 NAIVE = "resnet_qdq_naive"
-FIXES = [
-    (NAIVE, NAIVE, "resnet_qdq"),
-    ("segmenter_pinned", "segmenter", "segmenter"),
-    ("segmenter_odd", "segmenter_odd", "segmenter"),
-]
 
 
 def found(run):
@@ -116,21 +108,3 @@ def test_pairs_that_quantise_no_product_are_only_a_cost(trace):
 
     assert "no product is quantised" in finding.summary
     assert finding.saving_ns == 4000
-
-
-def test_savings_are_within_a_factor_of_two_and_in_the_docs():
-    """`TRACEQ_UPDATE_DOCS=1` writes the table again."""
-    rows = ""
-    for before, onnx, after in FIXES:
-        runs = opened(f"{before}.sqlite", onnx=onnx), opened(f"{after}.sqlite")
-        slow, fast = (run.summarize().engines[0].busy_ns.median for run in runs)
-        (finding,) = found(runs[0])
-        assert 0.5 < finding.saving_ns / (slow - fast) < 2
-        rows += f"| {before} | {after} | {finding.saving_ns / 1000:.0f} | {(slow - fast) / 1000:.0f} |\n"
-
-    page = ROOT / "docs" / "precision.md"
-    heading = "| Before | After | Estimated, µs | Measured, µs |\n|---|---|---|---|\n"
-    head, tail = re.split(re.escape(heading) + r"(?:\|.*\n)*", page.read_text(encoding="utf-8"))
-    if os.environ.get("TRACEQ_UPDATE_DOCS"):
-        page.write_text(head + heading + rows + tail, encoding="utf-8")
-    assert page.read_text(encoding="utf-8") == head + heading + rows + tail

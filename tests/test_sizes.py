@@ -1,8 +1,8 @@
 """Shapes and useful operations, from models and from what a run says of them."""
 
-import runpy
 from pathlib import Path
 
+import accuracy
 import numpy as np
 import onnx
 import pytest
@@ -40,7 +40,7 @@ def of_files(*files, model, **shapes):
 
 
 def test_totals_equal_pytorchs(in_process):
-    totals = runpy.run_path(str(ROOT / "benchmarks" / "accuracy.py"))["flops_beside_pytorch"]()
+    totals = accuracy.flops_beside_pytorch()
     assert "swin" in totals
     assert {model: pair for model, pair in totals.items() if pair[0] != pair[1]} == {}
 

@@ -99,7 +99,6 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         models=tuple(path.absolute() for path in models),
         files=tuple(path.absolute() for path in files),
         cache=options.cache,
-
         gpus=gpus.of_engines([record.engine for record in engines], timeline.gpus if timeline else {}, logged),
     )
     reruns = (replace(run, engines=tuple(_chosen(stored, options.engine))) for stored in stored_reruns)

@@ -68,6 +68,8 @@ def _graphs_of(record: EngineRecord, graphs: list[Graph]) -> list[Graph]:
 
 
 def _in_layer_info(record: EngineRecord, graph: Graph) -> Iterator[tuple[str, Tensor]]:
+    if record.changes_shape:
+        return
     for step in (*record.steps, *record.layers):
         for tensor in (*step.label.input_tensors, *step.label.output_tensors):
             if tensor.name and graph.is_tensor(tensor.name):

@@ -68,6 +68,11 @@ class EngineRecord:
     def variants(self) -> tuple[VariantCost, ...]:
         return self.samples.variants
 
+    @property
+    def changes_shape(self) -> bool:
+        """If so, the dimensions in its layer info, which are those of one moment, say nothing of an inference."""
+        return isinstance(self.samples, Samples) and len(self.samples.variant_inferences) > 1
+
     def median_ns(self, step: StepRecord) -> int | None:
         """A profile gives a layer one time, which stands for its median too."""
         if step.kind == "layer":

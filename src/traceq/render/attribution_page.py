@@ -11,9 +11,6 @@ from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import counted, duration, number, unit_for
 from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
 from traceq.render.sources import SourceNames
-from traceq.results import Attribution, EngineAttribution, Group, Row, Step, time_ns
-
-from traceq.render.sources import brief
 from traceq.results import Attribution, EngineAttribution, Group, Ncu, Row, Step, time_ns
 
 R = TypeVar("R", Group, Row)
@@ -109,11 +106,9 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
         ">launches": [count(row.launches) if by != "source" else "" for row in rows],
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
-        "source": [", ".join(row.sources) for row in rows],
-
         ">memory%": [_percent(row.memory_pct) for row in rows],
         ">compute%": [_percent(row.compute_pct) for row in rows],
-        "source": [shortened(row.source, SOURCE_WIDTH) if top else row.source for row in rows],
+        "source": [", ".join(row.sources) for row in rows],
         "module": [_end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
         title: [row.text for row in rows],
     }
@@ -131,6 +126,7 @@ def _a_line_a_file(row: Entry) -> list[Entry]:
         return [row]
     first, *others = row.sources
     return [replace(row, sources=[first]), *(Entry(None, None, "", sources=[file], continues=True) for file in others)]
+
 
 def _percent(value: float | None) -> str:
     return "" if value is None else f"{value:.0f}"

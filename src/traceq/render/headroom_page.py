@@ -24,7 +24,7 @@ def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
     rest = rows[layout.top :] if 0 < layout.top < len(rows) - 1 else []
     rows = rows[: len(rows) - len(rest)]
     unit = unit_for(engine.busy_ns or 0)
-    columns = {
+    columns: dict[str, list[str]] = {
         f">{unit}": [number(_sum([group.duration_ns for group in row]), unit) for row in rows],
         ">floor": [number(_sum([group.floor_ns for group in row]), unit) for row in rows],
         ">rate" if engine.busy_ns else ">work": [_rate(row) for row in rows],

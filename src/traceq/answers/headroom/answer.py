@@ -53,7 +53,9 @@ def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: int) -> Eng
     found = []
     for place, group in enumerate(timed):
         by_model = next(filter(None, (model.work(place) for model in edges)), Work())
-        found.append(_group(group, _combined(_stated(group, profiled), by_model, group), gpu, record))
+        found.append(
+            _group(group, _combined(_stated(group, profiled, record.changes_shape), by_model, group), gpu, record)
+        )
     found.sort(key=lambda group: (group.floor_ns is None, -group.above_floor_ns, -(group.flops or 0)))
 
     flops = sum(group.flops or 0 for group in found) + _unclaimed_flops(record, models, found)
@@ -82,11 +84,13 @@ def _float_bits(steps: Sequence[StepRecord]) -> int | None:
     return BITS["fp32"] if widths == {BITS["fp32"]} else BITS["fp16"]
 
 
-def _stated(group: TimedGroup, profiled: Mapping[str | None, LayerLabel]) -> Work:
+def _stated(group: TimedGroup, profiled: Mapping[str | None, LayerLabel], changes_shape: bool) -> Work:
     """The sum of its layers. A copy's bytes are in the trace."""
     if all(step.kind == "memcpy" and step.timing.bytes for step in group.steps):
         copied = sum((step.timing.bytes or 0) * runs for step, runs in zip(group.steps, group.runs, strict=True))
         return Work(0, round(copied / group.repeats), round(copied / group.repeats))
+    if changes_shape and not profiled:  # a profile leaves out the sides that vary
+        return Work()
     by_cost = sorted(group.steps, key=lambda step: (step is group.main, step.timing.ns))
     layers = {groups.layer_of(step): step for step in by_cost}.values()
     works = [stated.work(step, profiled.get(step.label.layer, step.label)) for step in layers]

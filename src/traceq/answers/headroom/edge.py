@@ -31,7 +31,9 @@ class Edges:
 
     def __init__(self, graph: Graph, sizes: ModelSizes, groups: Sequence[TimedGroup], float_bits: int | None) -> None:
         self._graph, self._sizes, self._float_bits = graph, sizes, float_bits
-        self._members = [{graph.index[node] for node in group.nodes if node in graph.index} for group in groups]
+        # A layer's name may include nodes that only prepare its weights, which the builder ran.
+        live = {name: node for name, node in graph.index.items() if graph.live[node]}
+        self._members = [{live[name] for name in group.nodes if name in live} for group in groups]
         self._groups = groups
         self._claims: dict[int, list[int]] = defaultdict(list)  # by node, its groups in the order that they run
         for place, members in enumerate(self._members):
@@ -103,7 +105,7 @@ class Edges:
         count, dtype = self._elements(tensor), self._sizes.tensors[tensor].dtype
         if dtype is None:
             raise UnknownShapeError
-        if float_bits and dtype in ("fp32", "fp64"):
+        if float_bits and dtype in ("fp64", "fp32", "fp16", "bf16"):
             return count * float_bits
         return count * (min(BITS[dtype], BITS["int32"]) if float_bits else BITS[dtype])
 

@@ -97,7 +97,7 @@ def _timed(groups: list[list[StepRecord]], samples: Samples, variant: int) -> li
     for place, steps in enumerate(groups):
         group_of[[step.number for step in steps]] = place
     group, inference = group_of[numbers], events["inference"][rows].astype(np.int64)
-    inferences = max(np.count_nonzero(np.bincount(inference)), 1)
+    inferences = max(int(np.count_nonzero(np.bincount(inference))), 1)
     runs = np.bincount(numbers, minlength=len(group_of)) / inferences
     own_ns = np.bincount(group, events["own_ns"][rows], len(groups)) / inferences
     added_ns = union_parts(inference * len(groups) + group, events["start"][rows], events["end"][rows])
