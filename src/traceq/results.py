@@ -28,6 +28,8 @@ Mode = Literal["eager", "graph-node", "graph"]
 FoundBy = Literal["enqueue", "graph", "run", "range", "cycle", "pass", "layers", "ncu", "timing", "log"]
 Bound = Literal["memory", "compute", "small"]
 Limit = Literal["math", "memory", "small", "launch"]
+PartName = Literal["gpu", "transfer", "contention", "profiler", "allocation", "sync", "launch", "host"]
+SlowCause = Literal[PartName, "variant", "pageable-transfer"]
 DiffVerdict = Literal["slower", "faster", "same", "unclear"]
 CheckVerdict = Literal["pass", "fail", "unknown"]
 Measure = Literal["busy", "layer_time", "host_time", "span", "none"]
@@ -49,6 +51,7 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 STEP_KINDS: tuple[StepKind, ...] = get_args(StepKind)
 MODES: tuple[Mode, ...] = get_args(Mode)
 FOUND_BY: tuple[FoundBy, ...] = get_args(FoundBy)
+PARTS: tuple[PartName, ...] = get_args(PartName)  # an instant goes to the first that applies
 BOUNDS: tuple[Bound, ...] = get_args(Bound)
 BREAKDOWNS: tuple[Breakdown, ...] = get_args(Breakdown)
 
@@ -523,6 +526,54 @@ class EngineHeadroom:
 class Headroom(Result):
     gpu: Gpu | None  # the first engine's
     engines: list[EngineHeadroom]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class RequestStats:
+    n: int
+    range: str | None = None  # with N for its counters; None where the requests are inferences
+    latency_ns: Stats | None = None  # as traced
+    less_profiler_ns: Stats | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    part: PartName
+    name: str | None  # the engine for `gpu`, and the program's innermost range for `host`
+    mean_ns: int
+    typical_ns: int  # the mean over the requests that are not slow
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """The stage that sets a pipeline's rate."""
+
+    name: str
+    ns: int  # a request
+    busy_share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlowRequest:
+    name: str
+    latency_ns: int
+    excess_ns: int  # over the median, less the profiler's stalls
+    cause: SlowCause | None
+    where: str | None
+    cause_ns: int | None
+    request: int = hidden(0)  # its row of the requests
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency(Result):
+    requests: RequestStats
+    throughput_per_s: float | None = None
+    gpu_busy_share: float | None = None
+    parts: list[Part] = field(default_factory=list)
+    queued_ns: Stats | None = None  # behind the engine's previous inference, where the requests are inferences
+    bottleneck: Bottleneck | None = None
+    slow: list[SlowRequest] = field(default_factory=list)
     notes: list[Note]
 
 

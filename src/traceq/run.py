@@ -14,7 +14,7 @@ from traceq.db.query_files import PUBLIC_TABLES
 from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.records.options import Options
-from traceq.results import Attribution, Check, Diff, Engine, Explanation, Headroom, Note, Shown, Summary
+from traceq.results import Attribution, Check, Diff, Engine, Explanation, Headroom, Latency, Note, Shown, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,6 +102,12 @@ class Run:
         from traceq.answers.headroom.answer import headroom
 
         return headroom(self._record, {name: tuple(dims) for name, dims in (shape or {}).items()})
+
+    def latency(self, range: str | None = None) -> Latency:
+        """A request's parts, and the causes of the slow ones. `range` is a glob of the requests' NVTX ranges."""
+        from traceq.answers.latency import latency
+
+        return latency(self._record, range)
 
     def show(self, pattern: str, output: File | None = None) -> Shown:
         """All that is known of a node, module, layer, kernel or source line. `output` is a model to cut it into."""

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from traceq.cli import analyse, batch, capture, ci, headroom, memory, output, show
+from traceq.cli import analyse, batch, capture, ci, headroom, latency, memory, output, show
 from traceq.cli.flags import Command
 from traceq.cli.output import FAULT, INTERRUPTED, WRONG_USE
 from traceq.errors import TraceqError
@@ -24,6 +24,7 @@ SECTIONS: dict[str, list[Command]] = {
         analyse.attribute,
         analyse.explain,
         headroom.headroom,
+        latency.latency,
         show.show,
         analyse.diff,
         analyse.report,

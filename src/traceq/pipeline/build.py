@@ -55,6 +55,9 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     baseline = inputs.one(BaselineFile, "baseline")
     if options.range is not None and trace_file is None and baseline is None:
         raise TraceqError("--range needs a trace, and none of the files is one")
+    unmerged = None
+    if timeline and trace_file and options.range is not None:
+        unmerged, timeline = warmup.marked(timeline, cold), load_timeline.merged(timeline, options.range)
     options.progress("Attributing")
     session = opening.result()
     trace = warmup.marked(timeline, cold) if timeline else None
@@ -88,6 +91,8 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     run = RunRecord(
         engines=tuple(engines),
         trace=trace,
+        range=options.range,
+        unmerged=unmerged,
         kernel_totals=totals,
         kernels=rules.kernels,
         log=tuple(inputs.log.events),

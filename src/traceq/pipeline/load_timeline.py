@@ -34,7 +34,12 @@ def timeline_of(
                 f"this profile is not of the run in {trace.path.name}: {error}. Record both in one run, or leave it out"
             )
             raise InputError(profile.path, cause) from None
-    return timeline if options.range is None else by_range(timeline, globs.compiled(options.range), options.range)
+    return timeline
+
+
+def merged(timeline: Timeline, glob: str) -> Timeline:
+    """With an inference for each range that matches."""
+    return by_range(timeline, globs.compiled(glob), glob)
 
 
 def nothing() -> Timeline:

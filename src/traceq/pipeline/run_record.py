@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from traceq.pipeline.classify import KernelClass
 from traceq.records.engine import CpuNode, EngineRecord
@@ -10,6 +12,9 @@ from traceq.records.facts import KernelTotal
 from traceq.records.samples import TraceTables
 from traceq.records.steps import Names
 from traceq.results import Gpu, LogEvent, Note
+
+if TYPE_CHECKING:
+    from traceq.latency.requests import Requests
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class RunRecord:
 
     engines: tuple[EngineRecord, ...]
     trace: TraceTables | None
+    range: str | None = None  # the user's
+    unmerged: TraceTables | None = None  # under a range, the trace with the runtimes' own inferences
     kernel_totals: tuple[KernelTotal, ...] | None  # without a trace, from a file that lists the whole run's kernels
     kernels: Mapping[str, KernelClass]  # by name
     log: tuple[LogEvent, ...]
@@ -44,6 +51,21 @@ class RunRecord:
     @property
     def runs(self) -> tuple["RunRecord", ...]:
         return self, *self.reruns
+
+    @cached_property
+    def requests(self) -> "Requests | None":
+        """None without a trace that has inferences."""
+        return self.requests_in(self.range)
+
+    def requests_in(self, glob: str | None) -> "Requests | None":
+        from traceq.latency.requests import measure  # most commands need none of it
+
+        if self.unmerged is not None:  # its engines are not those of this record
+            numbers = set(self.unmerged.inferences["engine"].tolist())
+            return measure(self.unmerged, {number: f"engine {number}" for number in numbers}, glob)
+        engines = [record.engine for record in self.engines]
+        names = {engine.id: ", ".join(filter(None, (f"engine {engine.id}", engine.model))) for engine in engines}
+        return measure(self.trace, names, glob) if self.trace else None
 
     @property
     def all_notes(self) -> list[Note]:

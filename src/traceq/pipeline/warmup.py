@@ -6,7 +6,7 @@ import numpy as np
 
 from traceq.records.events import Array
 from traceq.records.options import Warmup
-from traceq.records.samples import TraceTables
+from traceq.records.samples import HostTables, TraceTables
 from traceq.runtimes.onnxruntime import SET_UP_RUNS
 from traceq.timeline.arrays import mix, occurrence
 from traceq.timeline.build import Timeline
@@ -37,7 +37,8 @@ def marked(timeline: Timeline, warmup: Warmup) -> TraceTables:
         "gives_steps": shows_launches & _preferring(table, flags.steady & shows_launches),
     }
     inferences = {**table, **{name: column.astype(np.int8) for name, column in marks.items()}}
-    return TraceTables(timeline.events, inferences, timeline.step_kernels, timeline.strings, timeline.own_ranges)
+    host = HostTables(timeline.own_ranges, timeline.crossing_ranges, timeline.calls, timeline.stalls)
+    return TraceTables(timeline.events, inferences, timeline.step_kernels, timeline.strings, host)
 
 
 def warmth(table: Inferences, warmup: Warmup) -> Warmth:

@@ -68,12 +68,18 @@ class GpuEvents(GpuWork):
     graph: Int64  # the graph node that a launch replays, or the graph of a whole replay; 0 for neither
 
 
-class Calls(TypedDict):
+class NamedCalls(TypedDict):
     """One row a call of the CUDA API."""
 
     start: Int64
     duration: Int32
     thread: Int64
+    name: Int32  # an index of Trace.strings
+
+
+class Calls(NamedCalls):
+    """The same, with what ties a call to the GPU's work."""
+
     correlation: UInt32
     launches: Bool  # it launched a kernel or a graph, without an error. A copy may be of nothing, so none counts
 
@@ -84,6 +90,14 @@ class CaptureCalls(TypedDict):
     time: Int64
     thread: Int64
     begins: Bool
+
+
+class Stalls(TypedDict):
+    """One row a stretch in which the profiler held up a thread."""
+
+    thread: Int64
+    start: Int64
+    end: Int64
 
 
 class NvtxRanges(TypedDict):
@@ -188,6 +202,8 @@ class Trace:
     strings: list[str]
     calls: Calls = field(default_factory=lambda: empty(Calls))
     ranges: NvtxRanges = field(default_factory=lambda: empty(NvtxRanges))
+    crossing_ranges: NvtxRanges = field(default_factory=lambda: empty(NvtxRanges))  # they end on another thread
+    stalls: Stalls = field(default_factory=lambda: empty(Stalls))
     graph_nodes: Creations = field(default_factory=lambda: empty(Creations))
     graphs: Creations = field(default_factory=lambda: empty(Creations))
     domains: dict[tuple[int, int], str] = field(default_factory=dict)  # by process and domain id

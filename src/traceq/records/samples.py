@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from traceq.records import variant_inputs, variant_names
-from traceq.records.events import Array, Kind
+from traceq.records.events import Array, Kind, NamedCalls, Stalls
 from traceq.records.variant_marks import Examples, name_digests
 from traceq.records.variant_names import VariantInput
 
@@ -41,6 +41,16 @@ class StepKernel:
 
 
 @dataclass(frozen=True, eq=False)
+class HostTables:
+    """What the program's threads did. timeline/tables.py and events.py describe the columns."""
+
+    own_ranges: Any
+    crossing_ranges: Any
+    calls: NamedCalls
+    stalls: Stalls
+
+
+@dataclass(frozen=True, eq=False)
 class TraceTables:
     """The timeline's tables, which all the engines of a trace share. The inferences have their warm-up marked."""
 
@@ -48,7 +58,7 @@ class TraceTables:
     inferences: Mapping[str, Any]
     step_kernels: Mapping[str, Any]
     strings: list[str]
-    own_ranges: Mapping[str, Any]
+    host: HostTables
     input_shapes: Mapping[int, str] = field(default_factory=dict)  # by inference, where a file shows them
 
     @cached_property
@@ -57,7 +67,7 @@ class TraceTables:
 
     @cached_property
     def ranges_around(self) -> dict[int, list[int]]:
-        return variant_inputs.ranges_around(self.own_ranges, self.inferences)
+        return variant_inputs.ranges_around(self.host.own_ranges, self.inferences)
 
     @cached_property
     def inference_rows(self) -> dict[int, Array]:

@@ -15,7 +15,9 @@ from traceq.results import (
     GroupHeadroom,
     Headroom,
     KernelTime,
+    Latency,
     LimitResult,
+    Part,
     Result,
     Row,
     Shown,
@@ -56,6 +58,8 @@ def draw(result: Result) -> str:
     if isinstance(result, Headroom):
         rows = [{"engine": engine.id, **row} for engine in result.engines for row in plain(engine.groups)]
         return _sheet(GroupHeadroom, rows, "engine")
+    if isinstance(result, Latency):
+        return _sheet(Part, plain(result.parts))
     if isinstance(result, Explanation):
         return _sheet(Finding, plain(result.findings))
     if isinstance(result, Shown):

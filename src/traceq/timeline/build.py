@@ -1,13 +1,13 @@
 """The timeline of a trace: its events, inferences and step kernels, as columns."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from traceq.errors import TraceqError
 from traceq.records.device import Device
-from traceq.records.events import COPY_NAMES, Kind, Trace, concat, take
+from traceq.records.events import COPY_NAMES, Kind, NamedCalls, Stalls, Trace, concat, select, take
 from traceq.records.scope import CarriedGap
 from traceq.timeline import damage, inferences, markers, outside, range_scope, steps
 from traceq.timeline.arrays import pick
@@ -27,6 +27,9 @@ class Timeline:
     inferences: Inferences
     step_kernels: StepKernels
     own_ranges: OwnRanges
+    crossing_ranges: OwnRanges  # they end on another thread
+    calls: NamedCalls
+    stalls: Stalls
     unanswered: Moments
     captures: Moments
     strays: Strays
@@ -55,7 +58,8 @@ class Timeline:
 
 
 def build(trace: Trace) -> Timeline:
-    return assemble(locate(trace), trace.strings, trace)
+    calls = select(NamedCalls, trace.calls)  # before they are used up
+    return replace(assemble(locate(trace), trace.strings, trace), calls=calls)
 
 
 def assemble(
@@ -82,6 +86,9 @@ def assemble(
         inferences=table,
         step_kernels=step_kernels,
         own_ranges=located.own_ranges,
+        crossing_ranges=select(OwnRanges, origin.crossing_ranges),
+        calls=origin.calls,
+        stalls=origin.stalls,
         unanswered=located.unanswered,
         captures=located.captures,
         strays=concat(strays),

@@ -41,7 +41,10 @@ MAKERS = (
     "runtimes/*.py",
     "timeline/*.py",
 )
-TABLES = ("events", "inferences", "step_kernels", "own_ranges", "unanswered", "captures", "strays")
+TABLES = (
+    *("events", "inferences", "step_kernels", "unanswered", "captures", "strays"),
+    *("own_ranges", "crossing_ranges", "calls", "stalls"),
+)
 
 
 def folder() -> Path:

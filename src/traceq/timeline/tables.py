@@ -20,6 +20,7 @@ class OwnRanges(Spans):
     """One row an NVTX range that the program wrote itself."""
 
     text: Array
+    open: Array  # it never closed, and its end is the end of the trace
 
 
 class Markers(Spans):

@@ -21,6 +21,7 @@ from traceq.records.events import (
     GpuEvents,
     Kind,
     NvtxRanges,
+    Stalls,
     Strings,
     Table,
     Trace,
@@ -37,6 +38,7 @@ MEMSET = "CUPTI_ACTIVITY_KIND_MEMSET"
 GRAPH_TRACE = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
 NVTX = "NVTX_EVENTS"
+OVERHEAD = "PROFILER_OVERHEAD"
 GRAPH_TABLES = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")
 GPU_TABLES = ("TARGET_INFO_GPU", "TARGET_INFO_CUDA_DEVICE")
 RANGE_TABLES = ("StringIds", NVTX)
@@ -47,6 +49,7 @@ CUDA_TABLES = (
     MEMSET,
     GRAPH_TRACE,
     RUNTIME,
+    OVERHEAD,
     *GRAPH_TABLES,
     *GPU_TABLES,
     "DIAGNOSTIC_EVENT",
@@ -59,7 +62,7 @@ COPY_KIND = (
     f"ELSE {Kind.MEMCPY:d} END"
 )
 PUSH_POP_TYPES, RANGE_TYPES, DOMAIN_TYPE = "59, 70", "59, 60, 70, 71", 75  # of NVTX events
-PUSH_POP, NAMES_DOMAIN = 1, 2
+PUSH_POP, NAMES_DOMAIN, CROSSES = 1, 2, 3
 DOMAIN_MASK = 0x3FFF
 # Of the API's names, which begin with cu or cuda, and may end in a version.
 LAUNCH_CALLS = ("cu*LaunchKernel*", "cu*LaunchCooperativeKernel*", "cu*GraphLaunch*", "cudaLaunch", "cudaLaunch_*")
@@ -72,6 +75,7 @@ MAX_DENSE_ID = 1 << 24  # string ids below this are renumbered through a table, 
 class RangeChunk(TypedDict):
     ranges: NvtxRanges  # whose texts and payloads are still the export's string ids
     names_domain: Array  # the rows that are no ranges, but give a domain its name
+    crosses: Array  # the ranges that end on another thread, and so enclose no thread's calls
     inline: Array  # each row's entry of `written`
     written: list[bytes]  # a text and a payload that were not registered, with a NUL between them
 
@@ -82,12 +86,13 @@ def read(db: Database, of_ranges: Database) -> Trace:
         raise InputError(db.path, "this SQLite file is not an export of Nsight Systems or nvprof")
     # Start every scan before waiting for any.
     pending_ranges, pending_events, pending_calls = _scan_ranges(of_ranges), _scan_events(db), _scan_calls(db)
-    pending_captures = _scan_captures(db)
+    pending_captures, pending_stalls = _scan_captures(db), _scan_stalls(db)
     strings = Strings()
-    ranges, domains = _gather_ranges(of_ranges, pending_ranges, strings)
+    ranges, crossing, domains = _gather_ranges(of_ranges, pending_ranges, strings)
     events = gather(pending_events, GpuEvents)
     calls = gather(pending_calls, Calls)
     events["name"] = event_names(events, _renumber(db, events["name"], strings), strings)
+    calls["name"] = _renumber(db, calls["name"], strings)
     if (events["end"] < events["start"]).any():
         raise InputError(db.path, "the export is damaged: a GPU event ends before it starts")
     last = max(int(times.max(initial=0)) for times in (ranges["end"], events["end"], calls["start"]))
@@ -97,6 +102,8 @@ def read(db: Database, of_ranges: Database) -> Trace:
         strings.values(),
         calls,
         ranges,
+        crossing_ranges=crossing,
+        stalls=gather(pending_stalls, Stalls),
         graph_nodes=_creations(db, "graphNodeId", "originalGraphNodeId"),
         graphs=_creations(db, "graphId", "originalGraphId"),
         domains=domains,
@@ -184,9 +191,19 @@ def unpack_events(arrays: list[Any]) -> GpuEvents:
 
 def _scan_calls(db: Database) -> list[Future[Calls]]:
     launches = f"{_is_call(db, *LAUNCH_CALLS)} AND {Fields(db, RUNTIME)('returnValue')} = 0"
-    return db.scan(
-        RUNTIME, ["[start]", packed_call(launches), "ifnull(globalTid, 0)"], "correlationId > 0", unpack_calls
-    )
+    select = ["[start]", packed_call(launches), "ifnull(globalTid, 0)", Fields(db, RUNTIME)("nameId")]
+    return db.scan(RUNTIME, select, "correlationId > 0", unpack_calls)
+
+
+def _scan_stalls(db: Database) -> list[Future[Stalls]]:
+    if not {"start", "end", "globalTid"} <= db.columns(OVERHEAD):
+        return []
+    return db.scan(OVERHEAD, ["ifnull(globalTid, 0)", "[start]", "[end]"], "[end] > [start]", _unpack_stalls)
+
+
+def _unpack_stalls(arrays: list[Any]) -> Stalls:
+    thread, start, end = _integers(arrays)
+    return {"thread": thread, "start": start, "end": end}
 
 
 def packed_call(launches: str) -> str:
@@ -215,9 +232,15 @@ def _unpack_captures(arrays: list[Any]) -> CaptureCalls:
 
 
 def unpack_calls(arrays: list[Any]) -> Calls:
-    start, packed, thread = _integers(arrays)
-    duration, correlation = (packed >> 32 & LOW_31).astype("i4"), packed.astype("u4")
-    return {"start": start, "duration": duration, "thread": thread, "correlation": correlation, "launches": packed < 0}
+    start, packed, thread, name = _integers(arrays)
+    return {
+        "start": start,
+        "duration": (packed >> 32 & LOW_31).astype("i4"),
+        "thread": thread,
+        "name": name.astype("i4"),
+        "correlation": packed.astype("u4"),
+        "launches": packed < 0,
+    }
 
 
 def _scan_ranges(db: Database) -> list[Future[RangeChunk]]:
@@ -226,7 +249,8 @@ def _scan_ranges(db: Database) -> list[Future[RangeChunk]]:
     select = [
         "[start]",
         f"(ifnull([end] - [start], -1) << 14 | ({field('domainId')} & {DOMAIN_MASK})) << 2 "
-        f"| CASE WHEN eventType IN ({PUSH_POP_TYPES}) THEN {PUSH_POP} "
+        f"| CASE WHEN {field('endGlobalTid')} NOT IN (0, globalTid) THEN {CROSSES} "
+        f"WHEN eventType IN ({PUSH_POP_TYPES}) THEN {PUSH_POP} "
         f"WHEN eventType = {DOMAIN_TYPE} THEN {NAMES_DOMAIN} ELSE 0 END",
         "ifnull(globalTid, 0)",
         f"{field('jsonTextId')} << 32 | {field('textId')}",
@@ -234,10 +258,7 @@ def _scan_ranges(db: Database) -> list[Future[RangeChunk]]:
     ]
     label = field.text("text")
     no_noise = " AND ".join(f"{label} NOT GLOB '{glob}'" for glob in globs(Role.NOISE))
-    where = (
-        f"({label} IS NULL OR {no_noise}) AND eventType IN ({RANGE_TYPES}, {DOMAIN_TYPE}) "
-        f"AND {field('endGlobalTid')} IN (0, globalTid)"  # a range closed on another thread encloses no thread's calls
-    )
+    where = f"({label} IS NULL OR {no_noise}) AND eventType IN ({RANGE_TYPES}, {DOMAIN_TYPE})"
     return db.scan(NVTX, select, where, _unpack_ranges)
 
 
@@ -252,12 +273,13 @@ def _unpack_ranges(arrays: list[Any]) -> RangeChunk:
         "domain": ((packed >> 2) & DOMAIN_MASK).astype("i2"),
         "text": (ids & LOW_32).astype("i4"),
         "detail": (ids >> 32).astype("i4"),
-        "stacked": (packed & PUSH_POP).astype(bool),
+        "stacked": packed & 3 == PUSH_POP,
         "open": duration < 0,
     }
     return {
         "ranges": ranges,
-        "names_domain": (packed & NAMES_DOMAIN).astype(bool),
+        "names_domain": packed & 3 == NAMES_DOMAIN,
+        "crosses": packed & 3 == CROSSES,
         "inline": to_numpy(inline.indices),
         "written": inline.dictionary.to_pylist(),
     }
@@ -265,21 +287,23 @@ def _unpack_ranges(arrays: list[Any]) -> RangeChunk:
 
 def _gather_ranges(
     db: Database, pending: list[Future[RangeChunk]], strings: Strings
-) -> tuple[NvtxRanges, dict[tuple[int, int], str]]:
-    parts, domains = [empty(NvtxRanges)], {}
+) -> tuple[NvtxRanges, NvtxRanges, dict[tuple[int, int], str]]:
+    """The ranges that stay on a thread, those that do not, and the domains' names."""
+    parts, crossing, domains = [empty(NvtxRanges)], [empty(NvtxRanges)], {}
     while pending:
         chunk = pending.pop(0).result()  # a future would keep its chunk alive
         ranges, inline = chunk["ranges"], chunk["inline"]
         written = [raw.decode(errors="replace").partition("\0") for raw in chunk["written"]]
         ranges["text"] = _texts(db, ranges["text"], [text for text, _, _ in written], inline, strings)
         ranges["detail"] = _texts(db, ranges["detail"], [detail for _, _, detail in written], inline, strings)
-        if chunk["names_domain"].any():
+        if (apart := chunk["names_domain"] | chunk["crosses"]).any():
+            crossing.append(take(ranges, chunk["crosses"]))
             for row in np.flatnonzero(chunk["names_domain"]):
                 domains[int(ranges["thread"][row]) & ~THREAD_MASK, int(ranges["domain"][row])] = ranges["text"][row]
-            ranges = take(ranges, ~chunk["names_domain"])
+            ranges = take(ranges, ~apart)
         parts.append(ranges)
     names = strings.values()
-    return concat(parts), {key: names[text] for key, text in domains.items()}
+    return concat(parts), concat(crossing), {key: names[text] for key, text in domains.items()}
 
 
 def _texts(db: Database, ids: Array, written: list[str], inline: Array, strings: Strings) -> Array:

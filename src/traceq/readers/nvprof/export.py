@@ -22,6 +22,7 @@ def read(db: Database) -> Trace:
         "[start]",
         packed_call("0"),  # nvprof numbers its calls and does not name them
         f"threadId & {THREAD_MASK} | {process}",
+        "0",
     ]
     calls = gather([chunk for table in tables for chunk in db.scan(table, call, "1", unpack_calls)], Calls)
 

@@ -1,0 +1,27 @@
+"""The latency command."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Option
+
+from traceq.cli import output
+from traceq.cli.flags import FilesOrNewest, FormatFlag, read_run, reads_a_run
+from traceq.records.options import Options
+from traceq.render import latency_page
+
+
+@reads_a_run
+def latency(
+    options: Options,
+    files: FilesOrNewest = None,
+    top: Annotated[int, Option(min=0, metavar="N", help="Parts and causes to show; 0 for all.")] = 10,
+    format_: FormatFlag = "table",
+) -> None:
+    """Where a request's time goes, and why the slow ones are slow.
+
+    \b
+    traceq latency service.nsys-rep --range 'request *'
+    """
+    result = read_run(files, replace(options, range=None)).latency(options.range)
+    output.show(result, lambda: latency_page.of_latency(result, top), format_)

@@ -1,0 +1,1 @@
+"""Where a request's time goes, and why the slow ones are slow. docs/latency.md defines the words."""

@@ -1,0 +1,134 @@
+"""Finds each process's requests: a recurring range of the program's, or else its inferences."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from traceq.common import globs
+from traceq.errors import TraceqError
+from traceq.latency.program_ranges import ProgramRanges
+from traceq.records.events import THREAD_MASK, Array, take
+from traceq.runtimes.servers import server_of
+from traceq.timeline.arrays import distinct, occurrence
+from traceq.timeline.intervals import Axis, Intervals
+from traceq.timeline.tables import Spans
+
+RIVAL_SHARE = 0.5  # of the inferences that the best family holds; with fewer, a family is a warm-up's or a side path's
+PAIRED_SHARE = 0.9  # of the k-th things lie within the k-th request
+CROSSED_SHARE = 0.1  # of a family's ranges, for it to be one that overlaps or changes threads
+FAMILIES_TRIED = 8
+
+
+class Tie(IntEnum):
+    """How a request gets its work."""
+
+    THREAD = 0  # it is called on the request's thread, within it
+    ORDER = 1  # the k-th request takes the k-th inference, and the k-th of each range
+    INFERENCE = 2  # the request is an inference
+    NONE = 3  # the user's requests overlap, and the counts do not agree
+
+
+class Choice(NamedTuple):
+    """The requests of one process."""
+
+    tie: Tie
+    ranges: Array  # rows of the program's ranges, by start; none under Tie.INFERENCE
+    inferences: Array  # rows of the process's inferences
+    passed_over: int = 0  # a family that seems to be the requests, and could not be paired
+
+
+def choices(ranges: ProgramRanges, markers: Spans, engine: Array, names: list[str], glob: str | None) -> list[Choice]:
+    """`markers` and `engine` are those of the inferences."""
+    wanted = None if glob is None else _matching(ranges, names, glob)
+    process, range_process = markers["thread"] & ~THREAD_MASK, ranges["thread"] & ~THREAD_MASK
+    found = []
+    for own in distinct(process).tolist():
+        inferences, rows = np.flatnonzero(process == own), np.flatnonzero(range_process == own)
+        rows = rows[np.argsort(ranges["start"][rows], kind="stable")]
+        seen = _Process(ranges, take(markers, inferences), engine[inferences], inferences)
+        if wanted is None:
+            found.append(seen.choice(rows, names))
+        elif wanted[rows].any():
+            found.append(seen.tied(rows[wanted[rows]]))
+    if wanted is not None and not found:
+        raise TraceqError(f"the ranges that match --range {glob!r} are in a process that ran no inference")
+    return found
+
+
+def _matching(ranges: ProgramRanges, names: list[str], glob: str) -> Array:
+    pattern, texts = globs.compiled(glob), distinct(ranges["text"])
+    wanted = np.isin(ranges["text"], [text for text in texts.tolist() if pattern.fullmatch(names[text])])
+    if not wanted.any():
+        listed = ", ".join(repr(names[name]) for name in distinct(ranges["name"])[:12].tolist())
+        known = f"The program's ranges, with N for a number: {listed}" if listed else "The program wrote no ranges"
+        raise TraceqError(f"no NVTX range matches --range {glob!r}. {known}")
+    return wanted
+
+
+class _Process(NamedTuple):
+    ranges: ProgramRanges
+    markers: Spans
+    engine: Array
+    inferences: Array
+
+    def choice(self, rows: Array, names: list[str]) -> Choice:
+        """The outermost family that recurs around the inferences."""
+        ranges, passed_over = take(self.ranges, rows), 0
+        on_thread, at_the_time = _held(ranges, self.markers), _held(_threadless(ranges), _threadless(self.markers))
+        families, family = np.unique(ranges["family"], return_inverse=True)
+        holders = np.bincount(family, at_the_time > 0, len(families))
+        held = np.bincount(family, at_the_time, len(families)).clip(max=len(self.inferences)) * (holders > 1)
+        mean_ns = np.bincount(family, (ranges["end"] - ranges["start"]) * (at_the_time > 0)) / holders.clip(min=1)
+        rivals = np.flatnonzero((held > 0) & (held >= RIVAL_SHARE * held.max(initial=0))).tolist()
+        rivals.sort(key=lambda place: (server_of(names[families[place]]) is None, -mean_ns[place]))
+        for place in rivals[:FAMILIES_TRIED]:
+            is_own = family == place
+            choice = self.tied(rows[is_own])
+            if choice.tie == Tie.THREAD:
+                return choice._replace(ranges=np.intersect1d(choice.ranges, rows[on_thread > 0]))
+            if choice.tie == Tie.ORDER:
+                return choice
+            if ranges["crosses"][is_own].any():
+                passed_over = passed_over or int(families[place])
+        return Choice(Tie.INFERENCE, rows[:0], self.inferences, passed_over)
+
+    def tied(self, rows: Array) -> Choice:
+        ranges, markers = take(self.ranges, rows), self.markers
+        axis = Axis([ranges["thread"]], [ranges["start"], ranges["end"]])
+        outer = Intervals(axis, ranges, np.arange(len(rows)), outermost=True)
+        crossed = np.count_nonzero(ranges["crosses"]) + np.count_nonzero(outer.start[1:] < outer.end[:-1])
+        if crossed <= CROSSED_SHARE * len(rows) and _held(ranges, markers).any():
+            return Choice(Tie.THREAD, rows[np.sort(outer.rows)], self.inferences)
+        is_paired = (by_order(ranges, markers["start"], self.engine) >= 0).any()
+        return Choice(Tie.ORDER if is_paired else Tie.NONE, rows, self.inferences)
+
+
+def _threadless(spans: Spans) -> Spans:
+    return {"thread": np.zeros(len(spans["start"]), np.int64), "start": spans["start"], "end": spans["end"]}
+
+
+def _held(ranges: Spans, markers: Spans) -> Array:
+    """How many markers begin and end within each range, on its thread."""
+    times = [ranges["start"], ranges["end"], markers["start"], markers["end"]]
+    axis = Axis([ranges["thread"], markers["thread"]], times)
+    starts, ends = (np.sort(axis.place(markers["thread"], time)) for time in (markers["start"], markers["end"]))
+    ended = np.searchsorted(ends, axis.place(ranges["thread"], ranges["end"]), side="right")
+    return (ended - np.searchsorted(starts, axis.place(ranges["thread"], ranges["start"]))).clip(min=0)
+
+
+def by_order(requests: Spans, time: Array, kind: Array) -> Array:
+    """The request of each thing, or -1. Requests come by start, and each takes as many of a kind as the others.
+
+    With requests 0-10 and 4-14, things of one kind at 5 and 9 go one to each. A third at 12 leaves all three out.
+    """
+    found = np.full(len(time), -1)
+    rows = np.flatnonzero((time >= requests["start"][0]) & (time <= requests["end"].max()))
+    rows = rows[np.argsort(time[rows], kind="stable")]
+    _, kinds, counts = np.unique(kind[rows], return_inverse=True, return_counts=True)
+    apiece, spare = np.divmod(counts, len(requests["start"]))
+    request = (occurrence(kinds) // apiece.clip(min=1)[kinds]).clip(max=len(requests["start"]) - 1)
+    is_inside = (requests["start"][request] <= time[rows]) & (time[rows] <= requests["end"][request])
+    agrees = (spare == 0) & (np.bincount(kinds, is_inside, len(counts)) >= PAIRED_SHARE * counts)
+    found[rows] = np.where(agrees[kinds], request, -1)
+    return found

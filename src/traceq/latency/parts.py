@@ -1,0 +1,193 @@
+"""Gives each instant of each request to the first part that applies.
+
+The requests are laid end to end on one line. Each part then lays its stretches over it, and keeps what is still bare:
+
+    request    0 ─────────────────────── 10
+    gpu               3 ──── 6                  3
+    launch        1 ───── 4                     2, since 3 to 4 is taken
+    host       the rest                         5
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import TypedDict
+
+import numpy as np
+
+from traceq.latency.find import Tie
+from traceq.latency.members import Members
+from traceq.latency.program_ranges import ProgramRanges
+from traceq.latency.stretches import Cover, Stretches, disjoint, overlaps
+from traceq.records.events import Array, Kind, Strings, concat, take
+from traceq.records.samples import TraceTables
+from traceq.results import PARTS, PartName
+from traceq.runtimes import cuda_calls
+from traceq.timeline.arrays import distinct, pick, total_by
+from traceq.timeline.intervals import enclosing
+from traceq.timeline.markers import Source
+
+QUEUED = len(PARTS)  # behind the same engine's previous inference; no part of the latency
+OWN_KERNELS, CPU_NODES, ENQUEUE = "the program's kernels", "CPU nodes", "the runtime's enqueue"
+GAPS, PAGEABLE = "gaps between launches already issued", "pageable"
+
+
+class Parts(TypedDict):
+    """One row a request, part and name."""
+
+    request: Array
+    part: Array  # a place in PARTS, or QUEUED
+    name: Array  # the engine, the other work's kernel, the call or the range; an index of the names
+    ns: Array
+
+
+class Line:
+    """The requests, end to end."""
+
+    def __init__(self, start: Array, end: Array) -> None:
+        self._start, self._end = start, end
+        self.origin = np.cumsum(end - start + 1) - (end - start + 1)
+        self.shift = self.origin - start
+
+    def laid(self, request: Array, start: Array, end: Array, name: Array | int) -> Stretches:
+        """Cut to their requests. Those of no request are left out."""
+        rows = np.flatnonzero(request >= 0)
+        request, name = request[rows], np.broadcast_to(name, len(start))[rows]
+        start, end = np.maximum(start[rows], self._start[request]), np.minimum(end[rows], self._end[request])
+        shift = self.shift[request]
+        return take(Stretches(start=start + shift, end=end + shift, name=name), end > start)
+
+    def whole(self) -> Stretches:
+        return {"start": self.origin, "end": self._end + self.shift, "name": np.zeros(len(self.origin), np.int64)}
+
+    def request_at(self, place: Array) -> Array:
+        return np.searchsorted(self.origin, place, side="right") - 1
+
+
+def is_launch(kind: Array) -> Array:
+    return (kind <= Kind.MEMSET) | (kind == Kind.GRAPH)
+
+
+def divide(
+    trace: TraceTables, ranges: ProgramRanges, members: Members, engines: Mapping[int, str], names: Strings
+) -> Parts:
+    """`engines` are their names."""
+    line = Line(members.windows["start"], members.windows["end"])
+    cover, found = Cover(np.zeros(0, np.int64), np.zeros(0, np.int64)), []
+    for part, laid in _Layers(trace, members, line, names).in_order(ranges, engines):
+        stretches = disjoint(laid)
+        start, end = stretches["start"], stretches["end"]
+        bare_ns = end - start - cover.within(start, end)
+        rows = np.flatnonzero(bare_ns)
+        keys, key = np.unique(line.request_at(start[rows]) << 32 | stretches["name"][rows], return_inverse=True)
+        ns = total_by(key, len(keys), bare_ns[rows])
+        found.append(Parts(request=keys >> 32, part=np.full(len(keys), part), name=keys & 0xFFFFFFFF, ns=ns))
+        if len(rows):
+            cover = cover.joined(take(stretches, rows))
+    return concat(found)
+
+
+def _place(part: PartName) -> int:
+    return PARTS.index(part)
+
+
+class _Layers:
+    def __init__(self, trace: TraceTables, members: Members, line: Line, names: Strings) -> None:
+        self._trace, self._members, self._line, self._names = trace, members, line, names
+        self._events, self._inferences = trace.events, trace.inferences
+        self._is_launch = is_launch(trace.events["kind"])
+
+    def in_order(self, ranges: ProgramRanges, engines: Mapping[int, str]) -> Iterator[tuple[int, Stretches]]:
+        events, line, members, add = self._events, self._line, self._members, self._names.add
+        count = int(self._inferences["engine"].max()) + 1
+        of_engine = np.array([add(engines.get(engine, f"engine {engine}")) for engine in range(count)])
+        name = pick(of_engine[self._inferences["engine"]], events["inference"], add(OWN_KERNELS))
+        yield _place("gpu"), self._of_events(self._is_launch, name)
+        yield _place("transfer"), self._of_events(~self._is_launch, events["pageable"].astype(int) * add(PAGEABLE))
+        yield QUEUED, self._behind_previous()
+        for waiting in self._behind_others():
+            yield _place("contention"), waiting
+        stalls = self._trace.host.stalls
+        request = members.at(stalls["thread"], (stalls["start"] + stalls["end"]) // 2)
+        yield _place("profiler"), line.laid(request, stalls["start"], stalls["end"], 0)
+        yield from self._calls()
+        yield _place("host"), self._cpu_nodes()
+        table = self._inferences
+        request = np.where(np.isin(table["source"], (Source.ENQUEUE, Source.RUN)), members.of_inference, -1)
+        yield _place("launch"), line.laid(request, table["call_ns"], table["call_ns"] + table["host_ns"], add(ENQUEUE))
+        yield _place("host"), self._innermost(ranges)
+        is_issued = table["source"] <= Source.RUN  # by one call or enqueue, so no code of the program's lies between
+        span = table["start_ns"], table["start_ns"] + table["span_ns"]
+        yield _place("host"), line.laid(np.where(is_issued, members.of_inference, -1), *span, add(GAPS))
+        yield _place("host"), line.whole()
+
+    def _of_events(self, chosen: Array, name: Array) -> Stretches:
+        request = np.where(chosen, self._members.of_event, -1)
+        return self._line.laid(request, self._events["start"], self._events["end"], name)
+
+    def _behind_previous(self) -> Stretches:
+        """Only where the requests are inferences: trtexec issues each one while the one before still runs."""
+        table, windows = self._inferences, self._members.windows
+        order = np.lexsort((table["start_ns"], table["engine"]))
+        previous, own = order[:-1], order[1:]
+        request = self._members.of_inference[own]
+        applies = (table["engine"][previous] == table["engine"][own]) & (pick(windows["tie"], request) == Tie.INFERENCE)
+        end = np.minimum((table["start_ns"] + table["span_ns"])[previous], table["start_ns"][own])
+        return self._line.laid(np.where(applies, request, -1), pick(windows["start"], request), end, 0)
+
+    def _behind_others(self) -> Iterator[Stretches]:
+        """Work that is called and has not begun waits for any launch on its GPU; a transfer, also for its like.
+
+        The request's own work is among those, but its time is already taken.
+        """
+        events = self._events
+        for device in distinct(events["device"]).tolist():
+            here = events["device"] == device
+            yield self._waiting(here, here & self._is_launch)
+            for kind in (Kind.TO_DEVICE, Kind.TO_HOST):
+                alike = here & (events["kind"] == kind)
+                yield self._waiting(alike, alike)
+
+    def _waiting(self, waits: Array, runs: Array) -> Stretches:
+        events, line = self._events, self._line
+        request = np.where(waits & (events["call_ns"] >= 0), self._members.of_event, -1)
+        laid = line.laid(request, events["call"] + events["call_ns"], events["start"], 0)
+        waiting = Cover(laid["start"], laid["end"])
+        request = line.request_at(waiting.start)
+        shift = line.shift[request]
+        running = disjoint({"start": events["start"][runs], "end": events["end"][runs], "name": np.flatnonzero(runs)})
+        row, pieces = overlaps(waiting.start - shift, waiting.end - shift, running)
+        request = np.where(self._members.of_event[pieces["name"]] == request[row], -1, request[row])
+        return line.laid(request, pieces["start"], pieces["end"], events["name"][pieces["name"]])
+
+    def _calls(self) -> Iterator[tuple[int, Stretches]]:
+        calls, texts, events = self._trace.host.calls, self._trace.strings, self._events
+        used = np.flatnonzero(np.bincount(calls["name"], minlength=1))
+        part, name = np.zeros(len(texts), np.int8), np.zeros(len(texts), np.int32)
+        part[used] = [_place(cuda_calls.part_of(texts[text])) for text in used.tolist()]
+        name[used] = [self._names.add(cuda_calls.plain(texts[text])) for text in used.tolist()]
+        request, of_call = self._members.at(calls["thread"], calls["start"]), part[calls["name"]]
+        for place in map(_place, ("allocation", "sync", "launch")):
+            own = take(calls, of_call == place)
+            end = own["start"] + own["duration"]
+            yield place, self._line.laid(request[of_call == place], own["start"], end, name[own["name"]])
+        # Where requests cross threads, a transfer's call may lie in none of their ranges.
+        request = np.where(self._is_launch, -1, self._members.of_event)
+        yield _place("launch"), self._line.laid(request, events["call"], events["call"] + events["call_ns"], 0)
+
+    def _cpu_nodes(self) -> Stretches:
+        """From a download in mid-inference to the next call for that inference."""
+        events, table = self._events, self._inferences
+        rows = np.flatnonzero(events["kind"][:-1] == Kind.TO_HOST)
+        inference = events["inference"][rows]
+        goes_on = (inference >= 0) & (events["inference"][rows + 1] == inference)
+        goes_on &= events["call"][rows + 1] <= pick(table["call_ns"] + table["host_ns"], inference)
+        goes_on &= (pick(table["source"], inference) != Source.ENQUEUE) & (pick(table["stall_ns"], inference) > 0)
+        request = np.where(goes_on, self._members.of_event[rows], -1)
+        return self._line.laid(request, events["end"][rows], events["call"][rows + 1], self._names.add(CPU_NODES))
+
+    def _innermost(self, ranges: ProgramRanges) -> Stretches:
+        laid = self._line.laid(self._members.of_range, ranges["start"], ranges["end"], ranges["name"])
+        edges = np.unique(np.concatenate([laid["start"], laid["end"]]))
+        start, end = edges[:-1], edges[1:]
+        one_thread = np.zeros(len(laid["start"]), np.int64)
+        row = enclosing({"thread": one_thread, "start": laid["start"], "end": laid["end"] - 1}, start * 0, start)
+        return take(Stretches(start=start, end=end, name=pick(laid["name"], row)), row >= 0)

@@ -1,0 +1,155 @@
+"""The answer of latency, from the requests."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from traceq.common.units import counted, duration
+from traceq.latency import causes
+from traceq.latency.find import Tie
+from traceq.latency.parts import QUEUED, is_launch
+from traceq.latency.requests import Requests
+from traceq.latency.stretches import Cover
+from traceq.records.events import Array
+from traceq.results import PARTS, Bottleneck, Latency, Note, Part, RequestStats, Stats
+from traceq.runtimes.servers import server_of
+from traceq.timeline.arrays import distinct, pick
+
+NAMED = ("gpu", "host")
+FULL_SHARE = 0.8  # of its time, a stage that sets the rate is at work
+LATE_SHARE = 0.1  # of the launches end after their request
+CAPTURE = "Capture with `traceq record`, or `nsys profile --trace=cuda,nvtx`."
+
+
+def of_requests(requests: Requests, steps: Mapping[tuple[int, int], str]) -> Latency:
+    """`steps` says what each step of each engine is."""
+    steady, families = requests.steady, _families(requests)
+    busy_share = _gpu_busy_share(requests)
+    queues = (requests.windows["tie"][steady] == Tie.INFERENCE).any()
+    rate = requests.throughput_per_s
+    return Latency(
+        requests=RequestStats(
+            n=int(steady.sum()),
+            range=" + ".join(families) or None,
+            latency_ns=_stats(requests.latency_ns[steady]),
+            less_profiler_ns=_stats(requests.program_ns[steady]),
+        ),
+        throughput_per_s=rate and round(rate, 3),
+        gpu_busy_share=busy_share and round(busy_share, 4),
+        parts=_parts(requests) if requests.is_divided else [],
+        queued_ns=_stats(requests.queued_ns[steady]) if queues else None,
+        bottleneck=_bottleneck(requests, busy_share),
+        slow=causes.of_slow(requests, steps),
+        notes=list(_notes(requests, families)),
+    )
+
+
+def _stats(values: Array) -> Stats | None:
+    return Stats.of(values.tolist())
+
+
+def _families(requests: Requests) -> list[str]:
+    kinds = distinct(requests.windows["kind"][requests.steady])
+    return [requests.names[kind] for kind in kinds[kinds >= 0].tolist()]
+
+
+def _parts(requests: Requests) -> list[Part]:
+    """By their typical time. Rounding the running totals keeps the sum equal to the mean latency."""
+    table = requests.parts
+    is_named = np.isin(table["part"], [PARTS.index(part) for part in NAMED])
+    keys, key = np.unique(table["part"] << 32 | table["name"] * is_named, return_inverse=True)
+    means = []
+    for chosen in (requests.steady, requests.typical):
+        ns = np.bincount(key, table["ns"] * chosen[table["request"]]) / max(int(chosen.sum()), 1)
+        means.append(np.diff(np.rint(np.cumsum(ns)), prepend=0).astype(int).tolist())
+    parts = [
+        Part(PARTS[packed >> 32], requests.names[packed & 0xFFFFFFFF] or None, mean_ns, typical_ns)
+        for packed, mean_ns, typical_ns in zip(keys.tolist(), *means, strict=True)
+        if packed >> 32 != QUEUED and mean_ns
+    ]
+    return sorted(parts, key=lambda part: (-part.typical_ns, -part.mean_ns))
+
+
+def _extent(requests: Requests) -> tuple[Array, Array]:
+    windows, steady = requests.windows, requests.steady
+    return windows["start"][steady].min(keepdims=True), windows["end"][steady].max(keepdims=True)
+
+
+def _gpu_busy_share(requests: Requests) -> float | None:
+    """With anyone's launches, from the first steady request to the last; the mean over the GPUs that they use."""
+    events, (start, end) = requests.trace.events, _extent(requests)
+    launches, shares = is_launch(events["kind"]), []
+    is_ours = (pick(requests.steady, requests.members.of_event) != 0) | (not requests.is_divided)
+    for device in distinct(events["device"][launches & is_ours]).tolist():
+        rows = launches & (events["device"] == device)
+        shares.append(
+            Cover(events["start"][rows], events["end"][rows]).within(start, end)[0] / max((end - start)[0], 1)
+        )
+    return float(np.mean(shares)) if shares else None
+
+
+def _bottleneck(requests: Requests, gpu_share: float | None) -> Bottleneck | None:
+    """Of a pipeline: the stage whose threads are the fullest, or the GPU."""
+    ranges, request = requests.ranges, requests.members.of_range
+    rows = np.flatnonzero(pick(requests.steady & (requests.windows["tie"] == Tie.ORDER), request))
+    if not len(rows) or not (rate := requests.throughput_per_s):
+        return None
+    count = int(requests.steady.sum())
+    stages = [Bottleneck("the GPU", round((gpu_share or 0) / rate * 1e9), round(gpu_share or 0, 4))]
+    for name in distinct(ranges["name"][rows]).tolist():
+        own = rows[(ranges["name"][rows] == name) & ~ranges["crosses"][rows]]
+        ns = int((ranges["end"][own] - ranges["start"][own]).sum()) / count
+        share = ns * rate / 1e9 / max(len(distinct(ranges["thread"][own])), 1)
+        stages.append(Bottleneck(requests.names[name], round(ns), round(min(share, 1), 4)))
+    fullest = max(stages, key=lambda stage: stage.busy_share)
+    return fullest if fullest.busy_share >= FULL_SHARE else None
+
+
+def _notes(requests: Requests, families: list[str]) -> Iterator[Note]:
+    windows, events = requests.windows, requests.trace.events
+    ties = set(windows["tie"][requests.steady].tolist())
+    if not len(requests.trace.host.calls["start"]):
+        yield Note(
+            "no-calls", f"The trace has no CUDA calls, so launching, waits and allocation count as host. {CAPTURE}"
+        )
+    for family in families:
+        if server := server_of(family):
+            yield Note("server", f"{family!r} is taken for {server.name}'s range around {server.covers}.")
+    if Tie.INFERENCE in ties:
+        yield Note(
+            "no-ranges",
+            "A request here is an inference, from its first transfer or call to its last. For the whole of yours, "
+            "put an NVTX range around each.",
+        )
+    for name in {choice.passed_over for choice in requests.choices} - {0}:
+        text = f"The ranges {requests.names[name]!r} cross threads, and their count is not the inferences'."
+        yield Note("unpaired", f"{text} --range gives their latency, without parts.")
+    if Tie.ORDER in ties:
+        yield Note(
+            "paired-by-order",
+            "The requests overlap or cross threads. That the k-th has the k-th inference and the k-th of each other "
+            "range is inferred.",
+        )
+    if Tie.NONE in ties:
+        text = "These ranges hold no inference on their own threads, and their count is not the inferences'."
+        yield Note("unpaired", f"{text} So they have no parts.")
+    request = requests.members.of_event
+    ours = np.flatnonzero(pick(requests.steady, request))
+    late = np.count_nonzero(events["end"][ours] > windows["end"][request[ours]])
+    if late > LATE_SHARE * len(ours):
+        text = f"{late / len(ours):.0%} of the GPU's work ends after its request's range, and is not in the latency."
+        yield Note("ends-late", f"{text} Close the range after waiting for the result.")
+    yield from _kinds(requests)
+
+
+def _kinds(requests: Requests) -> Iterator[Note]:
+    kinds = distinct(requests.windows["kind"][requests.steady]).tolist()
+    if len(kinds) < 2:
+        return
+    described = []
+    for kind in kinds[:4]:
+        own = requests.latency_ns[requests.steady & (requests.windows["kind"] == kind)]
+        name = repr(requests.names[kind]) if kind >= 0 else requests.engines.get(-1 - kind, f"engine {-1 - kind}")
+        described.append(f"{name}: {counted(len(own), 'request')}, median {duration(float(np.median(own)))}")
+    listed = "; ".join(described) + ("; …" if len(kinds) > 4 else "")
+    yield Note("several-kinds", f"The figures mix {len(kinds)} kinds of request ({listed}). Choose with --engine.")

@@ -1,0 +1,120 @@
+"""The layout of latency."""
+
+from collections import defaultdict
+
+from traceq.common.stats import median
+from traceq.common.units import counted, duration, number, unit_for
+from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share
+from traceq.results import Latency, Part, RequestStats, SlowRequest
+
+PART_WORDS = {
+    "gpu": "GPU",
+    "transfer": "transfers",
+    "contention": "waiting behind other work on the GPU",
+    "profiler": "the profiler's own stalls",
+    "allocation": "allocation",
+    "sync": "synchronising, with the GPU idle",
+    "launch": "launching and enqueueing",
+    "host": "host",
+}
+SMALL = 0.005  # of a request; such parts share a row
+NOTABLE = 0.02  # of the median, for the profiler's stalls to be in the headline
+EXAMPLES = 2
+
+
+def of_latency(result: Latency, top: int) -> Page:
+    if not result.requests.n or not result.requests.latency_ns:
+        return [Heading("These files show no requests.", "doubt"), *of_notes(result.notes)]
+    unit = unit_for(result.requests.latency_ns.median or 0)
+    page: Page = [Heading(_headline(result)), *map(Line, _remarks(result))]
+    return page + _parts(result.parts, unit, top) + _slow(result.slow, unit, top) + of_notes(result.notes)
+
+
+def _figures(requests: RequestStats, less_profiler: bool) -> str:
+    stats = requests.less_profiler_ns if less_profiler else requests.latency_ns
+    assert stats
+    name, tail = next((name, ns) for name in ("p99", "p90", "max") if (ns := getattr(stats, name)) is not None)
+    return f"median {duration(stats.median)}, {name} {duration(tail)}"
+
+
+def _headline(result: Latency) -> str:
+    requests, rate = result.requests, result.throughput_per_s
+    kind = repr(requests.range) if requests.range else "inferences"
+    pace = f", {rate:,.{0 if rate >= 100 else 1}f} a second" if rate else ""
+    return f"{counted(requests.n, 'request')} ({kind}): {_figures(requests, less_profiler=False)}{pace}."
+
+
+def _remarks(result: Latency) -> list[str]:
+    remarks, traced, own = [], result.requests.latency_ns, result.requests.less_profiler_ns
+    if traced and own and (own.mean or 0) < (1 - NOTABLE) * (traced.mean or 0):
+        remarks.append(f"Less the profiler's own stalls: {_figures(result.requests, less_profiler=True)}.")
+    if result.gpu_busy_share is not None:
+        remarks.append(f"The GPU is busy {share(result.gpu_busy_share, 1)} of the time.")
+    if stage := result.bottleneck:
+        remarks.append(f"The rate is set by {stage.name}, at {duration(stage.ns)} a request.")
+    if result.queued_ns and result.queued_ns.median:
+        remarks.append(f"Besides, each waits {duration(result.queued_ns.median)} behind the one before.")
+    return [" ".join(remarks)] if remarks else []
+
+
+def words(part: str, name: str | None) -> str:
+    if part == "host" and not name:
+        return "host: in no range of the program's"
+    return f"{PART_WORDS[part]}: {name}" if name else PART_WORDS[part]
+
+
+def _parts(parts: list[Part], unit: str, top: int) -> Page:
+    total, mean_total = sum(part.typical_ns for part in parts), sum(part.mean_ns for part in parts)
+    rows = [(part.typical_ns, part.mean_ns, words(part.part, part.name)) for part in parts]
+    kept = [row for row in rows if not top or row[1] >= SMALL * mean_total][: top or None]
+    if len(rest := [row for row in rows if row not in kept]) > 1:
+        rows = [*kept, (sum(row[0] for row in rest), sum(row[1] for row in rest), f"… {len(rest):,} more parts")]
+    columns = {
+        f">typical {unit}": [number(typical_ns, unit) for typical_ns, _, _ in rows],
+        ">share": [share(typical_ns, total) for typical_ns, _, _ in rows],
+        f">mean {unit}": [number(mean_ns, unit) for _, mean_ns, _ in rows],
+        "part": [text for _, _, text in rows],
+    }
+    return of_columns(columns)
+
+
+def cause_words(slow: SlowRequest) -> str:
+    if slow.cause is None:
+        return "unknown"
+    if slow.cause in ("variant", "pageable-transfer"):
+        return slow.where or "a larger input"
+    if slow.cause == "contention" and slow.where:
+        return f"other work on the GPU: {slow.where}"
+    return words(slow.cause, slow.where)
+
+
+def by_cause(slow: list[SlowRequest]) -> list[tuple[str, list[SlowRequest]]]:
+    """The costliest cause first. A range is a cause of its own; a call or a size only says where."""
+    alike = defaultdict(list)
+    for request in slow:
+        alike[request.cause, request.where if request.cause == "host" else None].append(request)
+    groups = sorted(alike.values(), key=lambda group: -sum(request.excess_ns for request in group))
+    return [(_words_of_all(group), group) for group in groups]
+
+
+def _words_of_all(group: list[SlowRequest]) -> str:
+    places = list(dict.fromkeys(request.where for request in group if request.where))
+    more = ", …" if len(places) > EXAMPLES else ""
+    return ", ".join([cause_words(group[0]), *(place for place in places[:EXAMPLES] if place != group[0].where)]) + more
+
+
+def _slow(slow: list[SlowRequest], unit: str, top: int) -> Page:
+    if not slow:
+        return [None, Line("No request is slow: half as long again as the median, and beyond the usual spread.")]
+    groups = by_cause(slow)
+    shown = groups[: top or None]
+    columns = {
+        ">n": [count(len(group)) for _, group in shown],
+        f">excess {unit}": [number(median(sorted(one.excess_ns for one in group)), unit) for _, group in shown],
+        "slowest": [group[0].name for _, group in shown],
+        "cause": [text for text, _ in shown],
+    }
+    page: Page = [None, Heading(counted(len(slow), "slow request")), *of_columns(columns)[1:]]
+    if len(shown) < len(groups):
+        page.append(Line(f"… {len(groups) - len(shown):,} more causes; --top 0 shows them"))
+    return page

@@ -1,0 +1,20 @@
+"""What a call of the CUDA API is for, by its name."""
+
+import re
+from typing import Literal
+
+VERSION = re.compile(r"_v[0-9]+|_pt(?:sz|ds)$")
+ALLOCATION = re.compile(
+    r"cuda(?:Malloc|Free|Host(?:Alloc|Register|Unregister))|cuMem(?:Alloc|Free|Host|Create|Release|Map)"
+)
+SYNC = re.compile(r"cu(?:da)?\w*Synchronize|cu(?:da)?(?:Stream|Event)Query")
+
+
+def plain(name: str) -> str:
+    return VERSION.sub("", name)
+
+
+def part_of(name: str) -> Literal["allocation", "sync", "launch"]:
+    if ALLOCATION.match(name) and "Get" not in name:
+        return "allocation"
+    return "sync" if SYNC.match(name) else "launch"
