@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -87,6 +88,35 @@ def test_a_wrong_shape_is_a_warning_and_never_a_rate_above_the_peak():
 
 def test_only_one_variant_is_timed():
     assert "one-variant" in codes(opened("decoder.growing.sqlite", onnx="decoder").headroom().notes)
+
+
+def test_shapes_that_choose_no_variant_make_the_rate_conditional():
+    result = opened("decoder.growing.sqlite", onnx="decoder").headroom({"past": (3, 2, 8, 16, 7, 64)})
+    assert result.engines[0].summary.startswith("If --shape gives the shapes of grid")
+    assert any("could not choose" in note.message for note in result.notes)
+
+
+def test_shapes_are_not_asked_for_without_a_model():
+    assert not any("--shape" in note.message for note in opened("decoder.growing.sqlite").headroom().notes)
+
+
+def test_products_of_unknown_work_are_not_called_absent():
+    summary = engine_of("stateful_plugin.graph.sqlite").summary
+    assert "no convolution or matrix product whose work is known" in summary
+
+
+def test_without_times_the_most_work_comes_first_and_floors_have_a_unit(tmp_path):
+    log = tmp_path / "device.log"
+    lines = real("resnet_qdq_naive.trtexec.log").read_text().splitlines(keepends=True)
+    log.write_text("".join(lines[: next(place for place, line in enumerate(lines) if "TensorRT version" in line)]))
+    files = real("resnet_qdq_naive.layers.json"), log
+    flops = [group.flops or 0 for group in traceq.open(*files).headroom().engines[0].groups]
+    assert flops == sorted(flops, reverse=True)
+    page = cli("headroom", *files).out
+    assert "floor µs" in page
+    work = [float(number) for number in re.findall(r"([\d.]+) GFLOP ", page)]
+    assert len(work) > 5
+    assert work == sorted(work, reverse=True)
 
 
 def test_an_unknown_gpu_gets_rates_without_floors():

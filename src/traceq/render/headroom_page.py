@@ -23,10 +23,12 @@ def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
     rows = [[group] for group in engine.groups] if layout.flat else _folded(engine.groups)
     rest = rows[layout.top :] if 0 < layout.top < len(rows) - 1 else []
     rows = rows[: len(rows) - len(rest)]
-    unit = unit_for(engine.busy_ns or 0)
+    unit = unit_for(engine.busy_ns or engine.floor_ns or 0)
     columns: dict[str, list[str]] = {
         f">{unit}": [number(_sum([group.duration_ns for group in row]), unit) for row in rows],
-        ">floor": [number(_sum([group.floor_ns for group in row]), unit) for row in rows],
+        ">floor" if engine.busy_ns else f">floor {unit}": [
+            number(_sum([group.floor_ns for group in row]), unit) for row in rows
+        ],
         ">rate" if engine.busy_ns else ">work": [_rate(row) for row in rows],
         ">useful": [_useful(row) for row in rows],
         "limit": [_longest(row).limit or "" for row in rows],
@@ -43,7 +45,7 @@ def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
 
 
 def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
-    """By the time above the floor, with the rows that have no floor last."""
+    """By the time above the floor, with the rows that have no floor last. Without times, by their arithmetic."""
     blocks: dict[Hashable, Alike] = defaultdict(list)
     for place, group in enumerate(groups):
         blocks[group.attention or place].append(group)
@@ -54,6 +56,8 @@ def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
         names = family(name if "/" in name else NUMBER.sub("#", name) for name in shown)
         kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
         rows[names, kinds, bool(block[0].nodes)] += block
+    if not any(group.duration_ns for group in groups):
+        return sorted(rows.values(), key=lambda row: -sum(group.flops or 0 for group in row))
     return sorted(rows.values(), key=lambda row: (row[0].floor_ns is None, -sum(group.above_floor_ns for group in row)))
 
 

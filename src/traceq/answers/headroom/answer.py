@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from traceq.answers.headroom import floor, groups, sentences, stated
 from traceq.answers.headroom.edge import Edges
-from traceq.answers.headroom.groups import PRODUCT_CLASSES, TimedGroup
+from traceq.answers.headroom.groups import PRODUCT_CLASSES, TimedGroup, Variant
 from traceq.answers.headroom.work import Work, bits_of
 from traceq.common.dtypes import BITS
 from traceq.graph.dataflow import Graph
 from traceq.pipeline import model_sizes
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
-from traceq.records.samples import Samples
 from traceq.records.sizes import ModelSizes
 from traceq.records.steps import LayerLabel, StepRecord
 from traceq.results import EngineHeadroom, Gpu, GroupHeadroom, Headroom, Note
@@ -28,26 +27,19 @@ def headroom(run: RunRecord, shapes: Shapes) -> Headroom:
     for record in run.engines:
         gpu = run.gpus.get(record.engine.id) or Gpu(record.engine.gpu)
         fitting = models.get(record.engine.id, []) if record.engine.model_fits is not False else []
-        variant = _variant(record, shapes)
+        given = {name: dims for name, dims in shapes.items() if any(name in graph.model.inputs for graph, _ in fitting)}
+        variant = groups.variant_for(record, given.values())
         engines.append(_engine(record, fitting, gpu, variant))
         of_models = [note for _, sizes in fitting for note in sizes.notes]
-        notes += sentences.notes(engines[-1], record, variant)
+        notes += sentences.notes(engines[-1], variant)
         if not all(group.is_known for group in engines[-1].groups):
             notes += of_models or sentences.unknown_work(engines[-1], record, has_model=bool(fitting))
     return Headroom(engines[0].gpu if engines else None, engines, list(dict.fromkeys([*run.notes, *notes])))
 
 
-def _variant(record: EngineRecord, shapes: Shapes) -> int:
-    """The one that is named for the user's shapes, or else the commonest."""
-    names = record.samples.variant_names if isinstance(record.samples, Samples) else []
-    wanted = {"x".join(map(str, dims)) for dims in shapes.values()}
-    words = [set(name.replace(",", " ").replace("+", " ").split()) for name in names]
-    return next((place for place, held in enumerate(words) if wanted and wanted <= held), 0)
-
-
-def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: int) -> EngineHeadroom:
+def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: Variant | None) -> EngineHeadroom:
     products = {node: product for _, sizes in models for node, product in sizes.products.items()}
-    timed = groups.of_engine(record, products, variant)
+    timed = groups.of_engine(record, products, variant.place if variant else 0)
     edges = [Edges(graph, sizes, timed, _float_bits(record.steps)) for graph, sizes in models]
     profiled = {layer.label.layer: layer.label for layer in record.layers if layer.label.ort_op}
     found = []
@@ -56,7 +48,9 @@ def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: int) -> Eng
         found.append(
             _group(group, _combined(_stated(group, profiled, record.changes_shape), by_model, group), gpu, record)
         )
-    found.sort(key=lambda group: (group.floor_ns is None, -group.above_floor_ns, -(group.flops or 0)))
+    found.sort(key=lambda group: -(group.flops or 0))
+    if any(group.duration_ns for group in found):
+        found.sort(key=lambda group: (group.floor_ns is None, -group.above_floor_ns))
 
     flops = sum(group.flops or 0 for group in found) + _unclaimed_flops(record, models, found)
     busy_ns = sum(group.own_ns or 0 for group in found)
@@ -72,7 +66,7 @@ def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: int) -> Eng
         groups=found,
         gpu=gpu,
     )
-    return replace(engine, summary=sentences.summary(engine))
+    return replace(engine, summary=sentences.summary(engine, variant))
 
 
 def _float_bits(steps: Sequence[StepRecord]) -> int | None:

@@ -1,7 +1,7 @@
 """An engine's steps in the groups of `attribute`, with their times in one variant."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +43,28 @@ class TimedGroup:
             if step.label.layer and not step.label.same_range_as_previous:
                 by_layer[layer_of(step), step.name] += runs
         return max(by_layer.values(), default=max(self.runs))
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The one that is timed, of an engine that has several."""
+
+    place: int
+    name: str
+    inferences: int
+    among: int
+    is_assumed: bool  # the user gave shapes, and no file shows that they are this variant's
+
+
+def variant_for(record: EngineRecord, shapes: Iterable[tuple[int, ...]]) -> Variant | None:
+    """The one that is named for the user's shapes, or else the commonest. None if there is no choice."""
+    if not isinstance(record.samples, Samples) or len(names := record.samples.variant_names) < 2:
+        return None
+    wanted = {"x".join(map(str, dims)) for dims in shapes}
+    words = [set(name.replace(",", " ").replace("+", " ").split()) for name in names]
+    named = [place for place, held in enumerate(words) if wanted <= held]
+    place = named[0] if named else 0
+    return Variant(place, names[place], len(record.samples.variant_inferences[place]), len(names), not named)
 
 
 def nodes_of(step: StepRecord) -> Names:

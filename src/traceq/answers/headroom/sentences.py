@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from traceq.answers.headroom.groups import Variant
 from traceq.common.name_folding import fold
 from traceq.common.units import counted, duration, scaled
 from traceq.records.engine import EngineRecord
-from traceq.records.samples import Samples
 from traceq.results import EngineHeadroom, Note
 
 WHOLE = 0.95  # of the time: with less of it known, no rate stands for the engine
 SOME_PRECISION = 0.02  # of the FLOPs, for a precision to be named
 
 
-def summary(engine: EngineHeadroom) -> str:
+def summary(engine: EngineHeadroom, variant: Variant | None) -> str:
     if not engine.busy_ns:
         work = scaled(engine.flops, "FLOP") if engine.flops else "Unknown work"
         return f"{work}, and these files show no GPU time."
@@ -23,13 +23,17 @@ def summary(engine: EngineHeadroom) -> str:
     sound = [group for group in engine.groups if not group.beats_floor]
     if len(sound) < len(engine.groups):
         return f"{duration(engine.busy_ns)}. No rate is given, since the shapes or the GPU cannot be right."
-    if all(group.flops is not None for group in sound) or known_share >= WHOLE:
+    if engine.flops is None:  # the unknown groups may hold every product
+        text = f"{duration(engine.busy_ns)}, with no convolution or matrix product whose work is known."
+    elif all(group.flops is not None for group in sound) or known_share >= WHOLE:
         text = _rate(engine, engine.flops or 0, engine.busy_ns)
     else:
         known = [group for group in sound if group.flops is not None]
         known_ns = sum(group.own_ns or 0 for group in known)
         text = _rate(engine, sum(group.flops or 0 for group in known), known_ns)
         text += f" That is {known_ns / engine.busy_ns:.0%} of {duration(engine.busy_ns)}; the rest is unknown."
+    if variant and variant.is_assumed:
+        text = f"If --shape gives the shapes of {variant.name}, which no file shows: {text}"
     return text + _limits(engine)
 
 
@@ -67,7 +71,7 @@ def _limits(engine: EngineHeadroom) -> str:
     return f" {floors}. {ns / engine.busy_ns:.0%} of the time is limited by {cause}."
 
 
-def notes(engine: EngineHeadroom, record: EngineRecord, variant: int) -> Iterator[Note]:
+def notes(engine: EngineHeadroom, variant: Variant | None) -> Iterator[Note]:
     name = f"Engine {engine.id}"
     if beaten := [group for group in engine.groups if group.beats_floor]:
         where = fold(node for group in beaten[:3] for node in group.shown or [group.label or ""])
@@ -76,12 +80,12 @@ def notes(engine: EngineHeadroom, record: EngineRecord, variant: int) -> Iterato
             f"{name}: {counted(len(beaten), 'group')} ran faster than this GPU allows ({where}), so their floors are "
             "withheld. Check that --shape, the model and the log are those of this run.",
         )
-    if isinstance(record.samples, Samples) and len(names := record.samples.variant_names) > 1:
-        yield Note(
-            "one-variant",
-            f"{name} has {len(names)} variants. The times are those of {names[variant]} "
-            f"({counted(len(record.samples.variant_inferences[variant]), 'inference')}); give its shapes to --shape.",
-        )
+    if variant:
+        text = f"{name} has {variant.among} variants. The times are those of {variant.name} "
+        text += f"({counted(variant.inferences, 'inference')})."
+        if variant.is_assumed:
+            text += " --shape could not choose among them: with another's shapes, the rates and floors are wrong."
+        yield Note("one-variant", text)
     if not engine.groups:
         yield Note("no-steps", f"{name}: these files show no launches or layers within an inference.")
         return
