@@ -165,7 +165,7 @@ class _Layers:
         part[used] = [_place(cuda_calls.part_of(texts[text])) for text in used.tolist()]
         name[used] = [self._names.add(cuda_calls.plain(texts[text])) for text in used.tolist()]
         request, of_call = self._members.at(calls["thread"], calls["start"]), part[calls["name"]]
-        for place in map(_place, ("allocation", "sync", "launch")):
+        for place in (_place("allocation"), _place("sync"), _place("launch")):
             own = take(calls, of_call == place)
             end = own["start"] + own["duration"]
             yield place, self._line.laid(request[of_call == place], own["start"], end, name[own["name"]])

@@ -22,7 +22,7 @@ class ProgramRanges(OwnRanges):
 
 def of_trace(trace: TraceTables, names: Strings) -> ProgramRanges:
     own, crossing = trace.host.own_ranges, trace.host.crossing_ranges
-    ranges = concat([own.copy(), crossing.copy()])
+    ranges: OwnRanges = concat([own.copy(), crossing.copy()])
     counts = np.bincount(ranges["text"], minlength=1)
     texts = np.flatnonzero(counts)
     family = np.zeros(len(counts), np.int64)

@@ -78,7 +78,7 @@ class Requests:
 
         is_chosen = np.isin(table["engine"], list(self.engines))
         chosen = holding(is_chosen) | ~holding(~is_chosen)
-        steady = chosen & ~holding(table["in_statistics"] == 0) & ~self.windows["open"]
+        steady = chosen & ~holding(table["in_statistics"] == 0) & (self.windows["open"] == 0)
         return steady if steady.any() else chosen
 
     @cached_property

@@ -96,6 +96,8 @@ def store(entry: Path, timeline: Timeline) -> None:
     cells = {}
     for table in TABLES:
         for name, values in getattr(timeline, table).items():
+            if values.dtype == bool:  # Arrow would take them for bits
+                values = values.view(np.int8)
             offsets = arrow_array(np.array([0, len(values)], np.int64))
             cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, arrow_array(values))
     rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events", "carried")})
