@@ -65,6 +65,7 @@ def standard(folder):
     commands = {
         "`traceq attribute --no-cache`": ["attribute", "--no-cache"],
         "`traceq attribute`, from the cache": ["attribute"],
+        "`traceq latency --no-cache`": ["latency", "--no-cache"],
         "`traceq headroom --no-cache`": ["headroom", "--no-cache"],
         "`traceq headroom`, from the cache": ["headroom"],
         "`traceq explain`, from the cache": ["explain"],
@@ -76,8 +77,9 @@ def standard(folder):
     for title, ours in zip(commands, results, strict=True):
         row(title, *shown(*ours), f"{theirs[0] / ours[0]:.0f}×")
     subprocess.run([*TRACEQ, "report", trace, *MODEL, "-o", folder / "report.html"], check=True)
-    larger = measure(*TRACEQ, "attribute", "--no-cache", repeated(trace, 10 * STANDARD), *MODEL)
-    row("`traceq attribute --no-cache`, ten times the trace", *shown(*larger), "")
+    for command in ("attribute", "latency"):
+        larger = measure(*TRACEQ, command, "--no-cache", repeated(trace, 10 * STANDARD), *MODEL)
+        row(f"`traceq {command} --no-cache`, ten times the trace", *shown(*larger), "")
 
 
 def shapes(folder):

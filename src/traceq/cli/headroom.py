@@ -37,6 +37,6 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     """trtexec's NAME:1x3x224x224 is taken too."""
     name, _, dims = text.rpartition("=" if "=" in text else ":")
     sides = dims.lower().replace("×", "x").split("x")
-    if not name or not all(side.isdecimal() and len(side) < 12 for side in sides):
+    if not name or not all(side.isdecimal() and len(side) < 12 and int(side) for side in sides):
         raise TraceqError(f"--shape takes an input's name and its sides, such as images=1x3x224x224, not {text!r}")
     return name.strip("'"), tuple(map(int, sides))

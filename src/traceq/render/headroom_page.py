@@ -53,7 +53,7 @@ def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
     for block in blocks.values():
         shown = sorted(name for group in block for name in group.shown or [group.label or ""])
         # Names without modules are told apart by their shapes.
-        names = family(name if "/" in name else NUMBER.sub("#", name) for name in shown)
+        names = family(name if "/" in name or not block[0].shapes else NUMBER.sub("#", name) for name in shown)
         kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
         rows[names, kinds, bool(block[0].nodes)] += block
     if not any(group.duration_ns for group in groups):
