@@ -18,3 +18,120 @@ from traceq.timeline.arrays import pick, quantile_by, total_by
 
 SLOW_RATIO = 1.5  # of the median
 SLOW_DEVIATIONS = 5  # median ones, which a large minority of slow requests does not widen
+MIN_FOR_SLOW = 5  # requests of a kind
+
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """Each array has a row for each request, the warm-up included."""
+
+    trace: TraceTables
+    ranges: ProgramRanges
+    choices: list[Choice]
+    members: Members
+    parts: Parts
+    names: list[str]  # the trace's strings, and more
+    engines: Mapping[int, str]  # the names of those that the user chose
+
+    @property
+    def windows(self) -> Windows:
+        return self.members.windows
+
+    @property
+    def count(self) -> int:
+        return len(self.windows["start"])
+
+    @cached_property
+    def _by_part(self) -> Array:
+        cells = self.parts["request"] * (QUEUED + 1) + self.parts["part"]
+        return total_by(cells, self.count * (QUEUED + 1), self.parts["ns"]).reshape(self.count, QUEUED + 1)
+
+    @property
+    def part_ns(self) -> Array:
+        """A column for each of PARTS."""
+        return self._by_part[:, :QUEUED]
+
+    def ns_of(self, part: PartName) -> Array:
+        return self._by_part[:, PARTS.index(part)]
+
+    @property
+    def queued_ns(self) -> Array:
+        return self._by_part[:, QUEUED]
+
+    @cached_property
+    def latency_ns(self) -> Array:
+        """As traced."""
+        return self.part_ns.sum(axis=1)
+
+    @cached_property
+    def program_ns(self) -> Array:
+        """Less the profiler's stalls."""
+        return self.latency_ns - self.ns_of("profiler")
+
+    @cached_property
+    def steady(self) -> Array:
+        """Those that the figures are of: past the warm-up, and with an engine that the user chose."""
+        table, request = self.trace.inferences, self.members.of_inference
+
+        def holding(inferences: Array) -> Array:
+            return np.bincount(request[inferences & (request >= 0)], minlength=self.count) > 0
+
+        is_chosen = np.isin(table["engine"], list(self.engines))
+        chosen = holding(is_chosen) | ~holding(~is_chosen)
+        steady = chosen & ~holding(table["in_statistics"] == 0) & (self.windows["open"] == 0)
+        return steady if steady.any() else chosen
+
+    @cached_property
+    def kind(self) -> Array:
+        """Numbered from 0. Requests compare only with those of their kind."""
+        return np.unique(self.windows["kind"], return_inverse=True)[1]
+
+    def quantile(self, values: Array, share: float = 0.5) -> Array:
+        """For each request, that of the steady ones of its kind."""
+        return quantile_by(self.kind[self.steady], self.kind.max() + 1, values[self.steady], share)[self.kind]
+
+    @cached_property
+    def slow(self) -> Array:
+        median = self.quantile(self.program_ns)
+        deviation = self.quantile(abs(self.program_ns - median))
+        is_long = (self.program_ns >= SLOW_RATIO * median) & (self.program_ns > median + SLOW_DEVIATIONS * deviation)
+        return self.steady & is_long & (np.bincount(self.kind, self.steady)[self.kind] >= MIN_FOR_SLOW)
+
+    @cached_property
+    def typical(self) -> Array:
+        return self.steady & ~self.slow
+
+    @property
+    def is_divided(self) -> bool:
+        """False if nothing ties the GPU's work to the requests, whose parts then mean nothing."""
+        return not (self.windows["tie"][self.steady] == Tie.NONE).any()
+
+    @property
+    def throughput_per_s(self) -> float | None:
+        """By when the steady ones ended."""
+        ends = self.windows["end"][self.steady]
+        return (len(ends) - 1) * 1e9 / int(np.ptp(ends)) if len(ends) and np.ptp(ends) else None
+
+    def name_of(self, request: int) -> str:
+        if text := self.windows["text"][request]:
+            return self.names[text]
+        return f"inference {self._inference[request]}"
+
+    @cached_property
+    def _inference(self) -> Array:
+        """For a request that is an inference, its number in the table `inferences`."""
+        order = np.argsort(self.members.of_inference, kind="stable")
+        places = np.searchsorted(self.members.of_inference[order], np.arange(self.count))
+        return pick(order, np.where(places < len(order), places, -1), -1)
+
+
+def measure(trace: TraceTables, engines: Mapping[int, str], glob: str | None) -> Requests | None:
+    """None for a trace without inferences. `glob` matches the requests' ranges, if the user names them."""
+    if not len(trace.inferences["engine"]):
+        return None
+    names = Strings(trace.strings)
+    ranges = program_ranges.of_trace(trace, names)
+    choices = find.choices(ranges, members.markers_of(trace), trace.inferences["engine"], names.values(), glob)
+    gathered = members.gather(trace, ranges, choices)
+    divided = parts.divide(trace, ranges, gathered, engines, names)
+    return Requests(trace, ranges, choices, gathered, divided, names.values(), engines)
