@@ -633,12 +633,30 @@ class EngineDiff:
 
 
 @dataclass(frozen=True)
+class PartChange:
+    part: PartName
+    name: str | None  # the program's range, for `host`
+    base_ns: int
+    new_ns: int
+
+
+@dataclass(frozen=True)
+class RequestChange:
+    """A typical request changed, and the GPU's part of it did not."""
+
+    summary: str
+    typical_ns: Pair  # less the profiler's stalls
+    change: PartChange  # the largest
+
+
+@dataclass(frozen=True)
 class Diff(Result):
     verdict: DiffVerdict
     summary: str
     engines: list[EngineDiff]
     notes: list[Note]
     headline: str = hidden("")  # the summary's first sentence
+    request: RequestChange | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -170,7 +170,9 @@ class Run:
         refuse_inputs(Path(target), self._record.files)
         replaced = self._changes_since(Path(target))
         warnings = [note for note in self._record.all_notes if note.code in INCOMPLETE]
-        write_text(Path(target), writer.text([run.engines for run in self._record.runs], warnings))
+        runs = self._record.runs
+        text = writer.text([run.engines for run in runs], warnings, [run.request_figures for run in runs])
+        write_text(Path(target), text)
         return replaced
 
     def _changes_since(self, path: Path) -> Diff | None:

@@ -1,5 +1,6 @@
 """Reads a baseline."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from traceq.graph.origins import SourceLine
 from traceq.records import placement
 from traceq.records.engine import UNLISTED, CpuNode, EngineRecord, StoredSamples
 from traceq.records.nodes import NodeRecord
+from traceq.records.request_figures import RequestFigures
 from traceq.records.samples import VariantCost
 from traceq.records.scope import Gap, GapKind, Scope
 from traceq.records.steps import LayerLabel, NodeMatch, RoundTrip, StepClass, StepRecord, StepTiming
@@ -22,12 +24,14 @@ from traceq.results import (
     FOUND_BY,
     LIBRARIES,
     MODES,
+    PARTS,
     PRECISIONS,
     ROLES,
     STEP_KINDS,
     Engine,
     Ncu,
     Note,
+    Part,
     Stats,
     Untraced,
     median_of,
@@ -38,6 +42,7 @@ from traceq.results import (
 class Baseline:
     runs: list[list[EngineRecord]]
     warnings: list[Note]
+    requests: list[RequestFigures | None]  # of each run
 
 
 def read(content: dict[str, Any], path: Path) -> Baseline:
@@ -53,9 +58,25 @@ def read(content: dict[str, Any], path: Path) -> Baseline:
         warnings = [
             Note(note.required("code", str), note.required("message", str)) for note in stored.children("warnings")
         ]
-        return Baseline([first, *reruns], warnings)
+        runs, requests = [first, *reruns], stored.children("requests")
+        if requests and len(requests) != len(runs):
+            raise ValueError("the requests do not match the runs")
+        return Baseline(runs, warnings, [*map(_requests, requests)] if requests else [None] * len(runs))
     except ValueError as error:
         raise InputError(path, f"the baseline is damaged ({error}); write it again with traceq baseline") from None
+
+
+def _requests(stored: Stored) -> RequestFigures:
+    rate = stored.optional("throughput_per_s", float)
+    if rate is not None and not 0 <= rate < math.inf:
+        raise ValueError(f"unexpected value {rate}")
+    latency = _stats(Stored(stored.required("latency_ns", dict)))
+    return RequestFigures(stored.optional("range", str), latency, rate, tuple(map(_part, stored.children("parts"))))
+
+
+def _part(stored: Stored) -> Part:
+    mean_ns, typical_ns = (stored.required(key, int) for key in ("mean_ns", "typical_ns"))
+    return Part(stored.word("part", PARTS), stored.optional("name", str), mean_ns, typical_ns)
 
 
 def _run(engines: list[object], first_nodes: Mapping[int, tuple[NodeRecord, ...]]) -> list[EngineRecord]:

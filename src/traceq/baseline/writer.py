@@ -7,6 +7,7 @@ from typing import Any
 from traceq.baseline import KEY, VERSION
 from traceq.records.engine import CpuNode, EngineRecord
 from traceq.records.nodes import NodeRecord
+from traceq.records.request_figures import RequestFigures
 from traceq.records.samples import VariantCost
 from traceq.records.scope import Scope
 from traceq.records.steps import StepRecord
@@ -18,7 +19,9 @@ TIMES_KEPT = 51  # of a variant's inferences: enough to tell whether a tenth of 
 STEP_DEPTH = 4  # within the file, its engines, an engine and its steps
 
 
-def text(runs: Sequence[Sequence[EngineRecord]], warnings: Sequence[Note]) -> str:
+def text(
+    runs: Sequence[Sequence[EngineRecord]], warnings: Sequence[Note], requests: Sequence[RequestFigures | None] = ()
+) -> str:
     """Each rerun's engines stand under a key of their own, at the depth of the first run's."""
     first = [_record(record) for record in runs[0]]
     reruns = {
@@ -26,7 +29,21 @@ def text(runs: Sequence[Sequence[EngineRecord]], warnings: Sequence[Note]) -> st
         for number, engines in enumerate(runs[1:], 2)
     }
     notes = [{"code": note.code, "message": note.message} for note in warnings]
-    return _lines({KEY: VERSION, "engines": first, **reruns, **_known(reruns=list(reruns), warnings=notes)}, 0) + "\n"
+    by_run = [_requests(figures) for figures in requests if figures] if all(requests) else []
+    optional = _known(reruns=list(reruns), warnings=notes, requests=by_run)
+    return _lines({KEY: VERSION, "engines": first, **reruns, **optional}, 0) + "\n"
+
+
+def _requests(figures: RequestFigures) -> Json:
+    return _known(
+        range=figures.range,
+        latency_ns=_stats(figures.latency_ns),
+        throughput_per_s=figures.throughput_per_s,
+        parts=[
+            _known(part=part.part, name=part.name, mean_ns=part.mean_ns, typical_ns=part.typical_ns)
+            for part in figures.parts
+        ],
+    )
 
 
 def _without_same_nodes(stored: Json, first: list[Json]) -> Json:

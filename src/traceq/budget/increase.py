@@ -29,7 +29,7 @@ class Increase:
 
 
 def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
-    _require_same_conditions(limit, base.engine, new.engine)
+    require_same_conditions(limit, base.engine, new.engine)
     comparison = Comparison(base, new)
     if comparison.shown.by_variant and not comparison.shown.variants.pairs and limit.unit != "count":
         raise Unknown("the baseline ran other input shapes")
@@ -55,7 +55,7 @@ def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
     return result("pass")
 
 
-def _require_same_conditions(limit: Limit, base: Engine, new: Engine) -> None:
+def require_same_conditions(limit: Limit, base: Engine, new: Engine) -> None:
     if base.gpu and new.gpu and base.gpu != new.gpu:
         raise Unknown(f"the baseline is from another GPU: {base.gpu}, not {new.gpu}")
     if base.mode != new.mode:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from statistics import median
 
-from traceq.budget import culprits, increase, known_engines, narrow
-from traceq.budget.limits import Budget, KnownEngine, Limit, Stat
+from traceq.budget import culprits, increase, known_engines, narrow, request_limits
+from traceq.budget.limits import OF_REQUESTS, Budget, KnownEngine, Limit, Stat
 from traceq.budget.metrics import Metric
 from traceq.budget.selection import NoMatch, Unknown
 from traceq.common import globs
@@ -20,6 +20,7 @@ from traceq.results import Check, CheckVerdict, Engine, LimitResult, Note, Pair
 
 GRAVEST_FIRST: tuple[CheckVerdict, ...] = ("fail", "unknown", "pass")
 VARIANTS_LISTED = 6
+REQUEST_NOTES = ("no-ranges", "ends-late", "several-kinds")  # they say what the figures are of
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,15 @@ def check(budget: Budget, run: RunRecord, baseline: RunRecord | None) -> Check:
     ]
     absent = {engine.name for engine in budget.engines} - {engine.name for engine in known.values()}
     for limit in budget.limits:
-        if not (engines and limit.engine in absent):  # that is a result already
+        if limit.metric in OF_REQUESTS:
+            results.append(_of_requests(limit, subjects, run, baseline, runs))
+        elif not (engines and limit.engine in absent):  # that is a result already
             results += _results(limit, subjects or _of_logs(limit, run), gone, runs)
     results.sort(key=lambda result: (GRAVEST_FIRST.index(result.verdict), result.level != "error"))
 
     notes = [*run.all_notes, *_left_out(budget, subjects)]
+    if any(limit.metric in OF_REQUESTS for limit in budget.limits) and run.latency:
+        notes += [Note("requests", note.message) for note in run.latency.notes if note.code in REQUEST_NOTES]
     if engines and base_engines and not bases:
         notes.append(OTHER_MODEL)
     binding = {result.verdict for result in results if result.level == "error"}
@@ -85,8 +90,8 @@ def _left_out(budget: Budget, subjects: list[Subject]) -> Iterator[Note]:
         yield Note("engines-left-out", f"No limit is about engine {', '.join(unjudged)}, so it was not judged.")
 
 
-def _results(limit: Limit, subjects: list[Subject], gone: list[Engine], runs: Pair) -> list[LimitResult]:
-    blank = LimitResult(
+def _blank(limit: Limit, runs: Pair) -> LimitResult:
+    return LimitResult(
         name=limit.name,
         metric=limit.metric,
         unit=limit.unit,
@@ -95,6 +100,29 @@ def _results(limit: Limit, subjects: list[Subject], gone: list[Engine], runs: Pa
         limit=limit.min if limit.max is None else limit.max,
         runs=runs,
     )
+
+
+def _of_requests(
+    limit: Limit, subjects: list[Subject], run: RunRecord, baseline: RunRecord | None, runs: Pair
+) -> LimitResult:
+    blank = _blank(limit, runs)
+    if blank.limit is not None and (why := next(filter(None, map(_other_gpu, subjects)), None)):
+        return replace(blank, reason=why)
+    try:
+        result = request_limits.judge(blank, limit, run, baseline)
+    except Unknown as error:
+        return replace(blank, reason=str(error))
+    doubt = next(filter(None, (_doubt_of_files(limit, subject.new) for subject in subjects)), None)
+    return replace(result, verdict="unknown", reason=doubt) if doubt and result.verdict == "pass" else result
+
+
+def _other_gpu(subject: Subject) -> str | None:
+    known, gpu = subject.known and subject.known.gpu, subject.new.engine.gpu
+    return f"the budget's times are for {known}, and this run is on {gpu}" if known and gpu and known != gpu else None
+
+
+def _results(limit: Limit, subjects: list[Subject], gone: list[Engine], runs: Pair) -> list[LimitResult]:
+    blank = _blank(limit, runs)
     selected = [subject for subject in subjects if subject.answers_to(limit.engine)]
     if not selected:
         reason = f"engine = {limit.engine!r} matches no engine" if subjects else "the files show no inferences"
@@ -154,9 +182,8 @@ def _judged(result: LimitResult, limit: Limit, subject: Subject) -> LimitResult:
     stat = limit.stat_of_min if limit.max is None else limit.stat_of_max
     actual = _over_runs(metrics, stat)
     result = replace(result, actual=actual, judged=basis.share)
-    known_gpu, gpu = subject.known and subject.known.gpu, new.engine.gpu
-    if limit.unit == "ns" and result.limit is not None and known_gpu and gpu and known_gpu != gpu:
-        return replace(result, reason=f"the budget's times are for {known_gpu}, and this run is on {gpu}")
+    if limit.unit == "ns" and result.limit is not None and (why := _other_gpu(subject)):
+        return replace(result, reason=why)
 
     if limit.max is not None and actual > limit.max:
         return _blamed(_failed(result, limit.max, "above the limit of", stat, limit), shown, subject.base)

@@ -10,7 +10,7 @@ from traceq.common import toml_tables, units
 from traceq.errors import InputError
 from traceq.results import CLASSES, LIBRARIES, PRECISIONS, ROLES
 
-Unit = Literal["count", "ns", "share"]
+Unit = Literal["count", "ns", "share", "per_s"]
 Stat = Literal["median", "mean", "p90", "p99", "min", "max"]
 
 VERSION = 1
@@ -25,12 +25,16 @@ UNITS: dict[str, Unit] = {
     "layer_time": "ns",
     "share": "share",
     "unknown_share": "share",
+    "latency": "ns",
+    "throughput": "per_s",
 }
+OF_REQUESTS = ("latency", "throughput")
 STATS: tuple[Stat, ...] = get_args(Stat)
 LEVELS = ("error", "warn")
 WORDS = {"class": CLASSES, "library": LIBRARIES, "role": ROLES, "precision": PRECISIONS}
 GLOBS = ("kernel", "layer", "node", "op_type", "module")
-KEYS = ("name", "metric", "stat", "level", "min", "max", "max_increase", "engine", "variant", "written", *WORDS, *GLOBS)
+BOUNDS = ("min", "max", "max_increase", "max_decrease")
+KEYS = ("name", "metric", "stat", "level", *BOUNDS, "engine", "variant", "written", *WORDS, *GLOBS)
 ENGINE_KEYS = ("name", "gpu", "cuda_graph", "fingerprint", "variants")
 # The metrics that belong to a whole inference, and the selectors of steps that each still takes.
 WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_nodes": ("node", "op_type", "module")}
@@ -49,8 +53,8 @@ class Limit:
     selectors: dict[str, str] = field(default_factory=dict)  # of steps
     min: float | None = None
     max: float | None = None
-    increase: float | None = None  # an amount
-    growth: float | None = None  # a share of the baseline
+    increase: float | None = None  # an amount; negative for max_decrease
+    growth: float | None = None  # a share of the baseline; likewise
 
     @property
     def unit(self) -> Unit:
@@ -80,9 +84,9 @@ class Limit:
 
     def allowed(self, baseline: float) -> float:
         if self.increase is not None:
-            return baseline + self.increase
-        least = MIN_INCREASE_NS if self.unit == "ns" else 0
-        return baseline + max(baseline * (self.growth or 0), least)
+            return max(baseline + self.increase, 0)
+        change = baseline * (self.growth or 0)
+        return baseline + (max(change, MIN_INCREASE_NS) if self.unit == "ns" else change)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +143,7 @@ def _limit(table: toml_tables.Table) -> Limit:
     table.only(KEYS)
     if (metric := table.word("metric", UNITS)) is None:
         raise table.error("metric", f"it needs a metric: {', '.join(UNITS)}")
+    _refuse_other_metrics_keys(table, metric)
     selectors, variant = _selectors(table, metric), table.text("variant")
     if variant is not None and metric in ("layer_time", "cpu_nodes"):
         raise table.error("variant", f"{metric} is known only for the whole run, so it takes no variant")
@@ -148,11 +153,14 @@ def _limit(table: toml_tables.Table) -> Limit:
     if not isinstance(table.values.get("written", False), bool):
         raise table.error("written", "written is true or false")
 
-    percent = PERCENT.fullmatch(str(table.values.get("max_increase")))
+    relative, sign = ("max_decrease", -1) if metric == "throughput" else ("max_increase", 1)
+    percent = PERCENT.fullmatch(str(table.values.get(relative)))
+    if percent and relative == "max_decrease" and float(percent[1]) >= 100:
+        raise table.error(relative, "max_decrease must be under 100%, or nothing could break it")
     least, most = _amount(table, "min", UNITS[metric]), _amount(table, "max", UNITS[metric])
-    increase = None if percent else _amount(table, "max_increase", UNITS[metric])
-    if not table.values.keys() & {"min", "max", "max_increase"}:
-        raise table.error("metric", "it needs max, min or max_increase")
+    increase = None if percent else _amount(table, relative, UNITS[metric])
+    if not table.values.keys() & set(BOUNDS):
+        raise table.error("metric", f"it needs max, min or {relative}")
     if least is not None and most is not None and least > most:
         raise table.error("min", "min is above max")
     stat = cast(Stat | None, table.word("stat", STATS))
@@ -166,9 +174,22 @@ def _limit(table: toml_tables.Table) -> Limit:
         selectors=selectors,
         min=least,
         max=most,
-        increase=increase,
-        growth=float(percent[1]) / 100 if percent else None,
+        increase=increase and sign * increase,
+        growth=sign * float(percent[1]) / 100 if percent else None,
     )
+
+
+def _refuse_other_metrics_keys(table: toml_tables.Table, metric: str) -> None:
+    for key in table.values:
+        if metric in OF_REQUESTS and key in ("engine", "variant", *WORDS, *GLOBS):
+            advice = "Choose the requests with --range or --engine"
+            raise table.error(key, f"{metric} belongs to whole requests, so it takes no {key}. {advice}")
+        if metric == "throughput" and key == "stat":
+            raise table.error(key, "throughput is one figure for the whole run, so it takes no stat")
+        if metric == "throughput" and key == "max_increase":
+            raise table.error(key, "more throughput is better, so it takes max_decrease, not max_increase")
+        if metric != "throughput" and key == "max_decrease":
+            raise table.error(key, f"only throughput takes max_decrease. For {metric}, use min or max_increase")
 
 
 def default_name(metric: str, stat: str | None, selectors: dict[str, str], variant: str | None) -> str:
@@ -198,7 +219,9 @@ def _amount(table: toml_tables.Table, key: str, unit: Unit) -> float | None:
     if value is None:
         return None
     if isinstance(value, int | float) and not isinstance(value, bool):
-        most = {"count": math.inf, "share": 1, "ns": 0}[unit]  # a time needs its unit, unless it is 0
+        most = {"count": math.inf, "per_s": math.inf, "share": 1, "ns": 0}[
+            unit
+        ]  # a time needs its unit, unless it is 0
         if 0 <= value <= most and math.isfinite(value):
             return value
     elif unit == "ns" and (ns := units.parse_time(str(value))) is not None:
@@ -209,5 +232,6 @@ def _amount(table: toml_tables.Table, key: str, unit: Unit) -> float | None:
         "ns": 'a time with its unit (ns, us, µs, ms or s), such as "130 us"',
         "share": 'a share, such as "5%"',
         "count": "a number, such as 21",
+        "per_s": "a number of requests a second, such as 900",
     }
     raise table.error(key, f"{key} must be {wanted[unit]}, not {value!r}")

@@ -39,9 +39,11 @@ def signed(ns: float) -> str:
 
 
 def amount(value: float | None, unit: str) -> str:
-    """A budget's figure, whose unit is ns, share or count."""
+    """A budget's figure, whose unit is ns, share, count or per_s."""
     if value is None or unit == "ns":
         return duration(value)
+    if unit == "per_s":
+        return f"{round(value, 1 if value >= 100 else 3):,.10g}/s"
     return f"{value:.1%}" if unit == "share" else f"{round(value, 2):,.10g}"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from traceq.diff import changes, reruns, sentences, step_groups, verdict
+from traceq.diff import changes, request_parts, reruns, sentences, step_groups, verdict
 from traceq.diff.reruns import Reruns
 from traceq.diff.verdict import Comparison, Verdict
 from traceq.pipeline.run_record import RunRecord
@@ -53,7 +53,8 @@ def compare(base: RunRecord, new: RunRecord) -> Diff:
         summary, headline = engines[0].summary, engines[0].headline
     else:
         summary = headline = _overall(word, engines, both_have_engines=bool(base.engines and new.engines))
-    return Diff(word, summary, engines, list(dict.fromkeys(notes + unmatched)), headline=headline)
+    request = request_parts.beyond_noise(base, new) if word == "same" else None
+    return Diff(word, summary, engines, list(dict.fromkeys(notes + unmatched)), headline=headline, request=request)
 
 
 def _unmatched(side: str, run: RunRecord, paired: set[int]) -> Iterator[Note]:

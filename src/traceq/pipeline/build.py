@@ -65,9 +65,9 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         trace = input_shapes.with_shapes(trace, profile)
     totals = None if timeline else from_profiles.kernel_totals(inputs)
 
-    stored_reruns: list[list[EngineRecord]] = []
-    if baseline:
-        (engines, *stored_reruns), rules = _from_baseline(baseline, inputs), classify.NO_RULES
+    stored = _from_baseline(baseline, inputs) if baseline else None
+    if stored:
+        engines, rules = stored.runs[0], classify.NO_RULES
     else:
         if trace and timeline:
             measured = from_trace.engines(session, trace, timeline.gpus, scope.of_engines(timeline, cold))
@@ -106,8 +106,17 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         cache=options.cache,
         gpus=gpus.of_engines([record.engine for record in engines], timeline.gpus if timeline else {}, logged),
     )
-    reruns = (replace(run, engines=tuple(_chosen(stored, options.engine))) for stored in stored_reruns)
-    return replace(run, reruns=tuple(reruns))
+    return _with_stored(run, stored, options.engine) if stored else run
+
+
+def _with_stored(run: RunRecord, stored: baseline_reader.Baseline, engine: str | None) -> RunRecord:
+    """A baseline's reruns and requests. The requests are those of all its engines, and say nothing of fewer."""
+    requests = stored.requests if len(run.engines) == len(stored.runs[0]) else [None] * len(stored.runs)
+    reruns = (
+        replace(run, engines=tuple(_chosen(engines, engine)), stored_requests=figures)
+        for engines, figures in zip(stored.runs[1:], requests[1:], strict=True)
+    )
+    return replace(run, stored_requests=requests[0], reruns=tuple(reruns))
 
 
 def _require_pinned_engines(inputs: Inputs, engines: list[MeasuredEngine]) -> None:
@@ -115,7 +124,7 @@ def _require_pinned_engines(inputs: Inputs, engines: list[MeasuredEngine]) -> No
         raise TraceqError(f"--onnx {min(unknown)}=… names no engine. {_listed(engines)}")
 
 
-def _from_baseline(baseline: BaselineFile, inputs: Inputs) -> list[list[EngineRecord]]:
+def _from_baseline(baseline: BaselineFile, inputs: Inputs) -> baseline_reader.Baseline:
     if len(inputs.facts) > 1:
         raise InputError(
             baseline.path,
@@ -123,7 +132,7 @@ def _from_baseline(baseline: BaselineFile, inputs: Inputs) -> list[list[EngineRe
         )
     stored = baseline_reader.read(baseline.content, baseline.path)
     inputs.notes.extend(stored.warnings)
-    return stored.runs
+    return stored
 
 
 def _with_borrowed_labels(

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from traceq.pipeline.classify import KernelClass
 from traceq.records.engine import CpuNode, EngineRecord
 from traceq.records.facts import KernelTotal
+from traceq.records.request_figures import RequestFigures
 from traceq.records.samples import TraceTables
 from traceq.records.steps import Names
-from traceq.results import Gpu, LogEvent, Note
+from traceq.results import Gpu, Latency, LogEvent, Note
 
 if TYPE_CHECKING:
     from traceq.latency.requests import Requests
@@ -46,6 +47,7 @@ class RunRecord:
     files: tuple[Path, ...]  # all that was read, and must never be written
     gpus: Mapping[int, Gpu] = field(default_factory=dict)  # by engine, where a file describes it
     cache: bool = True  # as in Options
+    stored_requests: RequestFigures | None = None  # a baseline's
     reruns: tuple["RunRecord", ...] = ()
 
     @property
@@ -56,6 +58,19 @@ class RunRecord:
     def requests(self) -> "Requests | None":
         """None without a trace that has inferences."""
         return self.requests_in(self.range)
+
+    @cached_property
+    def latency(self) -> Latency | None:
+        """For verdicts. It names kernels, where `traceq latency` names their nodes."""
+        from traceq.latency import summary
+
+        return summary.of_requests(self.requests, {}) if self.requests else None
+
+    @property
+    def request_figures(self) -> RequestFigures | None:
+        if self.trace and self.latency:
+            return RequestFigures.of(self.latency)
+        return self.stored_requests
 
     def requests_in(self, glob: str | None) -> "Requests | None":
         from traceq.latency.requests import measure  # most commands need none of it

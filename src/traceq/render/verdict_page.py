@@ -38,6 +38,8 @@ def of_diff(diff: Diff) -> Page:
         page += _changes(engine)
     if more := len(diff.engines) - len(shown):
         page += [None, Line(f"… and {counted(more, 'more engine')}, which --format csv lists")]
+    if diff.request:
+        page += [None, Line(diff.request.summary)]
     return page + of_notes([note for note in diff.notes if note.code != "unclear"])
 
 
@@ -110,12 +112,13 @@ def of_check(check: Check) -> Page:
             page += [None, Line(f"{title(result, check)}: {result.reason}", status(result))]
             page += [Line(line, "-", 2) for line in result.culprits]
     page += _held([result for result in check.limits if result.verdict == "pass"], check)
-    if any(result.culprits and result.runs.base is None for result in check.limits):
+    of_steps = [result for result in check.limits if result.metric not in ("latency", "throughput")]
+    if any(result.culprits and result.runs.base is None for result in of_steps):
         page += [
             None,
             Line("The steps listed are the largest, not those that changed: traceq diff shows those.", "Note:"),
         ]
-    told = [note for note in check.notes if note.is_warning or note.code == "engines-left-out"]
+    told = [note for note in check.notes if note.is_warning or note.code in ("engines-left-out", "requests")]
     return page + of_notes(check.notes if check.verdict == "unknown" else told)
 
 

@@ -1,0 +1,138 @@
+"""Judges a limit on latency or throughput. These belong to the whole run, since a request may use several engines."""
+
+from dataclasses import replace
+from statistics import median
+
+from traceq.budget import increase, request_culprits
+from traceq.budget.limits import Limit, Stat
+from traceq.budget.selection import Unknown
+from traceq.common.stats import VALUES_NEEDED
+from traceq.common.units import amount
+from traceq.diff import interval, judged, reruns
+from traceq.diff.judged import Judged
+from traceq.diff.verdict import Comparison, Series
+from traceq.pipeline.run_record import RunRecord
+from traceq.records.request_figures import RequestFigures
+from traceq.results import LimitResult
+
+
+def judge(result: LimitResult, limit: Limit, run: RunRecord, baseline: RunRecord | None) -> LimitResult:
+    """Fills in `result`, whose verdict is unknown so far. Raises Unknown if the run does not show the figure."""
+    figures = _figures(run)
+    basis = judged.least(judged.of_engine(record) for rerun in run.runs for record in rerun.engines)
+    stat = limit.usual_stat
+    actual = _middle(_values(figures, limit, stat), limit)
+    result = replace(result, actual=actual, judged=basis.share)
+
+    def failed(how: str, bound: float, in_the_tail: bool = False) -> LimitResult:
+        is_worse = (actual > bound) == (limit.metric == "latency")
+        return replace(
+            result,
+            verdict="fail",
+            limit=bound,
+            reason=f"{amount(actual, limit.unit)} is {how} {amount(bound, limit.unit)}",
+            culprits=request_culprits.of_limit(limit, run, baseline, in_the_tail) if is_worse else [],
+        )
+
+    if limit.max is not None and actual > limit.max:
+        return failed("above the limit of", limit.max, median(_values(figures, limit, "median")) <= limit.max)
+    if limit.min is not None and actual < limit.min:
+        # What is missing may be what was lost.
+        return replace(result, reason=basis.doubt) if basis.doubt else failed("below the minimum of", limit.min)
+
+    if limit.is_relative:
+        try:
+            base, basis = _baseline(limit, figures, run, baseline)
+        except Unknown as error:
+            return replace(result, judged=0.0, reason=str(error))
+
+        def series_of(stat: Stat) -> Series:
+            return Series(_values(base, limit, stat), _values(figures, limit, stat))
+
+        series = series_of(stat)
+        before = _middle(series.base, limit)
+        allowed = _middle([limit.allowed(before)], limit)
+        bounds = list(series.interval) if series.interval else None
+        result = replace(result, baseline=before, limit=allowed, judged=basis.share, interval=bounds)
+        place, was = increase.position(series, limit), f"from the baseline's {amount(before, limit.unit)}"
+        if limit.metric == "throughput" and place == "below" and actual < allowed and not basis.doubt:
+            return failed(f"down {was}, and below the minimum of", allowed)
+        if limit.metric == "latency" and place == "above":
+            in_the_tail = increase.position(series_of("median"), limit) != "above"
+            return failed(f"up {was}, and above the limit of", allowed, in_the_tail)
+        has_p90 = all(item.latency_ns.p90 is not None for item in (*base, *figures))
+        if limit.metric == "latency" and limit.stat is None and has_p90:
+            tenth, means = series_of("p90"), series_of("mean")
+            if increase.position(tenth, limit) == increase.position(means, limit) == "above":
+                reason = (
+                    "the slowest tenth of the requests take longer than the limit allows, "
+                    f"and the mean is up from {amount(means.pair.base, 'ns')} to {amount(means.pair.new, 'ns')}"
+                )
+                culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail=True)
+                return replace(result, verdict="fail", reason=reason, culprits=culprits)
+        if place == "across" and series.interval:
+            change = f"the reruns put the change at {interval.described(series.interval)}"
+            reason = f"{change}, on both sides of {allowed / before - 1:+.1%}; more reruns would narrow it"
+            return replace(result, reason=reason)
+    if basis.doubt:
+        return replace(result, reason=basis.doubt)
+    return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
+
+
+def _figures(run: RunRecord) -> list[RequestFigures]:
+    """Of each rerun."""
+    found = []
+    for rerun in run.runs:
+        if not rerun.engines:
+            raise Unknown("the files show no inferences")
+        if (figures := rerun.request_figures) is None:
+            raise Unknown("the files show no requests; give a trace, or write the baseline again from one")
+        if not any(record.engine.steady for record in rerun.engines):
+            raise Unknown("there is only the warm-up to go on")
+        if not figures.latency_ns.median:
+            raise Unknown("the durations in the files are zero")
+        found.append(figures)
+    if len(kinds := sorted({figures.kind for figures in found})) > 1:
+        raise Unknown(f"the reruns have different requests: {' and '.join(kinds)}")
+    return found
+
+
+def _values(runs: list[RequestFigures], limit: Limit, stat: Stat) -> list[float]:
+    values = []
+    for figures in runs:
+        is_rate, count = limit.metric == "throughput", figures.latency_ns.n or 0
+        what, needed = ("throughput", 2) if is_rate else (stat, VALUES_NEEDED.get(stat, 1))
+        if count < needed:
+            raise Unknown(f"{what} needs {needed} steady requests, and there are {count}")
+        if (value := figures.throughput_per_s if is_rate else getattr(figures.latency_ns, stat)) is None:
+            raise Unknown(f"the files do not show the requests' {what}")
+        values.append(value)
+    return values
+
+
+def _middle(values: list[float], limit: Limit) -> float:
+    return round(median(values)) if limit.unit == "ns" else round(median(values), 6)
+
+
+def _baseline(
+    limit: Limit, figures: list[RequestFigures], run: RunRecord, baseline: RunRecord | None
+) -> tuple[list[RequestFigures], Judged]:
+    """Its figures, if they are of the same requests under the same conditions."""
+    if baseline is None:
+        raise Unknown(f"{'max_decrease' if limit.metric == 'throughput' else 'max_increase'} needs --baseline")
+    try:
+        base = _figures(baseline)
+        _values(base, limit, limit.usual_stat)
+    except Unknown as error:
+        raise Unknown(f"in the baseline, {error}") from None
+    pairs = reruns.paired(reruns.engines_of(baseline), reruns.engines_of(run))
+    for before, after in pairs:
+        increase.require_same_conditions(limit, before.engine, after.engine)
+    if base[0].range != figures[0].range:
+        raise Unknown(f"the baseline's requests are {base[0].kind}, not {figures[0].kind}")
+    if not len(pairs) == len(baseline.engines) == len(run.engines):
+        raise Unknown("the baseline and this run do not have the same engines")
+    comparisons = [Comparison(*pair) for pair in pairs]
+    if any(item.shown.by_variant and not item.shown.variants.pairs for item in comparisons):
+        raise Unknown("the baseline ran other input shapes")
+    return base, judged.least(item.judged(both_ways=False) for item in comparisons)
