@@ -137,6 +137,10 @@ class Untraced:
     compute_ns: Stats | None
     latency_ns: Stats | None
     enqueue_ns: Stats | None
+    to_device_ns: Stats | None = None
+    to_host_ns: Stats | None = None
+    throughput_per_s: float | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -186,6 +190,7 @@ class Engine:
     layer_time_ns: int | None = None
     launch_bound: bool | None = None
     untraced: Untraced | None = None
+    throughput_per_s: float | None = None  # of its steady inferences, on all threads
     classes: list[ClassTime] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
     precisions: list[PrecisionTime] = field(default_factory=list)

@@ -9,6 +9,7 @@ from traceq.answers.findings import (
     copy,
     cpu_fallback,
     fusion_break,
+    host_bound,
     launch_bound,
     pad,
     pageable_transfer,
@@ -19,6 +20,8 @@ from traceq.answers.findings import (
     slow_build,
     small_grid,
     sparsity,
+    tail,
+    transfer_bound,
     unfused_attention,
 )
 from traceq.answers.findings.context import Context
@@ -46,6 +49,9 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
     unfused_attention,
     cpu_fallback,
     pad,
+    tail,
+    host_bound,
+    transfer_bound,
     pageable_transfer,
     launch_bound,
     small_grid,

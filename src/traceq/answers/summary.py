@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from traceq.answers.explain import findings
 from traceq.answers.rows import by_engine
 from traceq.db.session import Session
@@ -28,10 +30,22 @@ def summary(run: RunRecord, session: Session) -> Summary:
             classes=classes[record.engine.id],
             variants=_variants(record, variants[record.engine.id]),
             precisions=precisions[record.engine.id],
+            throughput_per_s=_throughput(run, record.engine.id),
         )
         for record in run.engines
     ]
     return Summary(totals, kernels, outside, engines, list(run.log), findings(run, session), [*run.notes, *notes])
+
+
+def _throughput(run: RunRecord, engine: int) -> float | None:
+    """By when its steady inferences ended. The period will not do, since it is that of one thread."""
+    if run.trace is None:
+        return None
+    table = run.trace.inferences
+    ends = (table["start_ns"] + table["span_ns"])[(table["engine"] == engine) & (table["in_statistics"] != 0)]
+    if not len(ends) or not np.ptp(ends):
+        return None
+    return round((len(ends) - 1) * 1e9 / int(np.ptp(ends)), 3)
 
 
 def _outside(session: Session) -> tuple[Outside, list[Note]]:

@@ -169,7 +169,8 @@ def _stats(stored: Stored) -> Stats:
 
 
 def _untraced(stored: Stored) -> Untraced:
-    return Untraced(*(stored.child(key, _stats) for key in ("compute_ns", "latency_ns", "enqueue_ns")))
+    compute, latency, enqueue = (stored.child(key, _stats) for key in ("compute_ns", "latency_ns", "enqueue_ns"))
+    return Untraced(compute, latency, enqueue)
 
 
 def _step(stored: Stored, number: int, nodes: dict[str, NodeRecord]) -> StepRecord:

@@ -68,3 +68,8 @@ def scaled(value: float, unit: str) -> str:
 def counted(count: int, one: str, many: str = "") -> str:
     plural = many or f"{one}s"
     return f"{count:,} {one if count == 1 else plural}"
+
+
+def round_duration(ns: int) -> str:
+    """Of a rounded estimate: "200 µs", since "200.0 µs" would claim more."""
+    return duration(ns).replace(".0 ", " ")

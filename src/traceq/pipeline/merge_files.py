@@ -1,7 +1,7 @@
 """Adds what a run's other files know to its engines, and warns of those that fit none."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from traceq.attribution import label_transfer, ncu_join
@@ -165,9 +165,7 @@ def _contradiction(engine: Engine, timing: Timing) -> str | None:
 def _timed(engine: Engine, timing: Timing) -> Engine:
     """What an earlier file gave stands."""
     old, new = engine.untraced or timing.untraced, timing.untraced
-    untraced = Untraced(
-        old.compute_ns or new.compute_ns, old.latency_ns or new.latency_ns, old.enqueue_ns or new.enqueue_ns
-    )
+    untraced = Untraced(**{field.name: getattr(old, field.name) or getattr(new, field.name) for field in fields(old)})
     if engine.mode:
         return replace(engine, untraced=untraced)
     # There is no trace, so these are the only times.

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from traceq.common.kernel_names import short
-from traceq.common.units import counted, duration, number, unit_for
+from traceq.common.units import counted, duration, number, round_duration, unit_for
 from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share
 from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, Stats, Summary
 
@@ -46,7 +46,7 @@ def of_explanation(explanation: Explanation) -> Page:
         page += [Line(line, "-", 3) for line in finding.evidence]
         page.append(Line(finding.advice, "Try:", 3))
         if finding.saving_ns:
-            page.append(Line(f"about {duration(finding.saving_ns)} per inference", "Saves:", 3))
+            page.append(Line(f"about {round_duration(finding.saving_ns)} per inference", "Saves:", 3))
     return page + of_notes(explanation.notes)
 
 
@@ -64,7 +64,8 @@ def _engine(engine: Engine, apart: bool) -> Page:
         f"{engine.threads} threads" if (engine.threads or 0) > 1 else None,
     ]
     page: Page = [None, Heading(", ".join(filter(None, [f"Engine {engine.id}", *about])))]
-    return page + _counts(engine) + _times(engine) + _classes(engine) + _precisions(engine) + _variants(engine)
+    page += _counts(engine) + _times(engine) + _rates(engine)
+    return page + _classes(engine) + _precisions(engine) + _variants(engine)
 
 
 def _counts(engine: Engine) -> Page:
@@ -95,6 +96,8 @@ def _times(engine: Engine) -> Page:
         "untraced span": untraced and untraced.compute_ns,
         "untraced latency": untraced and untraced.latency_ns,
         "untraced enqueue": untraced and untraced.enqueue_ns,
+        "untraced to device": untraced and untraced.to_device_ns,
+        "untraced to host": untraced and untraced.to_host_ns,
         "run, on the host": None if engine.mode else engine.host_ns,
         "period": engine.period_ns,
         "transfers": engine.transfer_ns if engine.transfer_ns and engine.transfer_ns.max else None,
@@ -106,6 +109,22 @@ def _times(engine: Engine) -> Page:
     known = [stat for stat in STATS if any(getattr(stats, stat) is not None for stats in shown.values())]
     rows = [[name, *(number(getattr(stats, stat), unit) for stat in known)] for name, stats in shown.items()]
     return [None, Table([unit, *(f">{stat}" for stat in known)], rows)]
+
+
+def _rates(engine: Engine) -> Page:
+    untraced, rates = engine.untraced, []
+    if engine.throughput_per_s:
+        rates.append(_rate(engine.throughput_per_s))
+    if untraced and untraced.throughput_per_s:
+        rates.append(f"{_rate(untraced.throughput_per_s)} untraced")
+    page: Page = [Line("; ".join(rates), "Throughput:")] if rates else []
+    if untraced and untraced.warnings:
+        page.append(Line("; ".join(untraced.warnings), "trtexec warns:"))
+    return page
+
+
+def _rate(per_s: float) -> str:
+    return f"{per_s:,.0f} a second" if per_s >= 100 else f"{per_s:.3g} a second"
 
 
 def _classes(engine: Engine) -> Page:

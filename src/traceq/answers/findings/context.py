@@ -5,12 +5,15 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from traceq.answers.findings.layers import Layer, layers_of
+from traceq.answers.findings.request_gate import has_ranges, may_have_tail
 from traceq.answers.findings.rows import grouped, reaches
 from traceq.answers.findings.wording import percent
+from traceq.answers.latency import latency
 from traceq.common.name_folding import fold
 from traceq.common.units import duration
 from traceq.db.session import Session
 from traceq.pipeline.run_record import RunRecord
+from traceq.results import Latency
 
 Row = TypeVar("Row")
 
@@ -58,6 +61,7 @@ class Context:
     """An engine of None stands for the whole run, where the files show no engines."""
 
     def __init__(self, run: RunRecord, session: Session) -> None:
+        self.run = run
         self.records = {record.engine.id: record for record in run.engines}
         self._session = session
         self._log = self.rows(LogLine, "log")
@@ -70,6 +74,15 @@ class Context:
     def layers(self) -> dict[int, list[Layer]]:
         """Of each engine that has steps."""
         return {engine: layers_of(record) for engine, record in self.records.items() if engine in self.totals}
+
+    @cached_property
+    def latency(self) -> Latency | None:
+        """None where the requests could tell nothing that the engines do not."""
+        trace = self.run.unmerged or self.run.trace
+        launch_bound = [number for number, engine in self.engines.items() if engine.launch_bound]
+        if trace is None or not (has_ranges(trace) or may_have_tail(trace, launch_bound)):
+            return None
+        return latency(self.run)
 
     def rows(self, kind: Callable[..., Row], query: str) -> list[Row]:
         return self._session.values(kind, query)

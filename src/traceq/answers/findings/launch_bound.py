@@ -1,24 +1,28 @@
 """An eager engine whose GPU waits for the host's launches."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context, EngineFacts
 from traceq.answers.findings.rows import reaches
 from traceq.answers.findings.wording import counted
-from traceq.common.units import duration
-from traceq.results import Finding
+from traceq.common.units import duration, round_duration
+from traceq.latency.parts import GAPS
+from traceq.results import Finding, Latency, median_of
 
 CODE = "launch-bound"
 PROFILER_PERCENT = 56  # the most that it has lengthened such a span; discounted unless trtexec's own timing is at hand
 GRAPH_GAPS_PERCENT = 5  # what a graph replay leaves between its launches
-MIN_SAVING = 0.1  # of busy time
+MIN_SAVING = 0.1  # of an inference with its transfers, by trtexec's timing
+MIN_ESTIMATED_SAVING = 0.25  # by a trace alone
 MIN_ENQUEUE_SHARE = 0.8  # of the untraced latency; below it, trtexec's timing clears an engine that a trace accuses
 MIN_ENQUEUE_SHARE_ALONE = 0.95  # without a trace
 MIN_LATENCY_ALONE_NS = 30_000
 RAISED_WHEN = (
-    f"A CUDA graph would save over {MIN_SAVING:.0%} of the busy time, after allowing for a profiler that adds "
-    f"{PROFILER_PERCENT}%; without a trace, the enqueue takes {MIN_ENQUEUE_SHARE_ALONE:.0%} of an inference of "
+    f"A CUDA graph would save {MIN_SAVING:.0%} of an inference by trtexec's timing, or {MIN_ESTIMATED_SAVING:.0%} "
+    f"after allowing for a profiler that adds {PROFILER_PERCENT}%, and launching is the largest part of the program's "
+    f"requests. Without a trace, the enqueue takes {MIN_ENQUEUE_SHARE_ALONE:.0%} of an inference of "
     f"{MIN_LATENCY_ALONE_NS / 1000:g} µs or more"
 )
 
@@ -32,27 +36,48 @@ def find(context: Context) -> Iterator[Finding]:
     stalled_ns = {row.engine: row.stalled_ns for row in context.rows(Stalls, "launch_bound")}
     for engine in context.engines.values():
         if engine.launch_bound and engine.steady:
-            yield from _from_trace(engine, stalled_ns.get(engine.engine, 0))
+            yield from _from_trace(context, engine, stalled_ns.get(engine.engine, 0))
         if engine.mode is None:
             yield from _from_timing(engine)
 
 
-def _from_trace(engine: EngineFacts, stalled_ns: int) -> Iterator[Finding]:
+def less_profiler(ns: int) -> float:
+    return ns * 100 / (100 + PROFILER_PERCENT)
+
+
+def _limits_requests(latency: Latency | None) -> bool:
+    """Where the program marks its requests, no other part of them is larger."""
+    if latency is None or not latency.requests.range or not latency.parts:
+        return True
+    launch_ns = sum(part.typical_ns for part in latency.parts if part.part == "launch" or part.name == GAPS)
+    others = [part.typical_ns for part in latency.parts if part.part in ("host", "transfer") and part.name != GAPS]
+    return less_profiler(launch_ns) >= max(others, default=0)
+
+
+def _rounded(ns: float, digits: int) -> int:
+    return int(round(ns, digits - 1 - math.floor(math.log10(max(ns, 1)))))
+
+
+def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Iterator[Finding]:
     if engine.span_ns is None or engine.busy_ns is None or engine.launches is None:
         return
     if _timed_by_trtexec(engine) and not reaches(engine.enqueue_ns, engine.untraced_ns, MIN_ENQUEUE_SHARE):
         return
     span_ns = engine.span_ns - stalled_ns
-    real_ns = span_ns / ((100 + PROFILER_PERCENT) / 100) if engine.untraced_ns is None else engine.untraced_ns
+    real_ns = less_profiler(span_ns) if engine.untraced_ns is None else engine.untraced_ns
     graph_ns = engine.busy_ns * (100 + GRAPH_GAPS_PERCENT) / 100
-    saving_ns = round(real_ns - graph_ns)
-    if saving_ns <= MIN_SAVING * engine.busy_ns:
+    is_timed = engine.untraced_ns is not None
+    whole_ns = real_ns + (median_of(context.records[engine.engine].engine.transfer_ns) or 0)
+    if real_ns - graph_ns <= (MIN_SAVING if is_timed else MIN_ESTIMATED_SAVING) * whole_ns:
+        return
+    if not _limits_requests(context.latency):
         return
 
-    cost_ns = None if engine.found_by == "run" else saving_ns
+    saving_ns = None if engine.found_by == "run" else _rounded(real_ns - graph_ns, 2 if is_timed else 1)
+    cost_ns = saving_ns if is_timed else None  # a guess does not outrank what was measured
     summary = f"The GPU waits for the host to make {counted(engine.launches, 'launch', 'launches')}"
     if cost_ns is not None:
-        summary += f": about {duration(cost_ns)} per inference"
+        summary += f": about {round_duration(cost_ns)} per inference"
     evidence = []
     if engine.host_ns is not None:
         evidence.append(
@@ -68,8 +93,8 @@ def _from_trace(engine: EngineFacts, stalled_ns: int) -> Iterator[Finding]:
         summary=summary,
         evidence=[*evidence, _without_profiler(engine)],
         advice="Capture the inference in a CUDA graph (trtexec --useCudaGraph; enable_cuda_graph in ONNX Runtime). "
-        f"Expect about {duration(graph_ns)}.",
-        saving_ns=cost_ns,
+        f"Expect about {round_duration(_rounded(graph_ns, 2))}.",
+        saving_ns=saving_ns,
     )
 
 
@@ -83,7 +108,7 @@ def _without_profiler(engine: EngineFacts) -> str:
     if engine.found_by == "run":
         return "ONNX Runtime's own profiling adds to this; trace a run without it for the cost"
     return (
-        f"the cost is an estimate, after allowing for a profiler that adds {PROFILER_PERCENT}%; "
+        f"the saving is a rough estimate, after allowing for a profiler that adds {PROFILER_PERCENT}%; "
         "trtexec's untraced timing would settle it"
     )
 

@@ -12,7 +12,11 @@ CODE = "pageable-transfer"
 MIN_COST_NS = 20_000
 MIN_SHARE = 0.1  # of the GPU's work
 MIN_INFERENCES = 0.5  # the share that must have such transfers, in one direction
-RAISED_WHEN = f"Transfers from or to pageable memory take {MIN_COST_NS / 1000:g} µs and {MIN_SHARE:.0%}"
+MIN_SOME = 3  # inferences; fewer may be the loading of weights
+RAISED_WHEN = (
+    f"Transfers from or to pageable memory take {MIN_COST_NS / 1000:g} µs and {MIN_SHARE:.0%}, in most inferences or "
+    f"in {MIN_SOME} or more"
+)
 ADVICE = (
     "Allocate the host buffers pinned (cudaMallocHost, or cudaHostRegister), so that copies run at the link's speed "
     "and overlap other work. In ONNX Runtime, bind inputs and outputs with IOBinding."
@@ -32,11 +36,17 @@ class Transfers(NamedTuple):
 def find(context: Context) -> Iterator[Finding]:
     rows = context.rows(Transfers, "pageable_transfer")
     usual = grouped((row for row in rows if reaches(row.seen, row.inferences, MIN_INFERENCES)), lambda row: row.engine)
+    some = grouped((row for row in rows if row.seen >= MIN_SOME), lambda row: row.engine)
     for engine in context.engines.values():
-        if not engine.steady or engine.engine not in usual:
+        directions = usual.get(engine.engine) or some.get(engine.engine)
+        if not engine.steady or not directions:
             continue
-        directions = usual[engine.engine]
-        cost_ns = sum(row.cost_ns for row in directions)
+        cost_ns = mean_ns = sum(row.cost_ns for row in directions)
+        where = "per inference"
+        if engine.engine not in usual:
+            seen, inferences = max(row.seen for row in directions), directions[0].inferences
+            mean_ns = sum(row.cost_ns * row.seen for row in directions) / inferences
+            where = f"in each of {seen:,} of {inferences:,} inferences"
         work_ns = engine.span_ns if engine.busy_ns is None else engine.busy_ns
         if cost_ns < MIN_COST_NS or not reaches(cost_ns, work_ns, MIN_SHARE):
             continue
@@ -45,8 +55,8 @@ def find(context: Context) -> Iterator[Finding]:
             engine=engine.engine,
             nodes=[],
             launches=None,
-            cost_ns=round(cost_ns),
-            summary=f"Transfers use pageable memory: {duration(cost_ns)} per inference, "
+            cost_ns=round(mean_ns),
+            summary=f"Transfers use pageable memory: {duration(cost_ns)} {where}, "
             f"beside {duration(work_ns)} of GPU work",
             evidence=[
                 f"{row.direction}: {size(row.bytes)} in {duration(row.cost_ns)}, {row.gb_per_s} GB/s"

@@ -68,7 +68,11 @@ SECTIONS = {
     "Enqueue Time": "enqueue",
     "GPU Compute Time": "compute",
     "GPU Compute": "compute",
+    "H2D Latency": "to_device",
+    "D2H Latency": "to_host",
 }
+THROUGHPUT = re.compile(r"([0-9][0-9., ]{0,30}) qps")
+WARNING = re.compile(r"\* ((?:Throughput may be|GPU compute time is) .*?)(?: rather than .*|\.)?")
 MAX_SUMMARY_LINE = 1000  # characters
 PROFILER_SIGNS = ("==PROF==", "Collecting data...", "Generating '")
 
@@ -83,6 +87,8 @@ class Summary:
         self.queries = ""
         self.gpu: str | None = None
         self.profiler = ""
+        self.throughput = ""
+        self.warnings: list[str] = []
 
     def feed(self, number: int, level: str, message: str) -> None:
         if level == "V" or len(message) > MAX_SUMMARY_LINE:
@@ -93,6 +99,10 @@ class Summary:
             self._figures(SECTIONS[title], rest)
         elif self.section and title in ("min", "max", "mean", "median", "percentile"):
             self._figures(self.section, f"{title}: {rest}")
+        elif title in ("Throughput", "throughput") and (match := THROUGHPUT.match(rest)):
+            self.throughput = match[1]
+        elif match := WARNING.fullmatch(message.strip()):
+            self.warnings.append(match[1])
         elif title == "Selected Device":
             self.gpu = rest
         elif match := QUERIES.match(title):
@@ -122,4 +132,13 @@ class Summary:
             values = [numbers.time(cells.get(name, ""), "ms") if name in enough else None for name in names]
             return Stats(count, *values) if cells else None
 
-        return [Timing(self.path, Untraced(stats("compute"), stats("latency"), stats("enqueue")), gpu=self.gpu)]
+        untraced = Untraced(
+            compute_ns=stats("compute"),
+            latency_ns=stats("latency"),
+            enqueue_ns=stats("enqueue"),
+            to_device_ns=stats("to_device"),
+            to_host_ns=stats("to_host"),
+            throughput_per_s=numbers(self.throughput) if self.throughput else None,
+            warnings=tuple(dict.fromkeys(self.warnings)),
+        )
+        return [Timing(self.path, untraced, gpu=self.gpu)]

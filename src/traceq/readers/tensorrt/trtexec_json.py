@@ -1,6 +1,7 @@
 """trtexec's --exportLayerInfo, --exportProfile and --exportTimes."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,12 @@ def times(path: Path, text: str, start: int) -> list[Fact]:
         return Stats.of([nanoseconds(path, max(value, 0) * 1e6) for value in values])
 
     untraced = Untraced(stats(_column(records, "computeMs")), stats(_column(records, "latencyMs")), stats(enqueue))
+    untraced = replace(
+        untraced,
+        to_device_ns=stats([to_device for to_device, _ in copies]),
+        to_host_ns=stats([to_host for _, to_host in copies]),
+        throughput_per_s=round(1000 * len(period) / sum(period), 3) if sum(period) else None,
+    )
     timing = Timing(path, untraced, stats([sum(pair) for pair in copies]), stats(period))
     return [timing] if complete else [timing, cut_short(path, f"after {len(records)} queries")]
 

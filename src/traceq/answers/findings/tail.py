@@ -1,0 +1,62 @@
+"""Requests that are much slower than the rest, summed by cause."""
+
+from collections.abc import Iterator
+
+from traceq.answers.findings.context import Context
+from traceq.answers.findings.request_gate import MIN_EXCESS_SHARE, MIN_SLOW
+from traceq.common.stats import median
+from traceq.common.units import duration
+from traceq.latency.parts import GAPS
+from traceq.render.latency_page import by_cause
+from traceq.results import Finding, SlowCause, SlowRequest
+
+CODE = "tail"
+RAISED_WHEN = (
+    f"{MIN_SLOW} or more requests are slow, and their excess is {MIN_EXCESS_SHARE:.0%} of all requests' time. The "
+    "profiler's stalls never count, nor does jitter in launching where the program has no ranges"
+)
+ADVICE: dict[SlowCause | None, str] = {
+    "allocation": "Allocate buffers once, or from a pool: cudaFree waits for the whole GPU.",
+    "pageable-transfer": "Copy through pinned buffers.",
+    "transfer": "Move less data, or keep other copies off the link.",
+    "host": "Profile the host's code where it is slow, for locks, I/O and work that depends on the input.",
+    "contention": "Give requests a stream of higher priority, and cut the other work into short kernels.",
+    "variant": "Cap the input's size, or queue large inputs apart.",
+    "gpu": "Check the GPU's clocks, and whether that step's work depends on the data.",
+    "sync": "Check that the waiting thread has a free core, or let it spin.",
+    "launch": "For stalls in launching, check for changes of shape and for threads that compete for a core.",
+}
+
+
+def find(context: Context) -> Iterator[Finding]:
+    latency = context.latency
+    if latency is None or not (stats := latency.requests.less_profiler_ns):
+        return
+    slow, count = latency.slow, latency.requests.n
+    counted = [request for request in slow if latency.requests.range or not _is_jitter(request)]
+    counted_ns = sum(request.excess_ns for request in counted)
+    if len(counted) < MIN_SLOW or counted_ns < MIN_EXCESS_SHARE * count * (stats.mean or 0):
+        return
+    groups = by_cause(slow)
+    advice = dict.fromkeys(ADVICE[group[0].cause] for _, group in groups if group[0].cause in ADVICE)
+    yield Finding(
+        code=CODE,
+        engine=None,
+        nodes=[],
+        launches=None,
+        cost_ns=round(sum(request.excess_ns for request in slow) / count),
+        summary=f"{len(slow):,} of {count:,} requests are slow: up to {duration(stats.max)}, "
+        f"where the median is {duration(stats.median)}",
+        evidence=[_described(words, group) for words, group in groups],
+        advice=" ".join([*advice, "traceq latency divides each request's time."]),
+    )
+
+
+def _is_jitter(request: SlowRequest) -> bool:
+    """Any loop of inferences shows some of this under a profiler."""
+    return request.cause in ("launch", "sync") or (request.cause == "host" and request.where in (None, GAPS))
+
+
+def _described(words: str, group: list[SlowRequest]) -> str:
+    excess_ns = median(sorted(request.excess_ns for request in group))
+    return f"{len(group):,} × {duration(excess_ns)} longer, {words} (see {group[0].name})"
