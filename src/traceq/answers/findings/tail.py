@@ -13,7 +13,7 @@ from traceq.results import Finding, SlowCause, SlowRequest
 CODE = "tail"
 RAISED_WHEN = (
     f"{MIN_SLOW} or more requests are slow, and their excess is {MIN_EXCESS_SHARE:.0%} of all requests' time. The "
-    "profiler's stalls never count, nor does jitter in launching where the program has no ranges"
+    "profiler's stalls never count, nor does jitter in launching and synchronising"
 )
 ADVICE: dict[SlowCause | None, str] = {
     "allocation": "Allocate buffers once, or from a pool: cudaFree waits for the whole GPU.",
@@ -33,7 +33,7 @@ def find(context: Context) -> Iterator[Finding]:
     if latency is None or not (stats := latency.requests.less_profiler_ns):
         return
     slow, count = latency.slow, latency.requests.n
-    counted = [request for request in slow if latency.requests.range or not _is_jitter(request)]
+    counted = [request for request in slow if not _is_jitter(request, latency.requests.range)]
     counted_ns = sum(request.excess_ns for request in counted)
     if len(counted) < MIN_SLOW or counted_ns < MIN_EXCESS_SHARE * count * (stats.mean or 0):
         return
@@ -52,9 +52,11 @@ def find(context: Context) -> Iterator[Finding]:
     )
 
 
-def _is_jitter(request: SlowRequest) -> bool:
+def _is_jitter(request: SlowRequest, range_: str | None) -> bool:
     """Any loop of inferences shows some of this under a profiler."""
-    return request.cause in ("launch", "sync") or (request.cause == "host" and request.where in (None, GAPS))
+    if request.cause == "host":
+        return range_ is None and request.where in (None, GAPS)
+    return request.cause in ("launch", "sync")
 
 
 def _described(words: str, group: list[SlowRequest]) -> str:
