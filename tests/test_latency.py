@@ -114,11 +114,58 @@ def test_csv_lists_the_parts():
 
 
 def test_tritons_batches_are_the_requests(trace):
-    for _ in range(5):
+    for _ in range(6):
         with trace.range("BackendThread model_0"), trace.range("Run model_0"):
             trace.infer([("a", "first")], times=1)
     result = trace.open().latency()
     assert (result.requests.range, codes(result.notes)) == ("Run model_N", ["server"])
+
+
+def serve(trace, number, inferences=1):
+    with trace.range(f"request {number}"):
+        trace.infer([("a", "first")], times=inferences)
+
+
+def test_a_loop_around_the_requests_is_not_the_request(trace):
+    for epoch in range(2):
+        with trace.range(f"epoch {epoch}"):
+            for number in range(20):
+                serve(trace, 20 * epoch + number)
+    requests = trace.open().latency().requests
+    assert (requests.range, requests.n) == ("request N", 39)
+
+
+def test_batched_requests_are_not_passed_over_in_silence(trace):
+    for batch in range(8):
+        start = trace.tick()
+        trace.on(pid=7, tid=1)
+        with trace.range("batch"):
+            trace.infer([("a", "first")], times=1)
+        for place in range(3):
+            trace.on(pid=7, tid=2 + place)
+            trace.nvtx(f"request {3 * batch + place}", start, trace.tick())
+    result = trace.open().latency()
+    assert result.requests.range == "batch"
+    assert any(note.code == "unpaired" and "'request N'" in note.message for note in result.notes)
+
+
+def test_more_inferences_are_not_a_larger_input(trace):
+    for number in range(12):
+        serve(trace, number, inferences=6 if number == 7 else 2)
+    assert [slow.where for slow in trace.open().latency().slow] == ["more inferences: 6 against the usual 2"]
+
+
+def test_the_only_request_is_its_range(trace):
+    serve(trace, 0)
+    assert trace.open().latency().requests.range == "request N"
+
+
+def test_too_few_requests_get_no_verdict_on_slowness(trace):
+    for number in range(4):
+        serve(trace, number, inferences=50 if number == 3 else 1)
+    out = cli("latency", trace.write()).out
+    assert "No request is slow" not in out
+    assert "takes 5 steady requests" in out
 
 
 def random_service(chance, trace):

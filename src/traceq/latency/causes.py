@@ -146,11 +146,21 @@ class _Evidence:
         rows = np.flatnonzero(~is_launch(self._events["kind"]) & (self._of_event >= 0))
         return total_by(self._of_event[rows], self._count, self._events["size"][rows])
 
+    @cached_property
+    def _inference_counts(self) -> tuple[Array, Array]:
+        """Its own, and the median request's."""
+        request = self._requests.members.of_inference
+        counts = np.bincount(request[request >= 0], minlength=self._count)
+        return counts, self._requests.quantile(counts)
+
     def where(self, request: int, cause: SlowCause) -> str | None:
         events, names = self._events, self._requests.names
         if cause in ("transfer", "pageable-transfer") and (row := self._longest_transfer[request]) >= 0:
             return f"a {'pageable ' if events['pageable'][row] else ''}copy of {size(int(events['size'][row]))}"
         if cause == "variant":
+            counts, usual = self._inference_counts
+            if counts[request] > usual[request]:
+                return f"more inferences: {counts[request]} against the usual {int(usual[request])}"
             shapes = self._requests.trace.input_shapes
             if shape := shapes.get(int(pick(events["inference"], self._grown_launch[request : request + 1], -1)[0])):
                 return f"a larger input: {shape}"

@@ -18,6 +18,9 @@ RIVAL_SHARE = 0.5  # of the inferences that the best family holds; with fewer, a
 PAIRED_SHARE = 0.9  # of the k-th things lie within the k-th request
 CROSSED_SHARE = 0.1  # of a family's ranges, for it to be one that overlaps or changes threads
 FAMILIES_TRIED = 8
+# A family of so few ranges, beside one of so many times more, is the loop around the requests: "epoch 2".
+LOOP_COUNT = 4
+LOOP_RATIO = 10
 
 
 class Tie(IntEnum):
@@ -78,18 +81,21 @@ class _Process(NamedTuple):
         on_thread, at_the_time = _held(ranges, self.markers), _held(_threadless(ranges), _threadless(self.markers))
         families, family = np.unique(ranges["family"], return_inverse=True)
         holders = np.bincount(family, at_the_time > 0, len(families))
-        held = np.bincount(family, at_the_time, len(families)).clip(max=len(self.inferences)) * (holders > 1)
+        held = np.bincount(family, at_the_time, len(families)).clip(max=len(self.inferences))
+        held = held * (holders >= min(2, len(self.inferences)))
         mean_ns = np.bincount(family, (ranges["end"] - ranges["start"]) * (at_the_time > 0)) / holders.clip(min=1)
-        rivals = np.flatnonzero((held > 0) & (held >= RIVAL_SHARE * held.max(initial=0))).tolist()
+        is_rival = (held > 0) & (held >= RIVAL_SHARE * held.max(initial=0))
+        is_loop = (holders <= LOOP_COUNT) & (LOOP_RATIO * holders <= holders[is_rival].max(initial=0))
+        rivals = np.flatnonzero(is_rival & ~is_loop).tolist()
         rivals.sort(key=lambda place: (server_of(names[families[place]]) is None, -mean_ns[place]))
         for place in rivals[:FAMILIES_TRIED]:
             is_own = family == place
-            choice = self.tied(rows[is_own])
+            choice = self.tied(rows[is_own])._replace(passed_over=passed_over)
             if choice.tie == Tie.THREAD:
                 return choice._replace(ranges=np.intersect1d(choice.ranges, rows[on_thread > 0]))
             if choice.tie == Tie.ORDER:
                 return choice
-            if ranges["crosses"][is_own].any():
+            if ranges["crosses"][is_own].any() or holders[place] >= PAIRED_SHARE * is_own.sum():
                 passed_over = passed_over or int(families[place])
         return Choice(Tie.INFERENCE, rows[:0], self.inferences, passed_over)
 

@@ -8,7 +8,7 @@ from traceq.common.units import counted, duration
 from traceq.latency import causes
 from traceq.latency.find import Tie
 from traceq.latency.parts import QUEUED, is_launch
-from traceq.latency.requests import Requests
+from traceq.latency.requests import MIN_FOR_SLOW, Requests
 from traceq.latency.stretches import Cover
 from traceq.records.events import Array
 from traceq.results import PARTS, Bottleneck, Latency, Note, Part, RequestStats, Stats
@@ -112,17 +112,17 @@ def _notes(requests: Requests, families: list[str]) -> Iterator[Note]:
         yield Note(
             "no-calls", f"The trace has no CUDA calls, so launching, waits and allocation count as host. {CAPTURE}"
         )
+    if np.bincount(requests.kind, requests.steady).max() < MIN_FOR_SLOW:
+        yield Note("few-requests", f"Telling which are slow takes {MIN_FOR_SLOW} steady requests of a kind or more.")
     for family in families:
         if server := server_of(family):
             yield Note("server", f"{family!r} is taken for {server.name}'s range around {server.covers}.")
     if Tie.INFERENCE in ties:
-        yield Note(
-            "no-ranges",
-            "A request here is an inference, from its first transfer or call to its last. For the whole of yours, "
-            "put an NVTX range around each.",
-        )
+        text = "A request here is an inference, from its first transfer or call to its last. For the whole of yours,"
+        other_way = ", or name yours with --range" if len(requests.ranges["start"]) else ""
+        yield Note("no-ranges", f"{text} put an NVTX range around each{other_way}.")
     for name in {choice.passed_over for choice in requests.choices} - {0}:
-        text = f"The ranges {requests.names[name]!r} cross threads, and their count is not the inferences'."
+        text = f"The ranges {requests.names[name]!r} may be the requests, but do not pair off with the inferences."
         yield Note("unpaired", f"{text} --range gives their latency, without parts.")
     if Tie.ORDER in ties:
         yield Note(

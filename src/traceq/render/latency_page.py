@@ -27,7 +27,10 @@ def of_latency(result: Latency, top: int) -> Page:
         return [Heading("These files show no requests.", "doubt"), *of_notes(result.notes)]
     unit = unit_for(result.requests.latency_ns.median or 0)
     page: Page = [Heading(_headline(result)), *map(Line, _remarks(result))]
-    return page + _parts(result.parts, unit, top) + _slow(result.slow, unit, top) + of_notes(result.notes)
+    page += _parts(result.parts, unit, top)
+    if "few-requests" not in [note.code for note in result.notes]:
+        page += _slow(result.slow, unit, top)
+    return page + of_notes(result.notes)
 
 
 def _figures(requests: RequestStats, less_profiler: bool) -> str:
