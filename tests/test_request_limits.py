@@ -158,3 +158,14 @@ def test_no_rerun_has_a_changed_request(name, count):
     runs = [opened(f"{name}.sqlite"), *(opened(f"{name}.rerun{number}.sqlite") for number in range(2, count + 1))]
 
     assert not any(base.diff(new).request for base, new in itertools.permutations(runs, 2))
+
+
+def test_a_range_that_closes_before_its_work_ends_passes_no_limit(trace, budget):
+    for number in range(8):
+        with trace.range(f"request {number}"), trace.enqueue(), trace.layer("a"):
+            trace.kernel("work", 100_000)
+        trace.now = trace.gpu_now + 100
+
+    (limit,) = trace.open().check(budget('[[limit]]\nname = "quick"\nmetric = "latency"\nmax = "50us"')).limits
+
+    assert (limit.verdict, "close before" in limit.reason) == ("unknown", True)

@@ -20,7 +20,7 @@ from traceq.results import Check, CheckVerdict, Engine, LimitResult, Note, Pair
 
 GRAVEST_FIRST: tuple[CheckVerdict, ...] = ("fail", "unknown", "pass")
 VARIANTS_LISTED = 6
-REQUEST_NOTES = ("no-ranges", "ends-late", "several-kinds")  # they say what the figures are of
+REQUEST_NOTES = ("no-ranges", "ends-late", "several-kinds", "unpaired")  # they say what the figures are of
 
 
 @dataclass(frozen=True)

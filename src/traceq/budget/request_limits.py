@@ -74,9 +74,21 @@ def judge(result: LimitResult, limit: Limit, run: RunRecord, baseline: RunRecord
             change = f"the reruns put the change at {interval.described(series.interval)}"
             reason = f"{change}, on both sides of {allowed / before - 1:+.1%}; more reruns would narrow it"
             return replace(result, reason=reason)
-    if basis.doubt:
-        return replace(result, reason=basis.doubt)
+    if doubt := basis.doubt or _not_whole(limit, run):
+        return replace(result, reason=doubt)
     return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
+
+
+def _not_whole(limit: Limit, run: RunRecord) -> str | None:
+    """Why the latency that was measured may be only a part of a request's."""
+    if limit.metric != "latency" or not run.latency:
+        return None
+    codes = {note.code for note in run.latency.notes}
+    if "ends-late" in codes:
+        return "the requests' ranges close before their GPU work ends"
+    if "unpaired" in codes and run.range is None:
+        return "other ranges may be the requests; name them with --range"
+    return None
 
 
 def _figures(run: RunRecord) -> list[RequestFigures]:
