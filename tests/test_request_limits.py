@@ -166,6 +166,6 @@ def test_a_range_that_closes_before_its_work_ends_passes_no_limit(trace, budget)
             trace.kernel("work", 100_000)
         trace.now = trace.gpu_now + 100
 
-    (limit,) = trace.open().check(budget('[[limit]]\nname = "quick"\nmetric = "latency"\nmax = "50us"')).limits
+    (limit,) = trace.open().check(budget('metric = "latency"; max = "50us"')).limits
 
     assert (limit.verdict, "close before" in limit.reason) == ("unknown", True)
