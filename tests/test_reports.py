@@ -129,7 +129,10 @@ def test_pictures(tmp_path):
 
 def test_perfettos_tracks_hold_every_launch_and_never_overlap(tmp_path):
     events = json.loads(made(tmp_path, "r.perfetto.json", "report", *PLUGIN).read_text())["traceEvents"]
-    slices = sorted((each for each in events if each["ph"] == "X"), key=lambda each: (each["tid"], each["ts"]))
+    slices = sorted(
+        (each for each in events if each.get("cat") in ("inferences", "nodes", "kernels")),
+        key=lambda each: (each["tid"], each["ts"]),
+    )
 
     assert Counter(each["cat"] for each in slices) == {"inferences": 50, "nodes": 2400, "kernels": 2401}  # one outside
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(slices) if a["tid"] == b["tid"])

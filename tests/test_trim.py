@@ -40,6 +40,23 @@ def test_the_steps_and_nodes_stay_the_same(name, tmp_path):
     assert target.stat().st_size < source.stat().st_size
 
 
+def parts_by_start(run):
+    query = """SELECT start_ns, list((part, p.name, ns) ORDER BY part, p.name) AS parts
+        FROM requests JOIN request_parts p USING (request) GROUP BY start_ns ORDER BY start_ns"""
+    return {row["start_ns"]: row["parts"] for row in run.sql(query).to_pylist()}
+
+
+@pytest.mark.parametrize("name", ["tails", "pipeline", "threads", "vit"])
+def test_the_requests_asked_for_keep_their_parts(name, tmp_path):
+    source, target = located(f"{name}.sqlite"), tmp_path / "small.sqlite"
+
+    assert cli("trim", source, "-n", "40", "-o", target).status == 0
+
+    whole, kept = parts_by_start(traceq.open(source)), parts_by_start(traceq.open(target))
+    assert kept.keys() < whole.keys()
+    assert sum(parts == whole[start] for start, parts in kept.items()) >= 40
+
+
 def leaks(*places):
     files = [path for place in places for path in (place, *place.rglob("*")) if path.is_file()]
     assert files

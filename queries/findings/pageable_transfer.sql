@@ -2,10 +2,10 @@
 --   seen        inferences that have such transfers
 --   inferences  all of the engine's
 --   cost_ns     the median of their time per inference, and bytes that of their size
--- needs: transfers, marked_inferences
+-- needs: inference_transfers, marked_inferences
 WITH by_inference AS (
     SELECT engine, direction, sum(duration_ns) AS inference_ns, sum(bytes) AS inference_bytes
-    FROM transfers
+    FROM inference_transfers
     WHERE in_statistics AND pageable AND NOT midway
     GROUP BY engine, direction, inference
 )

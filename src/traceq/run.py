@@ -190,7 +190,7 @@ class Run:
         report_files.write(self._record, self._session, Path(target))
 
     def sql(self, query: str) -> "pa.Table":
-        """Run a query on launches, inferences, steps, step_nodes and nodes. Nothing that it creates or sets lasts."""
+        """Run a query on the tables that `traceq sql --tables` lists. Nothing that it creates or sets lasts."""
         from traceq.pipeline import sql_tables
 
         with closing(Session()) as session:

@@ -116,5 +116,10 @@ def _perfetto(run: RunRecord, session: Session, target: Path) -> None:
     if run.trace is None:
         raise TraceqError("a Perfetto timeline needs a trace, and none of the files is one")
     with target.open("w", encoding="utf-8") as file:
-        inferences, launches = records("FROM inferences ORDER BY start_ns"), records(query_files.read("timeline").sql)
-        perfetto.write(file, inferences, launches, {record.engine.id: record.shown for record in run.engines})
+        rows = perfetto.Rows(
+            inferences=records("FROM inferences ORDER BY start_ns"),
+            launches=records(query_files.read("timeline").sql),
+            requests=records(query_files.read("request_timeline").sql),
+            host=records(query_files.read("host_timeline").sql),
+        )
+        perfetto.write(file, rows, {record.engine.id: record.shown for record in run.engines})

@@ -23,7 +23,7 @@ def summary(run: RunRecord, session: Session) -> Summary:
     outside, notes = _outside(session) if run.trace else (Outside(None, None), [])
     classes = by_engine(ClassTime, session.rows("classes"))
     precisions = by_engine(PrecisionTime, session.rows("precisions"))
-    variants: dict[int, list[dict[str, Any]]] = by_engine(dict, session.rows("variants") if run.trace else [])
+    variants: dict[int, list[dict[str, Any]]] = by_engine(dict, session.rows("variant_stats") if run.trace else [])
     engines = [
         replace(
             record.engine,

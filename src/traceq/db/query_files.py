@@ -17,6 +17,12 @@ PUBLIC_TABLES = {  # and the order of their rows
     "steps": "engine, step",
     "step_nodes": "engine, step, relation, node",
     "nodes": "engine, position, node",
+    "variants": "engine, variant",
+    "requests": "start_ns, request",
+    "request_parts": "request, part, name",
+    "ranges": "start_ns, pid, tid, duration_ns DESC",
+    "calls": "start_ns, pid, tid",
+    "transfers": "start_ns, pid, device, stream",
 }
 
 

@@ -76,7 +76,9 @@ class Session:
 
     def query(self, query: str) -> pa.Table:
         """Any SQL on the public tables. It can change the session, so the user's own gets one to itself."""
-        self._make(*(name for name in PUBLIC_TABLES if re.search(f"(?i){name}|show|information_schema", query)))
+        named = [name for name in PUBLIC_TABLES if re.search(f"(?i){name}|show|information_schema", query)]
+        # A script keeps a name of its own, such as `calls`, that a later release gives to a table.
+        self._make(*(name for name in named if not re.search(rf'(?i)create\s+(table|view)\s+"?{name}\b', query)))
         try:
             with ThreadPoolExecutor(1) as pool:  # so that this thread can hear Ctrl-C
                 try:

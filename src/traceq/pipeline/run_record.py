@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from traceq.common.name_folding import fold
 from traceq.pipeline.classify import KernelClass
 from traceq.records.engine import CpuNode, EngineRecord
 from traceq.records.facts import KernelTotal
@@ -81,6 +82,14 @@ class RunRecord:
         engines = [record.engine for record in self.engines]
         names = {engine.id: ", ".join(filter(None, (f"engine {engine.id}", engine.model))) for engine in engines}
         return measure(self.trace, names, glob) if self.trace else None
+
+    def step_names(self) -> dict[tuple[int, int], str]:
+        """The nodes of each step, by engine and step as the requests number them."""
+        return {
+            (record.engine.id, step.number): fold(record.shown(step.match.nodes))
+            for record in (self.engines if self.unmerged is None else ())
+            for step in record.steps
+        }
 
     @property
     def all_notes(self) -> list[Note]:

@@ -1,8 +1,9 @@
 """Offers a run's records to DuckDB as flat tables. Each goes there once, and only if a query needs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 from traceq.common import modules
 from traceq.db.session import Session
@@ -10,12 +11,18 @@ from traceq.pipeline import from_trace, load_timeline, warmup
 from traceq.pipeline.classify import KernelClass
 from traceq.pipeline.run_record import LogLayer, RunRecord
 from traceq.records.engine import CpuNode
+from traceq.records.events import numbered_text
 from traceq.records.facts import KernelTotal
 from traceq.records.nodes import NodeRecord
 from traceq.records.options import Warmup
-from traceq.records.samples import TraceTables
+from traceq.records.samples import Samples, TraceTables
 from traceq.records.steps import Names, StepRecord
-from traceq.results import Engine, LogEvent, Step
+from traceq.results import PARTS, Engine, LogEvent, SlowRequest, Step
+from traceq.runtimes import cuda_calls
+from traceq.timeline.arrays import distinct
+
+if TYPE_CHECKING:
+    from traceq.pipeline.request_tables import RequestTables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +67,28 @@ class NodeRow:
     mode: str | None
 
 
+@dataclass(frozen=True)
+class VariantName:
+    first: int  # of its inferences
+    name: str
+
+
+@dataclass(frozen=True)
+class CallName:
+    id: int
+    name: str | None
+    part: str | None
+
+
 def offer(session: Session, run: RunRecord) -> None:
     """The session may be the one that measured the run, or a new one."""
     engines = run.engines
     steps = (_step_row(record.engine.id, step) for record in engines for step in record.steps)
     nodes = (_node_row(record.engine.id, node) for record in engines for node in record.nodes)
-    from_trace.offer_tables(session, _trace_of(run))
+    trace = _trace_of(run)
+    from_trace.offer_tables(session, trace)
+    _offer_requests(session, run, trace)
+    session.provide("variant_names", VariantName, _variant_names(run))
     if run.kernel_totals is not None:
         session.provide("kernel_totals", KernelTotal, run.kernel_totals)
     session.provide("kernel_classes", KernelClass, run.kernels.values())
@@ -76,6 +99,43 @@ def offer(session: Session, run: RunRecord) -> None:
     session.provide("cpu_nodes", CpuNode, run.cpu_nodes)
     session.provide("log_events", LogEvent, run.log)
     session.provide("log_layers", LogLayer, run.log_layers)
+
+
+def _offer_requests(session: Session, run: RunRecord, trace: Callable[[], TraceTables]) -> None:
+    @cache
+    def tables() -> "RequestTables":
+        from traceq.pipeline.request_tables import RequestTables  # most commands need none of it
+
+        return RequestTables(run, trace())
+
+    def slow() -> Iterator[SlowRequest]:
+        yield from tables().slow()
+
+    session.provide("slow_requests", SlowRequest, slow())
+    session.provide("call_names", CallName, _call_names(trace))
+    session.provide_arrow("part_names", lambda: numbered_text(list(PARTS)))
+    session.provide_arrow("request_strings", lambda: tables().strings())
+    session.provide_arrow("request_inferences", lambda: tables().inferences())
+    session.provide_arrow("raw_requests", lambda: tables().requests())
+    session.provide_arrow("raw_request_parts", lambda: tables().parts())
+    session.provide_arrow("raw_ranges", lambda: tables().ranges())
+    session.provide_arrow("raw_calls", lambda: tables().calls())
+    session.provide_arrow("raw_transfers", lambda: tables().transfers())
+
+
+def _call_names(trace: Callable[[], TraceTables]) -> Iterator[CallName]:
+    for number in distinct(trace().host.calls["name"]).tolist():
+        if text := trace().strings[number]:
+            yield CallName(number, cuda_calls.plain(text), cuda_calls.part_of(text))
+        else:
+            yield CallName(number, None, None)
+
+
+def _variant_names(run: RunRecord) -> Iterator[VariantName]:
+    for record in run.engines:
+        if isinstance(samples := record.samples, Samples):
+            for rows, name in zip(samples.variant_inferences, samples.variant_names, strict=True):
+                yield VariantName(int(rows[0]), name)
 
 
 def _trace_of(run: RunRecord) -> Callable[[], TraceTables]:

@@ -1,4 +1,4 @@
-"""A small export to share: the first inferences of each engine, and nothing about the machine or its programs."""
+"""A small export to share: the first inferences of each engine in their requests, and nothing about the machine."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,17 +7,18 @@ import numpy as np
 
 from traceq.common.files import Scratch, replacing
 from traceq.errors import InputError
+from traceq.latency.requests import Requests, measure
 from traceq.pipeline import load_timeline, scope, warmup
 from traceq.pipeline.inputs import gather
 from traceq.records.events import THREAD_MASK, Array, take
 from traceq.records.facts import TraceFile
 from traceq.records.options import Options, Warmup
 from traceq.records.scope import CarriedGap
-from traceq.timeline.arrays import occurrence, pick
+from traceq.timeline.arrays import distinct, occurrence, pick
 from traceq.timeline.build import Timeline
 from traceq.timeline.cycles import MIN_SHORT_REPEATS
 from traceq.timeline.markers import Source
-from traceq.tools import trim_export
+from traceq.tools import trim_export, trim_requests
 
 WITHOUT_INFERENCES = 100  # launches kept for each inference asked for
 
@@ -36,42 +37,72 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
                 raise InputError(path, "only a trace of Nsight Systems can be trimmed")
             timeline = load_timeline.timeline_of(TraceFile(trace.path, "sqlite", db.path), None, options, scratch)
             assert timeline is not None
+            cold = Warmup.parse(options.warmup)
+            names = dict.fromkeys(distinct(timeline.inferences["engine"]).tolist(), "")
+            requests = measure(warmup.marked(timeline, cold), names, options.range)
+            if options.range is not None:
+                timeline = load_timeline.merged(timeline, options.range)
             options.progress(f"Writing {target.name}")
-            kept = _first(timeline, count, options.engine, path)
-            trim_export.write(db, partial, _excerpt(timeline, kept, count, Warmup.parse(options.warmup)), target)
+            allowed = _allowed(timeline, options.engine, path)
+            kept, excerpt = _excerpt(timeline, requests, allowed, count, cold)
+            trim_export.write(db, partial, excerpt, target)
     return int(kept.sum())
 
 
-def _first(timeline: Timeline, count: int, engine: str | None, path: Path) -> Array:
-    table = timeline.inferences
+def _allowed(timeline: Timeline, engine: str | None, path: Path) -> Array:
     # What shows that an inference is damaged is not copied, so it would pass for a whole one.
-    usable = np.flatnonzero(warmup.usable(table))
-    order = usable[np.argsort(table["start_ns"][usable], kind="stable")]
-    rank = np.full(len(table["engine"]), np.iinfo(np.int64).max)
+    allowed = warmup.usable(timeline.inferences)
+    if engine is not None:
+        allowed &= timeline.inferences["engine"] == (int(engine) if engine.isdecimal() else -1)
+        if not allowed.any():
+            raise InputError(path, f"it has no engine numbered {engine}")
+    return allowed
+
+
+def _first(timeline: Timeline, among: Array, count: int) -> Array:
+    table, rows = timeline.inferences, np.flatnonzero(among)
+    order = rows[np.argsort(table["start_ns"][rows], kind="stable")]
+    rank = np.full(len(among), np.iinfo(np.int64).max)
     rank[order] = occurrence(table["engine"][order])
     # Without markers, it takes a few repeats to find the inferences again.
-    kept: Array = rank < np.where(table["source"] == Source.CYCLE, max(count, MIN_SHORT_REPEATS), count)
-    if engine is not None:
-        kept &= table["engine"] == (int(engine) if engine.isdecimal() else -1)
-        if not kept.any():
-            raise InputError(path, f"it has no engine numbered {engine}")
-    return kept
+    return rank < np.where(table["source"] == Source.CYCLE, max(count, MIN_SHORT_REPEATS), count)
 
 
-def _excerpt(timeline: Timeline, kept: Array, count: int, cold: Warmup) -> trim_export.Excerpt:
+def _excerpt(
+    timeline: Timeline, requests: Requests | None, allowed: Array, count: int, cold: Warmup
+) -> tuple[Array, trim_export.Excerpt]:
+    """The inferences that are kept, and all that goes with them."""
     events, table = timeline.events, timeline.inferences
+    kept, host = _first(timeline, allowed, count), trim_export.HostRows()
+    rows = np.flatnonzero(pick(kept, events["inference"]))
+    if requests is not None:
+        # A warm-up before the first request would leave none to keep.
+        in_request = trim_requests.of_inferences(requests, events, len(kept)) >= 0
+        wide = trim_requests.widen(requests, events, kept | _first(timeline, allowed & in_request, count), allowed)
+        kept, rows, host = wide.inferences, np.flatnonzero(wide.events), _host_rows(requests, wide)
     if len(kept):
-        chosen, first = take(events, pick(kept, events["inference"])), take(table, kept)
+        chosen, first = take(events, rows), take(table, kept)
         windows = _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"])
     else:
         chosen = take(events, np.argsort(events["start"])[: count * WITHOUT_INFERENCES])
         windows = _rows(chosen["thread"], chosen["call"], chosen["call"])
-    return trim_export.Excerpt(
+    return kept, trim_export.Excerpt(
         events=_rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
         windows=windows,
         inferences=_rows(table["thread"], table["call_ns"]),
+        host=host,
         gaps=_gaps(timeline, kept, cold),
         lost_events=timeline.lost_events,
+    )
+
+
+def _host_rows(requests: Requests, kept: trim_requests.Kept) -> trim_export.HostRows:
+    ranges, calls, stalls = requests.ranges, requests.trace.host.calls, requests.trace.host.stalls
+    return trim_export.HostRows(
+        ranges=_rows(ranges["thread"][kept.ranges], ranges["start"][kept.ranges]),
+        others_ranges=_rows(ranges["thread"][kept.others_ranges], ranges["start"][kept.others_ranges]),
+        calls=_rows(calls["thread"][kept.calls], calls["start"][kept.calls]),
+        stalls=_rows(stalls["thread"][kept.stalls], stalls["start"][kept.stalls]),
     )
 
 

@@ -17,6 +17,7 @@ from traceq.readers.nsys.export import (
     MEMCPY,
     MEMSET,
     NVTX,
+    OVERHEAD,
     RANGE_TYPES,
     RUNTIME,
     Fields,
@@ -33,6 +34,7 @@ TEXTS = ("text", "jsonText")  # of ranges; every other cell that is not a number
 ONLY = {
     "TARGET_INFO_GPU": ("id", "name", *devices.NUMBERS),
     "TARGET_INFO_CUDA_DEVICE": ("gpuId", "cudaId", "pid"),
+    OVERHEAD: ("start", "end", "globalTid"),
     "META_DATA_EXPORT": ("name", "value"),
 }
 PROCESS = f"(globalTid & ~{THREAD_MASK})"
@@ -44,10 +46,21 @@ IN_A_WINDOW = (
 
 
 @dataclass(frozen=True)
+class HostRows:
+    """Each by its thread and start."""
+
+    ranges: Sequence[Sequence[int]] = ()
+    others_ranges: Sequence[Sequence[int]] = ()  # left out even if they overlap a window
+    calls: Sequence[Sequence[int]] = ()
+    stalls: Sequence[Sequence[int]] = ()
+
+
+@dataclass(frozen=True)
 class Excerpt:
     events: Sequence[Sequence[int]]  # process, start and end of the GPU work to keep
     windows: Sequence[Sequence[int]]  # thread, start and end of the stretches whose ranges to keep
     inferences: Sequence[Sequence[int]]  # thread and start of every inference, kept or not
+    host: HostRows
     gaps: Sequence[CarriedGap]
     lost_events: bool
 
@@ -62,6 +75,7 @@ def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
                 ("kept", "process, began, ended", excerpt.events),
                 ("windows", "thread, began, ended", excerpt.windows),
                 ("inferences", "thread, began", excerpt.inferences),
+                *((name, "thread, began", rows) for name, rows in vars(excerpt.host).items()),
             ):
                 db.execute(f"CREATE TEMP TABLE {table} ({columns}, UNIQUE ({columns}) ON CONFLICT IGNORE)")
                 db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns.split()))})", rows)
@@ -107,6 +121,10 @@ def _keep_captures(db: sqlite3.Connection, source: Database) -> None:
     )
 
 
+def _listed(table: str) -> str:
+    return f"EXISTS (SELECT 1 FROM {table} WHERE thread = globalTid AND began = e.[start])"
+
+
 def _fill(db: sqlite3.Connection, source: Database) -> None:
     copy = partial(_copy, db, source)
     work = [table for table in GPU_WORK if table in source.tables]
@@ -115,7 +133,9 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
     launched = " UNION ".join(
         f"SELECT {Fields(source, table)('globalPid')}, correlationId FROM main.{table}" for table in work
     )
-    copy(RUNTIME, f"({PROCESS}, correlationId) IN ({launched})" if work else "0")
+    copy(RUNTIME, f"({PROCESS}, correlationId) IN ({launched}) OR {_listed('calls')}" if work else "0")
+    if {"start", "globalTid"} <= source.columns(OVERHEAD):
+        copy(OVERHEAD, _listed("stalls"))
 
     graphs = [table for table in GRAPH_TABLES if table in source.tables]
     for table in graphs:
@@ -125,7 +145,8 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
             _keep_captures(db, source)
         for table in graphs:
             db.execute(f"INSERT INTO windows SELECT globalTid, [start], [start] FROM main.{table}")
-        wanted = f"eventType IN ({RANGE_TYPES}) AND [start] <= {LAST} AND {IN_A_WINDOW}"
+        around = f"[start] <= {LAST} AND {IN_A_WINDOW} AND NOT {_listed('others_ranges')}"
+        wanted = f"eventType IN ({RANGE_TYPES}) AND ({_listed('ranges')} OR ({around}))"
         copy(NVTX, f"{PROCESS} {OURS} AND (eventType = {DOMAIN_TYPE} OR ({wanted}))")
 
     copy("TARGET_INFO_GPU", "1")
