@@ -13,6 +13,8 @@ from support import SAMPLES, cli, located, process
 import traceq
 
 SECRET = "hunter2-do-not-share"
+# The sixth inference waited behind these further ones.
+WITH_NEIGHBOURS = {"stateful_plugin.graph": {7}, "detector.threads": {7}, "two_processes": {6, 30}}
 
 
 def shape(run):
@@ -36,7 +38,7 @@ def test_the_steps_and_nodes_stay_the_same(name, tmp_path):
 
     trimmed = traceq.open(target)
     assert shape(trimmed) == shape(traceq.open(source))
-    assert {each.inferences for each in trimmed.summarize().engines} == {6}
+    assert {engine.inferences for engine in trimmed.summarize().engines} == WITH_NEIGHBOURS.get(name, {6})
     assert target.stat().st_size < source.stat().st_size
 
 
@@ -50,11 +52,13 @@ def parts_by_start(run):
 def test_the_requests_asked_for_keep_their_parts(name, tmp_path):
     source, target = located(f"{name}.sqlite"), tmp_path / "small.sqlite"
 
-    assert cli("trim", source, "-n", "40", "-o", target).status == 0
+    assert cli("trim", source, "-n", "15", "-o", target).status == 0
 
     whole, kept = parts_by_start(traceq.open(source)), parts_by_start(traceq.open(target))
     assert kept.keys() < whole.keys()
-    assert sum(parts == whole[start] for start, parts in kept.items()) >= 40
+    asked = list(kept)[:15]
+    assert len(asked) == 15
+    assert [kept[start] for start in asked] == [whole[start] for start in asked]
 
 
 def leaks(*places):

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from traceq.common.name_folding import fold
 from traceq.latency import summary
 from traceq.pipeline.run_record import RunRecord
 from traceq.results import Latency, Note, RequestStats
@@ -15,10 +14,6 @@ def latency(run: RunRecord, glob: str | None = None) -> Latency:
     requests = run.requests if glob is None else run.requests_in(glob)
     if requests is None:
         return Latency(requests=RequestStats(0), notes=[*run.notes, NO_TRACE])
-    steps = {
-        (record.engine.id, step.number): fold(record.shown(step.match.nodes))
-        for record in (run.engines if run.unmerged is None and requests.slow.any() else ())
-        for step in record.steps
-    }
+    steps = run.step_names() if requests.slow.any() else {}
     result = summary.of_requests(requests, steps)
     return replace(result, notes=[*(note for note in run.notes if note.is_warning), *result.notes])
