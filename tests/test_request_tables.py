@@ -48,7 +48,7 @@ def test_the_variants_are_those_of_the_summary():
 def test_a_trace_without_inferences_has_ranges_and_calls(tmp_path):
     trace = Trace(tmp_path / "t.sqlite")
     with trace.range("load"):
-        trace.kernel("fill")
+        trace.memcpy(kind=1)
 
     assert rows(trace.open(), "SELECT text, request, (SELECT count(*) FROM calls) FROM ranges") == [("load", None, 1)]
 
