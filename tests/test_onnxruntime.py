@@ -145,7 +145,7 @@ def profiled(folder, rows, named):
         [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
         [numpy_helper.from_array(dice.random(shapes[name[0]], np.float32), name) for name in weights],
     )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 24)], ir_version=10), folder / "m.onnx")
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=10), folder / "m.onnx")
     options = runtime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
     session = runtime.InferenceSession(folder / "m.onnx", options, providers=["CPUExecutionProvider"])
