@@ -28,7 +28,7 @@ from traceq.pipeline import (
 from traceq.pipeline.inputs import Inputs, gather
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord, MeasuredEngine
-from traceq.records.facts import BaselineFile, LoggedDevice, OrtProfile, TraceFile
+from traceq.records.facts import BaselineFile, LoggedDevice, LoggedSetup, OrtProfile, TraceFile
 from traceq.records.options import Options, Warmup
 from traceq.records.steps import have_layer_names
 
@@ -103,6 +103,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         # Absolute, since a program may change its folder before it writes anything.
         models=tuple(path.absolute() for path in models),
         files=tuple(path.absolute() for path in files),
+        setups=tuple(inputs.all(LoggedSetup)),
         cache=options.cache,
         gpus=gpus.of_engines([record.engine for record in engines], timeline.gpus if timeline else {}, logged),
     )

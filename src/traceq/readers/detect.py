@@ -10,7 +10,7 @@ from traceq.common import text_input
 from traceq.common.files import Scratch
 from traceq.errors import InputError
 from traceq.graph import onnx_file
-from traceq.records.facts import Fact, ModelFile, Remark, TraceFile, TraceFormat
+from traceq.records.facts import Fact, LoggedSetup, ModelFile, Remark, TraceFile, TraceFormat
 from traceq.results import Note
 
 BinaryFormat = TraceFormat | Literal["ncu-rep", "onnx"]
@@ -145,6 +145,7 @@ def _text(path: Path, stream: IO[bytes], head: bytes) -> list[Fact]:
     if not head:
         raise Unrecognised(path, "the file is empty")
     facts = read_text(path, text_input.blocks(stream, head, path))
-    if not facts:
+    kinds = {type(fact) for fact in facts}
+    if not facts or kinds - {Remark} == {LoggedSetup}:
         raise Unrecognised(path, UNKNOWN)
     return facts

@@ -81,6 +81,15 @@ class LoggedDevice(Fact):
 
 
 @dataclass(frozen=True)
+class LoggedSetup(Fact):
+    """It only steers advice, so a file that holds nothing else is not understood."""
+
+    version: tuple[int, int] | None  # TensorRT's
+    graph_asked: bool | None  # trtexec was to use a CUDA graph
+    capture_failed: int | None  # the line that says so
+
+
+@dataclass(frozen=True)
 class KernelTotal:
     name: str
     count: int | None

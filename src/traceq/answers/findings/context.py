@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from traceq.answers.findings.layers import Layer, layers_of
 from traceq.answers.findings.request_gate import has_ranges, may_have_tail
 from traceq.answers.findings.rows import grouped, reaches
+from traceq.answers.findings.stack import Stack, stack_of
 from traceq.answers.findings.wording import percent
 from traceq.answers.latency import latency
 from traceq.common.name_folding import fold
@@ -83,6 +84,9 @@ class Context:
         if trace is None or not (has_ranges(trace) or may_have_tail(trace, launch_bound)):
             return None
         return latency(self.run)
+
+    def stack(self, engine: int | None) -> Stack:
+        return stack_of(self.run, [self.records[engine]] if engine in self.records else self.run.engines)
 
     def rows(self, kind: Callable[..., Row], query: str) -> list[Row]:
         return self._session.values(kind, query)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped, reaches
 from traceq.answers.findings.wording import counted, with_time
+from traceq.records.engine import EngineRecord
 from traceq.results import Finding
 
 CODE = "copy"
@@ -15,11 +16,13 @@ RAISED_WHEN = (
     f"Other copies take {MIN_SHARE:.0%} or, without times, are {MIN_SHARE:.0%} of the steps "
     f"and at least {MIN_UNTIMED_COPIES}"
 )
-ADVICE = (
-    "A Slice, Split or Concat is free only when its neighbours can work on a view, in one format. "
-    "Split along an outer axis at multiples of 8 channels (32 for INT8), or replace a Split after a Conv with two "
-    "Convs. A verbose build log gives the reason for each copy."
+VIEW_OPERATORS = {"Slice", "Split", "Concat", None}  # None: no node is known, so it may be one
+TWO_CONVS = "Where a Split divides the channels of an ungrouped Conv, use a Conv for each part."
+VIEWS_ADVICE = (
+    "A Slice, Split or Concat is free only when its neighbours can work on a view, in one format: "
+    "keep the parts at multiples of 8 channels (32 for INT8)."
 )
+FOLD = "fold them, so that their readers take the constant itself (polygraphy surgeon sanitize --fold-constants)."
 
 
 class Copy(NamedTuple):
@@ -70,5 +73,30 @@ def _finding(context: Context, engine: int | None, copies: list[Copy]) -> Findin
         cost_ns=cost_of(copies),
         summary=f"{subject} data{context.costing(engine, cost_of(copies))}",
         evidence=evidence,
-        advice=ADVICE,
+        advice=_advice(context, engine, copies),
     )
+
+
+def _advice(context: Context, engine: int | None, copies: list[Copy]) -> str:
+    operators = {copy.operator for copy in copies}
+    in_tensorrt = context.stack(engine).runtime in ("tensorrt", "provider")
+    sentences = []
+    if in_tensorrt and operators & VIEW_OPERATORS:
+        sentences.append(VIEWS_ADVICE)
+    if "Split" in operators:
+        sentences.append(TWO_CONVS)
+    if engine is not None and "Identity" in operators:
+        identities = distinct(copy.nodes for copy in copies if copy.operator == "Identity")
+        sentences.append(_of_identities(context.records[engine], identities))
+    if in_tensorrt and operators & VIEW_OPERATORS:
+        sentences.append("A verbose build log gives the reason for a Slice's or Concat's copy.")
+    return " ".join(sentences) or "See whether the model can do without these moves; the files show no cause for them."
+
+
+def _of_identities(record: EngineRecord, names: list[str]) -> str:
+    if not any(node.inputs for node in record.nodes):  # only a model shows what they read
+        return f"If the Identity nodes read constants, which --onnx would show, {FOLD}"
+    constants = [name for name in names if name in record.node_by_name and not record.node_by_name[name].inputs]
+    if not constants:
+        return "Remove the Identity nodes from the model."
+    return f"{counted(len(constants), 'Identity node copies', 'Identity nodes copy')} constants: {FOLD}"

@@ -81,7 +81,7 @@ def _finding(context: Context, engine: int | None, trips: list[RoundTrip], on_cp
         evidence.append(f"{subject} shapes there, which is harmless")
 
     if fallen:
-        opening = "There is no CUDA kernel for this operator at this opset and type."
+        opening = "The usual cause is that no CUDA kernel exists for the operator at this opset and type."
     else:
         opening = (
             "To name the nodes, give ONNX Runtime's profile of the same run, or its log at log_severity_level = 0."

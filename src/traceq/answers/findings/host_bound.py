@@ -18,13 +18,16 @@ MIN_STAGE_SHARE = 0.5  # of a stage is the host's own work, and no wait for the 
 MAX_LAUNCHES = 5  # a request; with more, a range's host time is the gaps between them
 RAISED_WHEN = (
     f"The host's work in one of the program's ranges sets a pipeline's rate, or takes {MIN_SHARE:.0%} of a request "
-    "and longer than the GPU. Not a range around the inference or its launches"
+    "and longer than the GPU. Not a range around the inference or its launches, nor where requests close "
+    "before their GPU work ends"
 )
 
 
 def find(context: Context) -> Iterator[Finding]:
     latency = context.latency
     if latency is None or not latency.requests.range or not context.run.requests:
+        return
+    if any(note.code == "ends-late" for note in latency.notes):  # the GPU's part of a request is then too small
         return
     stages = _stages(context.run.requests)
     total_ns = sum(part.typical_ns for part in latency.parts if part.part != "profiler")

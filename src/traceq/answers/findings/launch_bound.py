@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from traceq.answers.findings.context import Context, EngineFacts
 from traceq.answers.findings.rows import reaches
+from traceq.answers.findings.stack import Stack
 from traceq.answers.findings.wording import counted
 from traceq.common.units import duration, round_duration
 from traceq.latency.parts import GAPS
@@ -38,7 +39,7 @@ def find(context: Context) -> Iterator[Finding]:
         if engine.launch_bound and engine.steady:
             yield from _from_trace(context, engine, stalled_ns.get(engine.engine, 0))
         if engine.mode is None:
-            yield from _from_timing(engine)
+            yield from _from_timing(engine, context.stack(engine.engine))
 
 
 def less_profiler(ns: int) -> float:
@@ -78,7 +79,8 @@ def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Itera
     summary = f"The GPU waits for the host to make {counted(engine.launches, 'launch', 'launches')}"
     if cost_ns is not None:
         summary += f": about {round_duration(cost_ns)} per inference"
-    evidence = []
+    stack = context.stack(engine.engine)
+    evidence = _failed_capture(stack)
     if engine.host_ns is not None:
         evidence.append(
             f"traced: launching takes {duration(engine.host_ns)} and the span is {duration(span_ns)}, "
@@ -92,10 +94,15 @@ def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Itera
         cost_ns=cost_ns,
         summary=summary,
         evidence=[*evidence, _without_profiler(engine)],
-        advice="Capture the inference in a CUDA graph (trtexec --useCudaGraph; enable_cuda_graph in ONNX Runtime). "
-        f"Expect about {round_duration(_rounded(graph_ns, 2))}.",
+        advice=f"{stack.cuda_graph()} With a graph, expect about {round_duration(_rounded(graph_ns, 2))}.",
         saving_ns=saving_ns,
     )
+
+
+def _failed_capture(stack: Stack) -> list[str]:
+    if setup := stack.failed_capture:
+        return [f"the CUDA graph capture failed ({setup.path.name}, line {setup.capture_failed})"]
+    return []
 
 
 def _timed_by_trtexec(engine: EngineFacts) -> bool:
@@ -113,7 +120,7 @@ def _without_profiler(engine: EngineFacts) -> str:
     )
 
 
-def _from_timing(engine: EngineFacts) -> Iterator[Finding]:
+def _from_timing(engine: EngineFacts, stack: Stack) -> Iterator[Finding]:
     if engine.untraced_ns is None or engine.untraced_ns < MIN_LATENCY_ALONE_NS:
         return
     if reaches(engine.enqueue_ns, engine.untraced_ns, MIN_ENQUEUE_SHARE_ALONE):
@@ -125,8 +132,9 @@ def _from_timing(engine: EngineFacts) -> Iterator[Finding]:
             cost_ns=None,
             summary="The enqueue takes as long as the inference, so the GPU probably waits for the host",
             evidence=[
-                f"trtexec: Enqueue Time {duration(engine.enqueue_ns)}, GPU Compute Time {duration(engine.untraced_ns)}"
+                f"trtexec: Enqueue Time {duration(engine.enqueue_ns)}, GPU Compute Time {duration(engine.untraced_ns)}",
+                *_failed_capture(stack),
             ],
-            advice="Try trtexec --useCudaGraph. "
+            advice=f"{stack.cuda_graph()} "
             "A trace would show how long the GPU is busy, which is about what a graph takes.",
         )

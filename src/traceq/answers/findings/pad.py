@@ -1,4 +1,4 @@
-"""Pads that take a real share. A Conv can absorb only padding with zeros."""
+"""Pads that take a real share. A Conv can absorb padding with zeros. A MaxPool cannot: it ignores its own padding."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +13,7 @@ CODE = "pad"
 MIN_SHARE = 0.04
 RAISED_WHEN = f"Pads take {MIN_SHARE:.0%}"
 PADS_SHOWN = 3
+ONLY_IF = "if they add zeros to the spatial axes alone"
 
 
 class Pad(NamedTuple):
@@ -23,7 +24,15 @@ class Pad(NamedTuple):
     nodes: list[str]
     what: list[str]
     mode: str | None
-    before_conv: bool | None
+    readers: list[str] | None
+
+    @property
+    def before_conv(self) -> bool:
+        return self.readers == ["Conv"]
+
+    @property
+    def before_average(self) -> bool:
+        return set(self.readers or ()) - {"Conv"} == {"AveragePool"} and self.pads_with_constant
 
     @property
     def pads_with_constant(self) -> bool:
@@ -46,7 +55,7 @@ def find(context: Context) -> Iterator[Finding]:
             summary=counted(launches, "launch only pads", "launches only pad") + context.costing(engine, cost_ns),
             evidence=[_evidence(context, pad) for pad in dearest],
             advice=_advice(pads),
-            saving_ns=cost_of(pad for pad in pads if pad.before_conv),
+            saving_ns=cost_of(pad for pad in pads if pad.before_conv or pad.before_average),
         )
 
 
@@ -56,20 +65,23 @@ def _evidence(context: Context, pad: Pad) -> str:
 
 
 def _advice(pads: list[Pad]) -> str:
-    in_model = [pad for pad in pads if pad.before_conv is not None]
+    in_model = [pad for pad in pads if pad.readers is not None]
     if not in_model:
         return (
             "A Conv can absorb padding with zeros in its pads attribute, but not reflect or edge padding. "
             "A trace with --onnx shows which these are."
         )
     before_conv = [pad for pad in in_model if pad.before_conv]
-    if not before_conv:
-        return "No Conv follows that could absorb them. Pad once, where the input is prepared."
     sentences = []
     if absorbable := [pad for pad in before_conv if pad.pads_with_constant]:
         sentences.append(
-            f"The next Conv or pool could absorb {len(absorbable)} of them, if the value is 0: "
-            f"move the padding into its pads attribute (saves about {duration(cost_of(absorbable))})."
+            f"The next Conv could absorb {len(absorbable)} of them, {ONLY_IF}: "
+            f"add the padding to its pads attribute (saves about {duration(cost_of(absorbable))})."
+        )
+    if averaged := [pad for pad in in_model if pad.before_average]:
+        sentences.append(
+            f"An AveragePool with no padding of its own and no ceil_mode could absorb {len(averaged)} of them, "
+            f"{ONLY_IF}: set its pads and count_include_pad=1 (saves about {duration(cost_of(averaged))})."
         )
     if stuck := [pad for pad in before_conv if not pad.pads_with_constant]:
         which = "these" if len(stuck) == len(in_model) else f"{len(stuck)} of them"
@@ -77,4 +89,8 @@ def _advice(pads: list[Pad]) -> str:
             f"A Conv pads only with zeros, so it cannot absorb {which}. "
             f"If the model can be trained with zero padding, that saves about {duration(cost_of(stuck))}."
         )
-    return " ".join(sentences)
+    if any("MaxPool" in (pad.readers or ()) for pad in in_model):
+        sentences.append(
+            "A MaxPool cannot absorb a Pad: it ignores its own padding, so results change where values are negative."
+        )
+    return " ".join(sentences) or "What reads them is not Convs alone, so they cannot be absorbed."

@@ -19,7 +19,7 @@ RAISED_WHEN = (
 )
 ADVICE = (
     "Allocate the host buffers pinned (cudaMallocHost, or cudaHostRegister), so that copies run at the link's speed "
-    "and overlap other work. In ONNX Runtime, bind inputs and outputs with IOBinding."
+    "and overlap other work."
 )
 
 
@@ -62,5 +62,5 @@ def find(context: Context) -> Iterator[Finding]:
                 f"{row.direction}: {size(row.bytes)} in {duration(row.cost_ns)}, {row.gb_per_s} GB/s"
                 for row in directions
             ],
-            advice=ADVICE,
+            advice=f"{ADVICE} {context.stack(engine.engine).bind_buffers()}".rstrip(),
         )

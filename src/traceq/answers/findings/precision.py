@@ -15,9 +15,9 @@ from traceq.answers.findings.layers import (
     wider_than,
 )
 from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped, reaches
+from traceq.answers.findings.stack import Stack
 from traceq.answers.findings.wording import counted, with_time
 from traceq.results import Finding
-from traceq.runtimes.runtime import ONNXRUNTIME
 
 CODE = "precision"
 MIN_OFF_SHARE = 0.05
@@ -103,7 +103,7 @@ def _finding(context: Context, engine: int, wider: list[Layer], off: list[Layer]
         cost_ns=cost_ns,
         summary=_summary(layers, wider, off) + context.costing(engine, cost_ns),
         evidence=evidence,
-        advice=_advice(wider, off),
+        advice=_advice(context.stack(engine), wider, off),
         saving_ns=saving_ns,
     )
 
@@ -136,21 +136,12 @@ def _evidence(context: Context, engine: int, alike: list[Layer]) -> str:
     return text
 
 
-def _advice(wider: list[Layer], off: list[Layer]) -> str:
+def _advice(stack: Stack, wider: list[Layer], off: list[Layer]) -> str:
     sentences = []
     if any(map(_is_off, wider + off)):
         sentences.append(
             f"Make the channels of each group, and a matrix's sides, multiples of {ALIGNMENT}, or use fewer groups."
         )
-    if unexplained := [layer for layer in wider if not _misfit(layer)]:
-        sentences.append("If accuracy allows, let these nodes run in 16 bits:")
-        if any(layer.label.runtime == ONNXRUNTIME for layer in unexplained):
-            sentences.append(
-                "ONNX Runtime follows the model's types, so convert them too, and drop the Casts around them."
-            )
-        else:
-            sentences.append(
-                "in a strongly typed network, as all are in TensorRT 11, convert them in the model and drop the Casts "
-                "around them; in a weakly typed one, lift their constraint (trtexec --layerPrecisions)."
-            )
+    if not all(map(_misfit, wider)):
+        sentences += ["If accuracy allows, let these nodes run in 16 bits.", stack.narrow_nodes()]
     return " ".join(sentences)

@@ -19,6 +19,7 @@ from traceq.answers.findings.layers import (
 )
 from traceq.answers.findings.quantize_tensors import Tensors
 from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.stack import Stack
 from traceq.answers.findings.wording import counted, with_time
 from traceq.common.name_folding import fold
 from traceq.graph.operators import VIEWS
@@ -161,7 +162,7 @@ def _misplaced(context: Context, engine: int) -> Iterator[Finding]:
         cost_ns=cost_ns,
         summary=summary + context.costing(engine, cost_ns),
         evidence=evidence,
-        advice=_advice(faults, context.records[engine].nodes, bool(needed)),
+        advice=_advice(context.stack(engine), faults, context.records[engine].nodes, bool(needed)),
         saving_ns=saving_ns,
     )
 
@@ -183,7 +184,7 @@ def _pairs_needed(layers: Sequence[Layer], faults: Faults, tensors: Tensors) -> 
     return [f"a Q/DQ pair is needed on {what}: {fold(names)}" for what, names in needs.items() if names]
 
 
-def _advice(faults: Faults, nodes: Sequence[NodeRecord], names_tensors: bool) -> str:
+def _advice(stack: Stack, faults: Faults, nodes: Sequence[NodeRecord], names_tensors: bool) -> str:
     where = "these tensors" if names_tensors else "every use of these layers' outputs, skip connections included,"
     sentences = [
         f"Put a Q/DQ pair on {where} in the model, calibrate again and check the accuracy. TensorRT folds a "
@@ -192,10 +193,7 @@ def _advice(faults: Faults, nodes: Sequence[NodeRecord], names_tensors: bool) ->
     if faults.unquantised:
         sentences.append("A product needs a pair on its weights as well as on its input.")
     if not any(map(_is_quantiser, nodes)):
-        sentences.append(
-            "The files show no Q/DQ nodes: with a calibrator, which TensorRT 11 no longer has, the builder picks "
-            "each layer's type by speed."
-        )
+        sentences.append(stack.calibrator())
     return " ".join(sentences)
 
 

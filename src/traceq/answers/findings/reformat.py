@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped
+from traceq.answers.findings.stack import Stack
 from traceq.answers.findings.wording import counted, with_time
 from traceq.common.name_folding import fold
 from traceq.results import Finding
@@ -52,7 +53,7 @@ def find(context: Context) -> Iterator[Finding]:
             summary=f"{counted(len(reformats), 'reformat changes', 'reformats change')} type or layout"
             f"{FOR_WHOM[culprit]}{context.costing(engine, cost_ns)}",
             evidence=[_evidence(context, kind) for kind in dearest_first(kinds, cost_of)[:KINDS_SHOWN]],
-            advice=_advice(culprit, reformats),
+            advice=_advice(context.stack(engine), culprit, reformats),
             # Between its own layers, the builder chose a reformat because the kernels beside it gain more.
             saving_ns=cost_of(row for row in reformats if row.cause != "neighbours"),
         )
@@ -99,12 +100,9 @@ def _place(context: Context, alike: list[Reformat]) -> str:
     return place
 
 
-def _advice(culprit: Culprit, reformats: list[Reformat]) -> str:
+def _advice(stack: Stack, culprit: Culprit, reformats: list[Reformat]) -> str:
     if culprit == "cudnn":
-        return (
-            "cuDNN works in NHWC and converts around each Conv. "
-            "In ONNX Runtime, set the CUDA provider's prefer_nhwc = 1."
-        )
+        return f"cuDNN works in NHWC and converts around each Conv. {stack.channels_last()}"
     causes = {row.cause for row in reformats}
     sentences = []
     if "plugin" in causes:
@@ -112,14 +110,12 @@ def _advice(culprit: Culprit, reformats: list[Reformat]) -> str:
             "Accept the neighbours' type and layout in the plugin's supportsFormatCombination, and these go away."
         )
     if causes & {"input", "output"}:
-        sentences.append(
-            "Pass inputs and outputs in the engine's own type and layout (trtexec --inputIOFormats, --outputIOFormats)."
-        )
+        sentences.append(stack.io_formats())
     if causes & {"neighbours", "logged"}:
         sentences.append(
             "Neighbouring layers chose different formats: keep channel counts at multiples of 8 (32 for INT8), "
             "and avoid lone layers of another precision."
         )
-    if all(row.conversion is None for row in reformats):
+    if stack.runtime != "onnxruntime" and all(row.conversion is None for row in reformats):
         sentences.append("The engine's layer info or verbose build log would show the formats.")
     return " ".join(sentences)

@@ -11,10 +11,6 @@ CODE = "slow-build"
 MIN_BUILD_NS = 120 * 10**9
 RAISED_WHEN = f"A build took {MIN_BUILD_NS / 60e9:g} minutes or more"
 LAYERS_SHOWN = 5
-ADVICE = (
-    "Keep a timing cache between builds (trtexec --timingCacheFile), allow fewer precisions and profiles, "
-    "or lower --builderOptimizationLevel while you iterate."
-)
 
 
 def find(context: Context) -> Iterator[Finding]:
@@ -23,13 +19,14 @@ def find(context: Context) -> Iterator[Finding]:
     if build_ns < MIN_BUILD_NS:
         return
     summary = f"The build took {duration(build_ns)}"
+    advice = context.stack(None).faster_build()
     if layers:
         slowest = layers[0]
         kind = "ForeignNode" if slowest.subject.startswith("{ForeignNode") else "layer"
         summary += f", {percent(_ns(slowest), build_ns)} of it timing one {kind}"
-        nodes, cost_ns, advice = slowest.nodes, _ns(slowest), ADVICE
+        nodes, cost_ns = slowest.nodes, _ns(slowest)
     else:
-        nodes, cost_ns, advice = [], build_ns, f"{ADVICE} A --verbose log would show the layers."
+        nodes, cost_ns, advice = [], build_ns, f"{advice} A verbose log would show the layers."
     yield Finding(
         code=CODE,
         engine=None,

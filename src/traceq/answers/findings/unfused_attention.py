@@ -146,13 +146,17 @@ def _advice(context: Context, engine: int, fused: list[Block], unfused: list[Blo
             f"The plugin {context.write_nodes(engine, plugins)} lies within the block. "
             "Move it out, or make it do the whole attention."
         )
-    if any(member.library == "onnxruntime" for block in fused + unfused for member in block):
+    stack = context.stack(engine)
+    by_ort = any(member.library == "onnxruntime" for block in fused + unfused for member in block)
+    if by_ort or stack.runtime == "onnxruntime":
         return (
             "Run the model through onnxruntime.transformers.optimizer, or export it with an Attention operator, "
             "and use FP16."
         )
+    if stack.runtime == "unknown":
+        return "Use a fused attention operator, in FP16 if accuracy allows. The files do not show the runtime."
     if _are_wide(unfused):
-        return "These run in FP32, and TensorRT fuses attention only in FP16, BF16, INT8 and FP8. Build with --fp16."
+        return f"These run in FP32, and TensorRT's fused attention is for 16 bits or fewer. {stack.half_precision()}"
     return (
         "TensorRT fuses it in FP16, BF16, INT8 or FP8, for supported head sizes, "
         "with at most a scale and a mask between the MatMuls."

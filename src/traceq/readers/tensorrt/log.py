@@ -7,6 +7,7 @@ from pathlib import Path
 from traceq.readers.tensorrt.build_log import Build
 from traceq.readers.tensorrt.device import DeviceSection
 from traceq.readers.tensorrt.layer_list import LayerList
+from traceq.readers.tensorrt.setup import Setup
 from traceq.readers.tensorrt.tables import ProfileTable, Summary
 from traceq.readers.text.lines import LineReader, cut_short
 from traceq.records.facts import Fact, Remark
@@ -19,14 +20,14 @@ ONCE_A_RUN = ("=== Profile (", "=== Performance summary")
 
 class TrtLog(LineReader):
     TRIGGERS = (
-        *("[TRT]", "[TensorRT", "TensorRT.trtexec", "] [I] ", "] [E] ", "[I] ==="),
+        *("[TRT]", "[TensorRT", "TensorRT.trtexec", "TensorRT version: ", "] [I] ", "] [E] ", "[I] ==="),
         *("=== Profile (", "=== Performance summary", "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
         *(", LayerType: ", "Engine Layer Information", "Timing Runner: ", "Could not find any implementation"),
     )
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path), DeviceSection(path))
+        self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path), DeviceSection(path), Setup(path))
         self.running = False
         self.titles: Counter[str] = Counter()
 

@@ -1,0 +1,36 @@
+"""What a log says of how TensorRT ran: its version, and what became of trtexec's CUDA graph."""
+
+import re
+from pathlib import Path
+
+from traceq.records.facts import Fact, LoggedSetup
+
+# v8503 is 8.5.3, and v101601 is 10.16.1.
+BANNER = re.compile(r"\[TensorRT v(?:(\d\d)(\d\d)\d\d|([7-9])(\d)\d{2,3})\]")
+VERSION = re.compile(r"TensorRT version: (\d{1,2})\.(\d{1,2})\b")
+CAPTURE_FAILED = re.compile(r"CUDA graph capture (?:on the stream has )?failed|not permitted under CUDA graph capture")
+
+
+class Setup:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.version: tuple[int, int] | None = None
+        self.graph_asked: bool | None = None
+        self.capture_failed: int | None = None
+
+    def feed(self, number: int, level: str, message: str) -> None:
+        if level == "V":
+            return
+        if "TensorRT v" in message:
+            if match := BANNER.search(message) or VERSION.match(message):
+                major, minor = (int(digits) for digits in match.groups() if digits)
+                self.version = major, minor
+        elif message.startswith("CUDA Graph: "):  # among the options of each run
+            self.graph_asked, self.capture_failed = "Enabled" in message, None
+        elif "CUDA graph capture" in message and CAPTURE_FAILED.search(message):
+            self.capture_failed = self.capture_failed or number
+
+    def finish(self) -> list[Fact]:
+        if self.version is None and self.graph_asked is None and self.capture_failed is None:
+            return []
+        return [LoggedSetup(self.path, self.version, self.graph_asked, self.capture_failed)]

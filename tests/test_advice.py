@@ -1,0 +1,159 @@
+"""Advice follows the runtime and version in the files, and an edit that it asks for keeps a model's results."""
+
+import re
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from support import codes, model, opened, real
+
+import traceq
+from traceq.errors import InputError
+
+SUMMARY = "[I] === Performance summary ===\n" + "".join(
+    f"[I] {title}: min = 1 ms, max = 1.2 ms, mean = 1.1 ms, median = 1.1 ms\n"
+    for title in ("Latency", "Enqueue Time", "GPU Compute Time")
+)
+TEN, ELEVEN = (f"&&&& PASSED TensorRT.trtexec [TensorRT v{number}] # trtexec\n" for number in (101600, 110100))
+DEVICE = "[I] Selected Device: NVIDIA H100\n"
+IMAGE = np.random.default_rng(0).normal(-1, 1, (1, 4, 6, 6)).astype(np.float32)
+WEIGHT = np.random.default_rng(1).normal(size=(4, 4, 3, 3)).astype(np.float32)
+
+
+def finding(run, code):
+    return next(found for found in run.explain().findings if found.code == code)
+
+
+def written(folder, text, name="run.log"):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ("head", "said", "unsaid"),
+    [
+        (TEN, "--useCudaGraph", "--noCudaGraph"),
+        ("&&&& PASSED TensorRT.trtexec [TensorRT v8503] # trtexec\n", "--useCudaGraph", "--noCudaGraph"),
+        ("[I] TensorRT version: 11.0.0\n", "--noCudaGraph", "--useCudaGraph"),
+        (ELEVEN, "--noCudaGraph", "--useCudaGraph"),
+        (TEN + "[I] CUDA Graph: Enabled\n", "on already", "--useCudaGraph"),
+        (ELEVEN + "[I] CUDA Graph: Enabled\n[W] CUDA graph capture failed.\n", "capture failed", "CudaGraph"),
+        (TEN + "[W] The CUDA graph capture on the stream has failed.\n", "capture failed", "CudaGraph"),
+        ("", "do not show TensorRT's version", "enable_cuda_graph"),
+    ],
+)
+def test_graph_advice_follows_the_log(tmp_path, head, said, unsaid):
+    advice = finding(traceq.open(written(tmp_path, head + SUMMARY)), "launch-bound").advice
+
+    assert said in advice
+    assert unsaid not in advice
+
+
+@pytest.mark.parametrize(
+    ("banners", "flag", "autocast"), [([TEN], True, False), ([ELEVEN], False, True), ([TEN, ELEVEN], True, True)]
+)
+def test_tensorrt_11_is_offered_no_precision_flag(tmp_path, banners, flag, autocast):
+    logs = [written(tmp_path, DEVICE + banner, f"{number}.log") for number, banner in enumerate(banners)]
+
+    advice = finding(with_logs("xattn_fp32", logs), "unfused-attention").advice
+
+    assert ("--fp16" in advice, "AutoCast" in advice) == (flag, autocast)
+
+
+def with_logs(name, logs):
+    return traceq.open(real(f"{name}.sqlite"), *logs)
+
+
+def test_tensorrt_11_has_no_layer_precisions(tmp_path):
+    advice = finding(with_logs("segmenter_pinned", [written(tmp_path, DEVICE + ELEVEN)]), "precision").advice
+
+    assert "--layerPrecisions" not in advice
+    assert "in the model" in advice
+
+
+def test_a_banner_alone_is_not_a_clean_run(tmp_path):
+    with pytest.raises(InputError):
+        traceq.open(written(tmp_path, TEN))
+
+
+@pytest.mark.parametrize(
+    ("name", "foreign"),
+    [("ort_styler", "trtexec|TensorRT|trt_"), ("stateful_native", "ONNX Runtime|IOBinding|enable_cuda_graph")],
+)
+def test_no_advice_is_for_the_other_runtime(name, foreign):
+    advice = [found.advice for found in opened(f"{name}.sqlite").explain().findings]
+
+    assert advice
+    assert not re.search(foreign, " ".join(advice))
+
+
+def test_copies_of_constants_are_to_be_folded():
+    assert "17 Identity nodes copy constants" in finding(opened("detector.sqlite", onnx="detector"), "copy").advice
+    assert "If the Identity nodes read constants" in finding(opened("detector.sqlite"), "copy").advice
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_the_host_is_not_blamed_where_requests_close_early(trace, waits):
+    for _ in range(12):
+        with trace.range("request"):
+            with trace.range("decode"):
+                trace.tick(900_000)
+            with trace.enqueue(), trace.layer("c"):
+                trace.kernel("fprop_implicit_gemm", 100_000 if waits else 5_000_000)
+            if waits:
+                trace.now = trace.gpu_now + 100
+        trace.now = trace.gpu_now + 1000
+
+    assert ("host-bound" in codes(trace.open().explain().findings)) == waits
+
+
+def result(nodes, **constants):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "test", [x], [y], weights)
+    made = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    options = onnxruntime.SessionOptions()
+    # Its optimiser would make the very edit that is under test.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(made.SerializeToString(), options).run(None, {"x": IMAGE})[0]
+
+
+@pytest.mark.parametrize(
+    ("operator", "attributes", "same", "said"),
+    [
+        ("Conv", {}, True, "Conv could absorb 1"),
+        ("AveragePool", {"count_include_pad": 1}, True, "count_include_pad=1"),
+        ("AveragePool", {}, False, "count_include_pad=1"),
+        ("MaxPool", {}, False, "MaxPool cannot absorb"),
+    ],
+)
+def test_pad_advice_keeps_the_results(trace, tmp_path, operator, attributes, same, said):
+    weights = {"w": WEIGHT} if operator == "Conv" else {}
+    pad = helper.make_node("Pad", ["x", "pads"], ["p"])
+    reader = helper.make_node(operator, ["p", *weights], ["y"], kernel_shape=[3, 3])
+    edited = helper.make_node(operator, ["x", *weights], ["y"], kernel_shape=[3, 3], pads=[1] * 4, **attributes)
+    onnx = model(tmp_path / "m.onnx", [("p", "Pad", ["x", "pads"]), ("r", operator, ["p", *weights])])
+
+    found = finding(trace.infer([("p", "_PadKernel", 20_000), ("r", "work", 80_000)]).open(onnx=onnx), "pad")
+
+    before = result([pad, reader], pads=np.array([0, 0, 1, 1] * 2, np.int64), **weights)
+    assert np.allclose(before, result([edited], **weights), atol=1e-4) == same
+    assert said in found.advice
+    assert (found.saving_ns is None) == (operator == "MaxPool")
+
+
+def test_a_conv_for_each_part_of_a_split_keeps_the_results():
+    joined = helper.make_node("Sub", ["a", "b"], ["y"])
+    split = [helper.make_node("Conv", ["x", "w"], ["c"]), helper.make_node("Split", ["c"], ["a", "b"], axis=1)]
+    convs = [helper.make_node("Conv", ["x", "u"], ["a"]), helper.make_node("Conv", ["x", "v"], ["b"])]
+
+    edited = result([*convs, joined], u=WEIGHT[:2], v=WEIGHT[2:])
+
+    assert np.allclose(result([*split, joined], w=WEIGHT), edited, atol=1e-4)
+
+
+def test_folding_an_identity_keeps_the_results():
+    copied = [helper.make_node("Identity", ["w"], ["i"]), helper.make_node("Conv", ["x", "i"], ["y"])]
+
+    assert np.allclose(result(copied, w=WEIGHT), result([helper.make_node("Conv", ["x", "w"], ["y"])], w=WEIGHT))
