@@ -21,4 +21,5 @@ SELECT engine, layer, cost_ns, conversion,
 FROM typical_steps LEFT JOIN work USING (engine)
 -- A framework's Transpose is the model's own work.
 WHERE class = 'reformat' AND (library = 'cudnn' OR role = 'overhead') AND library NOT IN ('onnxruntime', 'pytorch')
+    AND cost_ns IS DISTINCT FROM 0  -- TensorRT skips a reformat that turns out to change nothing
 ORDER BY engine, step

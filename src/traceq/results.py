@@ -14,7 +14,7 @@ SCHEMA = 1
 
 Class = Literal[
     "conv", "gemm", "sparse_gemm", "attention", "norm", "softmax", "reduce", "pool", "resize", "pointwise", "fused",
-    "gather", "pad", "cast", "copy", "reformat", "comm", "other",
+    "gather", "pad", "cast", "copy", "reformat", "comm", "dla", "other",
 ]  # fmt: skip
 Library = Literal[
     "tensorrt", "myelin", "onnxruntime", "cudnn", "cublas", "cutlass", "cusparselt", "pytorch", "triton", "nccl",
@@ -375,9 +375,17 @@ class Attribution(Result):
 
 
 @dataclass(frozen=True)
+class NotChecked:
+    code: str  # of a finding
+    needs: str  # the file that would show it
+
+
+@dataclass(frozen=True)
 class Explanation(Result):
     findings: list[Finding]
     notes: list[Note]
+    checked: list[str] = field(default_factory=list)  # the codes of the findings that these files could show
+    not_checked: list[NotChecked] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -92,10 +92,10 @@ class Run:
         return attribution(self._record, self._session, by, depth)
 
     def explain(self) -> Explanation:
-        """Findings, by cost."""
-        from traceq.answers.explain import findings
+        """Findings, by cost, and which of them these files could not show."""
+        from traceq.answers.explain import explanation
 
-        return Explanation(findings(self._record, self._session), self.notes)
+        return explanation(self._record, self._session, self.notes)
 
     def headroom(self, shape: Mapping[str, Sequence[int]] | None = None) -> Headroom:
         """Each group's work, and the least time that this GPU needs for it. `shape` fixes dynamic inputs, by name."""

@@ -6,13 +6,16 @@ from typing import Protocol
 
 from traceq.answers.findings import (
     build_failure,
+    conv_fallback,
     copy,
     cpu_fallback,
+    dla_fallback,
     fusion_break,
     host_bound,
     launch_bound,
     pad,
     pageable_transfer,
+    partitioned,
     plugin_copy,
     precision,
     quantize,
@@ -25,9 +28,10 @@ from traceq.answers.findings import (
     unfused_attention,
 )
 from traceq.answers.findings.context import Context
+from traceq.answers.needs import NEEDS
 from traceq.db.session import Session
 from traceq.pipeline.run_record import RunRecord
-from traceq.results import Finding
+from traceq.results import Explanation, Finding, NotChecked, Note
 
 
 class Check(Protocol):
@@ -48,6 +52,9 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
     fusion_break,
     unfused_attention,
     cpu_fallback,
+    conv_fallback,
+    partitioned,
+    dla_fallback,
     pad,
     tail,
     host_bound,
@@ -59,6 +66,15 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
     build_failure,
     slow_build,
 )
+
+
+def explanation(run: RunRecord, session: Session, notes: list[Note]) -> Explanation:
+    found = findings(run, session)
+    raised = {finding.code for finding in found}
+    codes = [check.CODE for check in CHECKS]
+    checked = [code for code in codes if code in raised or NEEDS[code].is_met(run)]
+    not_checked = [NotChecked(code, NEEDS[code].file) for code in codes if code not in checked]
+    return Explanation(found, notes, checked, not_checked)
 
 
 def findings(run: RunRecord, session: Session) -> list[Finding]:

@@ -28,7 +28,7 @@ from traceq.pipeline import (
 from traceq.pipeline.inputs import Inputs, gather
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord, MeasuredEngine
-from traceq.records.facts import BaselineFile, LoggedDevice, LoggedSetup, OrtProfile, TraceFile
+from traceq.records.facts import BaselineFile, Log, LoggedDevice, LoggedSetup, OrtProfile, TraceFile
 from traceq.records.options import Options, Warmup
 from traceq.records.steps import have_layer_names
 
@@ -78,7 +78,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         rules = classify.load_rules(session, [*kernels, *classify.kernels_in_layers(inputs, measured)], options.rules)
         if options.labels_from:
             measured, inputs = _with_borrowed_labels(measured, inputs, options.labels_from, options)
-        merged = merge_files.merge(measured, inputs, rules, profile if trace_file else None, cold)
+        merged = merge_files.merge(measured, inputs, rules, profile if timeline else None, cold)
         engines = [finish_engine.finish(item, inputs, rules, alone=len(merged) == 1) for item in merged]
     engines = merge_files.with_timing(_chosen(engines, options.engine), inputs)
 
@@ -96,6 +96,8 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         kernel_totals=totals,
         kernels=rules.kernels,
         log=tuple(inputs.log.events),
+        logs=frozenset(log.runtime for log in inputs.all(Log)),
+        knows_placement=inputs.log.knows_placement,
         log_layers=log_layers.resolve(inputs, engines),
         cpu_nodes=tuple(cpu_nodes),
         logged_cpu_nodes=cpu_fallback.count(cpu_nodes, inputs.log),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from traceq.pipeline import choose_model, classify, cpu_fallback
+from traceq.pipeline import choose_model, classify, cpu_fallback, dla
 from traceq.pipeline.inputs import Inputs
 from traceq.records.engine import EngineRecord, MeasuredEngine
 from traceq.records.facts import OrtProfile
@@ -23,8 +23,8 @@ def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alon
     nodes = match.nodes
     record = EngineRecord(
         engine=replace(measured.engine, model=match.model, model_fits=match.model_fits),
-        steps=_records(steps, match.steps, nodes, rules),
-        layers=_records(layers, match.layers, nodes, rules),
+        steps=dla.with_dla_time(_records(steps, match.steps, nodes, rules), inputs.log),
+        layers=dla.with_dla_time(_records(layers, match.layers, nodes, rules), inputs.log),
         nodes=tuple(nodes.values()),
         samples=measured.samples,
         scope=measured.scope,

@@ -8,6 +8,7 @@ from traceq.records.engine import EngineRecord
 from traceq.records.steps import Names
 from traceq.runtimes import layer_names
 
+SINGLED_OUT = ("failure", "sparse_eligible", "dla_refused", "gpu_layer")
 SLOWEST = 10  # of the layers that were timed
 MIN_SHARED = 0.5  # of the nodes that the log parsed, for a model to be the log's
 
@@ -16,7 +17,7 @@ def resolve(inputs: Inputs, engines: list[EngineRecord]) -> tuple[LogLayer, ...]
     log = inputs.log
     timed = [event for event in log.events if event.kind == "layer_time"]
     timed.sort(key=lambda event: -(event.amount or 0))
-    wanted = [event for event in log.events if event.kind in ("failure", "sparse_eligible")] + timed[:SLOWEST]
+    wanted = [event for event in log.events if event.kind in SINGLED_OUT] + timed[:SLOWEST]
     if not wanted:
         return ()
     graph = _model_of_log(inputs)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from traceq.common.name_folding import fold
 from traceq.pipeline.classify import KernelClass
 from traceq.records.engine import CpuNode, EngineRecord
-from traceq.records.facts import KernelTotal, LoggedSetup
+from traceq.records.facts import KernelTotal, LoggedSetup, LogRuntime
 from traceq.records.request_figures import RequestFigures
 from traceq.records.samples import TraceTables
 from traceq.records.steps import Names
@@ -48,6 +48,8 @@ class RunRecord:
     files: tuple[Path, ...]  # all that was read, and must never be written
     gpus: Mapping[int, Gpu] = field(default_factory=dict)  # by engine, where a file describes it
     setups: tuple[LoggedSetup, ...] = ()
+    logs: frozenset[LogRuntime] = frozenset()  # whose logs were read
+    knows_placement: bool = False  # as in Log
     cache: bool = True  # as in Options
     stored_requests: RequestFigures | None = None  # a baseline's
     reruns: tuple["RunRecord", ...] = ()

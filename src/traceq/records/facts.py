@@ -9,6 +9,7 @@ from traceq.records.sizes import Convolution
 from traceq.results import LogEvent, Note, Stats, Tensor, Untraced
 
 TraceFormat = Literal["sqlite", "report", "qdstrm", "folder"]
+LogRuntime = Literal["tensorrt", "onnxruntime"]
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class Log(Fact):
     op_types: dict[str, str] = field(default_factory=dict)  # by ONNX node
     regions: dict[str, list[str]] = field(default_factory=dict)  # a ForeignNode's ONNX nodes
     knows_placement: bool = False  # it would have named any node that fell back to the CPU
+    runtime: LogRuntime = "tensorrt"
 
 
 @dataclass(frozen=True)

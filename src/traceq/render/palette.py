@@ -8,6 +8,6 @@ FAMILIES = {
     "pointwise, fused": ("#f0e442", ("pointwise", "fused", "resize", "gather", "cast")),
     "copy, pad": ("#d55e00", ("copy", "pad")),
     "reformat": ("#e69f00", ("reformat",)),
-    "other": ("#999999", ("comm", "other")),
+    "other": ("#999999", ("comm", "dla", "other")),
 }
 COLOURS = {class_: colour for colour, classes in FAMILIES.values() for class_ in classes}

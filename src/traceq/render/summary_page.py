@@ -19,6 +19,9 @@ LOG_COUNTS = {
     "sparse_eligible": "layer eligible for sparsity",
     "sparse_picked": "layer made sparse",
     "failure": "layer with no implementation",
+    "dla_layer": "subgraph on the DLA",
+    "dla_refused": "layer that the DLA cannot run",
+    "conv_fallback": "convolution in fallback mode",
     "cpu_node": "node without a CUDA kernel",
     "cpu_placed": "other node placed on the CPU",
     "shape_node": "shape node kept on the CPU",
@@ -39,7 +42,7 @@ def of_summary(summary: Summary) -> Page:
 
 
 def of_explanation(explanation: Explanation) -> Page:
-    page: Page = [] if explanation.findings else [Heading("No findings: nothing in these files stands out.", "good")]
+    page: Page = [] if explanation.findings else [_no_findings(explanation)]
     several = any(finding.engine for finding in explanation.findings)
     for place, finding in enumerate(explanation.findings, 1):
         page += [None, Heading(f"{place}. {_titled(finding, several)} [{finding.code}]", hang=3)]
@@ -47,7 +50,31 @@ def of_explanation(explanation: Explanation) -> Page:
         page.append(Line(finding.advice, "Try:", 3))
         if finding.saving_ns:
             page.append(Line(f"about {round_duration(finding.saving_ns)} per inference", "Saves:", 3))
-    return page + of_notes(explanation.notes)
+    return page + _checks(explanation) + of_notes(explanation.notes)
+
+
+def _no_findings(explanation: Explanation) -> Heading:
+    if not explanation.checked:
+        return Heading("Nothing could be checked with these files.", "doubt")
+    return Heading("No findings in what was checked.", "good")
+
+
+def _checks(explanation: Explanation) -> Page:
+    """The shorter of the two lists is spelled out; the JSON has both."""
+    checked, missing = explanation.checked, explanation.not_checked
+    wanted: dict[str, list[str]] = {}
+    for check in missing:
+        wanted.setdefault(check.needs, []).append(check.code)
+    done = f"{len(checked)} of {len(checked) + len(missing)} kinds of finding"
+    if len(checked) < len(missing):
+        done += f": {', '.join(checked)}" if checked else ""
+        files = [f"{len(codes)} without {file}" for file, codes in wanted.items()]
+    else:
+        files = [f"{', '.join(codes)} without {file}" for file, codes in wanted.items()]
+    page: Page = [None, Line(f"{done}.", "Checked:")]
+    if missing:
+        page.append(Line(f"{'; '.join(files)}.", "Not checked:"))
+    return page
 
 
 def _titled(finding: Finding, several: bool) -> str:

@@ -2,6 +2,8 @@
 
 from traceq.runtimes.op_codes import GELU, GELU_TANH, NORM, SOFTMAX
 
+TENSORRT_OP = "TRTKernel_"  # how the operator of a node that is a TensorRT engine begins
+MEMCPY_OPS = ("MemcpyToHost", "MemcpyFromHost")
 CPU_PROVIDER = "CPUExecutionProvider"
 INLINED = "_inlfunc_"  # before the name of a function, in the names of its nodes
 WITHIN = " > "  # traceq's own: between an If or Loop and a name that ONNX Runtime made up within its body

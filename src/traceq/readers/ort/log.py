@@ -1,8 +1,9 @@
-"""ONNX Runtime's log: which nodes fell back to the CPU, and the copies that this adds."""
+"""ONNX Runtime's log: where nodes were placed, the copies that this adds, and convolutions in fallback mode."""
 
 import re
 from pathlib import Path
 
+from traceq.readers.ort.partitions import Partitions
 from traceq.readers.text.lines import LineReader
 from traceq.records.facts import Fact, Log, Remark
 from traceq.results import LogEvent, Note
@@ -18,10 +19,22 @@ COPY_COUNT = re.compile(r"\b(\d{1,9}) Memcpy nodes are added")
 PLACED = re.compile(r"(All nodes|Node\(s\)) placed on \[(\w{1,100})\]")
 NODE_COUNT = re.compile(r"Number of nodes: (\d{1,9})")
 PLACEMENT = re.compile(r" {1,8}(\w{1,200}) \((.*)\)")
+FALLBACK_MODE = ") running in Fallback mode"
+CONV = re.compile(r"\bOP (\w{1,200})\(")
+SUBGRAPHS = "number of subgraphs running on TensorRT execution provider is "
+SUBGRAPH_COUNT = re.compile(SUBGRAPHS + r"(\d{1,9})")
 
 
 class OrtLog(LineReader):
-    TRIGGERS = (":onnxruntime:", "for Op type: ", "Memcpy nodes are added", FORCED)
+    TRIGGERS = (
+        ":onnxruntime:",
+        "for Op type: ",
+        "Memcpy nodes are added",
+        FORCED,
+        FALLBACK_MODE,
+        SUBGRAPHS,
+        " placed on [",
+    )
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -31,6 +44,10 @@ class OrtLog(LineReader):
         self.nodes: dict[str, LogEvent] = {}
         self.provider = ""
         self.seen = False
+        self.unplaced: set[str] = set()  # nodes without a CUDA kernel, until their session's placements are listed
+        self.to_list = 0  # how many more nodes the provider's list holds
+        self.convs: dict[str, LogEvent] = {}
+        self.partitions = Partitions()
 
     def feed(self, number: int, line: str) -> None:
         prefix = PREFIX.search(line, 0, PREFIX_WITHIN)
@@ -48,29 +65,63 @@ class OrtLog(LineReader):
             self.events.append(LogEvent("memcpy_count", number, amount=int(match[1]), text=message))
         elif "Maximum number of events reached" in message:
             self.events.append(LogEvent("profile_full", number, text=message))
+        elif FALLBACK_MODE in message and (match := CONV.search(message)):
+            node = message[match.end() :].partition(FALLBACK_MODE)[0]
+            self.convs.setdefault(node, LogEvent("conv_fallback", number, node, match[1], text=message))
+        elif match := SUBGRAPH_COUNT.search(message):
+            self.partitions.state(LogEvent("trt_engines", number, amount=int(match[1]), text=message))
+        elif message.endswith("Node placements"):
+            self.provider = ""
+            self.partitions.start_placements()
         elif match := PLACED.search(message):
             self.provider = match[2] if match[1] == "Node(s)" else ""
             self.knows_placement = True
+            count = NODE_COUNT.search(message)
+            self.to_list = int(count[1]) if count else 0
             if match.groups() == ("All nodes", "CPUExecutionProvider"):
-                count = NODE_COUNT.search(message)
+                self.unplaced.clear()
                 self.events.append(LogEvent("all_on_cpu", number, amount=int(count[1]) if count else 1, text=message))
-        elif self.provider == "CPUExecutionProvider" and (match := PLACEMENT.fullmatch(message)):
-            self._node("cpu_placed", number, match[2], match[1], message.strip())
+            elif match[1] == "All nodes":
+                self._drop_unplaced()
+        elif self.provider and (match := PLACEMENT.fullmatch(message)):
+            self._placed(number, match[2], match[1], message.strip())
         elif prefix and not message.startswith(" "):
             self.provider = ""
+
+    def _placed(self, number: int, name: str, op_type: str, message: str) -> None:
+        self.partitions.placed.append(LogEvent("outside_trt", number, name, op_type, text=message))
+        if self.provider != "CPUExecutionProvider":
+            return
+        self._node("cpu_placed", number, name, op_type, message)
+        self.unplaced.discard(name)
+        self.to_list -= 1
+        if self.to_list == 0:
+            self._drop_unplaced()
+
+    def _drop_unplaced(self) -> None:
+        """An operator without a kernel may be inlined as others that have one. The placements have the last word."""
+        for name in self.unplaced:
+            del self.nodes[name]
+        self.unplaced.clear()
 
     def _node(self, kind: str, number: int, name: str, op_type: str, message: str) -> None:
         """A node is reported once for each pass over the graph; the first report gives the reason."""
         name = name or f"{op_type} on line {number}"
+        if kind == "cpu_node" and name not in self.nodes:
+            self.unplaced.add(name)
         self.nodes.setdefault(name, LogEvent(kind, number, name, op_type, text=message))
         if op_type:
             self.op_types[name] = op_type
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
-        events = sorted([*self.events, *self.nodes.values()], key=lambda event: event.line)
-        if not events and not self.seen:
+        self.partitions.end_session()
+        events = [*self.events, *self.nodes.values(), *self.convs.values(), *self.partitions.events]
+        events.sort(key=lambda event: event.line)
+        if not (events or self.seen or self.knows_placement):
             return []
-        facts: list[Fact] = [Log(self.path, events, op_types=self.op_types, knows_placement=self.knows_placement)]
+        facts: list[Fact] = [
+            Log(self.path, events, op_types=self.op_types, knows_placement=self.knows_placement, runtime="onnxruntime")
+        ]
         if any(event.kind == "profile_full" for event in events):
             message = (
                 f"{self.path.name} says that ONNX Runtime's profile reached its maximum number of events, "

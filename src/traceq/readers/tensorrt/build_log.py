@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from traceq.readers.tensorrt import placement
 from traceq.readers.tensorrt.layer_json import onnx_nodes
 from traceq.readers.text.numbers import Numbers, ungroup
 from traceq.records.facts import Fact, Log
@@ -33,7 +34,9 @@ class Build:
         self.call = ""  # the function call that the parser entered last
         self.inner_ops: dict[str, str] = {}
         self.errors: dict[str, LogEvent] = {}
+        self.placement = placement.Placement(self.log.events)
         self.handlers = {
+            **self.placement.handlers,
             "Registering layer: ": self._registered,
             "Parsing node: ": self._parsed,
             "Function stack: [": self._entered,
@@ -45,12 +48,16 @@ class Build:
             "--------------- Timing Runner: ": self._runner,
             "Skipping tactic ": self._skipped,
             "(Sparsity) ": self._sparsity,
+            "(foreignNode) (Sparsity) ": self._sparsity,
+            " (foreignNode) (Sparsity) ": self._sparsity,
             "Engine built in ": self._built,
             "Engine generation completed in ": self._built,
         }
         self.openings = tuple(self.handlers)
 
     def feed(self, number: int, level: str, message: str) -> None:
+        if level in ("W", "") and placement.MARKER in message:
+            self.placement.warning(LogEvent("", number, text=message[:QUOTED].strip()), message)
         if message.startswith(self.openings):
             opening = next(opening for opening in self.openings if message.startswith(opening))
             self.handlers[opening](
