@@ -14,7 +14,7 @@ class Need:
     is_met: Callable[[RunRecord], bool]
 
 
-def _each_engine_has(run: RunRecord, test: Callable[[StepRecord], object]) -> bool:
+def _all_engines_have(run: RunRecord, test: Callable[[StepRecord], object]) -> bool:
     return bool(run.engines) and all(any(map(test, record.steps)) for record in run.engines)
 
 
@@ -24,7 +24,7 @@ def _is_gpu_work(step: StepRecord) -> bool:
 
 
 def _steps(run: RunRecord) -> bool:
-    return _each_engine_has(run, _is_gpu_work)
+    return _all_engines_have(run, _is_gpu_work)
 
 
 def _steps_or_totals(run: RunRecord) -> bool:
@@ -32,7 +32,7 @@ def _steps_or_totals(run: RunRecord) -> bool:
 
 
 def _times(run: RunRecord) -> bool:
-    return _each_engine_has(run, lambda step: step.timing.own_ns) or bool(run.kernel_totals)
+    return _all_engines_have(run, lambda step: step.timing.own_ns) or bool(run.kernel_totals)
 
 
 def _inside_regions(run: RunRecord) -> bool:
@@ -42,15 +42,15 @@ def _inside_regions(run: RunRecord) -> bool:
 def _plugins(run: RunRecord) -> bool:
     """Only the model or a layer's type says for certain what is a plugin."""
     known = all(record.engine.model or any(step.label.layer_type for step in record.steps) for record in run.engines)
-    return known and _each_engine_has(run, lambda step: step.label.layer and _is_gpu_work(step))
+    return known and _all_engines_have(run, lambda step: step.label.layer and _is_gpu_work(step))
 
 
 def _precisions(run: RunRecord) -> bool:
-    return _each_engine_has(run, lambda step: step.work.precision)
+    return _all_engines_have(run, lambda step: step.work.precision)
 
 
 def _kernel_names(run: RunRecord) -> bool:
-    return _each_engine_has(run, lambda step: step.kind == "kernel" or step.label.tactic)
+    return _all_engines_have(run, lambda step: step.kind == "kernel" or step.label.tactic)
 
 
 def _trace(run: RunRecord) -> bool:
@@ -59,7 +59,7 @@ def _trace(run: RunRecord) -> bool:
 
 def _grids(run: RunRecord) -> bool:
     sized = all((gpu := run.gpus.get(record.engine.id)) and gpu.sms for record in run.engines)
-    return sized and _each_engine_has(run, lambda step: step.timing.grid)
+    return sized and _all_engines_have(run, lambda step: step.timing.grid)
 
 
 def _ranges(run: RunRecord) -> bool:
@@ -86,6 +86,7 @@ def _placements(run: RunRecord) -> bool:
 
 TRACE = "a trace"
 BUILD_LOG = "a build log"
+WHOLE_BUILD_LOG = "a finished build's log"
 ORT_LOG = "ONNX Runtime's verbose log"
 
 NEEDS = {
@@ -99,7 +100,7 @@ NEEDS = {
     "cpu-fallback": Need(ORT_LOG, lambda run: _placements(run) or (_trace(run) and _steps(run))),
     "conv-fallback": Need(ORT_LOG, lambda run: "onnxruntime" in run.logs),
     "partitioned": Need(ORT_LOG, lambda run: _placements(run) or _logged(run, "trt_engines")),
-    "dla-fallback": Need(BUILD_LOG, lambda run: _logged(run, "build_time", "dla_layer")),
+    "dla-fallback": Need(WHOLE_BUILD_LOG, lambda run: _logged(run, "build_time", "dla_layer")),
     "pad": Need(TRACE, _times),
     "tail": Need(TRACE, _trace),
     "host-bound": Need("a trace with your own NVTX ranges", _ranges),
@@ -110,5 +111,5 @@ NEEDS = {
     "sparsity": Need(TRACE, lambda run: _kernel_names(run) or _logged(run, "sparse_eligible")),
     "build-failure": Need(BUILD_LOG, lambda run: "tensorrt" in run.logs),
     "run-failure": Need("a log", lambda run: bool(run.logs)),
-    "slow-build": Need(BUILD_LOG, lambda run: _logged(run, "build_time")),
+    "slow-build": Need(WHOLE_BUILD_LOG, lambda run: _logged(run, "build_time")),
 }
