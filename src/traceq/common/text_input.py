@@ -26,13 +26,15 @@ GZIP, XZ, ZSTD = b"\x1f\x8b", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
 COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[@-~]")
 PASTED_SPACE = re.compile(r"(?<!\d)\xa0|\xa0(?!\d{3})")  # a web page's, as against one that groups digits
 PREFIXES = re.compile(
-    r"""\n(?:
+    r"""\n(?!\[\d\d/\d\d/)(?:  # TensorRT's date opens none of these, and most lines of a long log
       (?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t(?=\ufeff?\d{4}-\d\d-\d\dT))?                     # gh run view: job and step
       \ufeff?\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?\]?  # the time
       (?:\ \d\d[OE]\+?|\ std(?:out|err)\ [FP])?(?:\ |(?=\n))                               # GitLab's or a pod's stream
     | \#\d{1,4}\ \d{1,6}\.\d{1,3}\                                                         # docker build
     | [\w.-]{1,60}[-_]\d{1,3}\ {1,40}\|\                                                   # docker compose
-    ){1,2}""",
+    | [A-Z][a-z]{2}\ [\ \d]\d\ \d\d:\d\d:\d\d\ \S{1,64}\ \S{1,64}\[\d{1,9}\]:\ ?           # journald, syslog
+    | >(?:\ >){0,3}(?:\ |(?=\n))                                                           # a Markdown quote
+    ){1,3}""",
     re.VERBOSE,
 )
 

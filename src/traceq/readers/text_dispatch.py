@@ -76,17 +76,28 @@ def _whole(path: Path, blocks: Iterator[str]) -> str:
 
 
 def _lines(path: Path, blocks: Iterator[str]) -> list[Fact]:
+    """TensorRT's verbose messages are the bulk of a long log, so they are sifted out before other readers look."""
     active: dict[type[LineReader], LineReader] = {}
+    tensorrt = TrtLog(path)
     count, block = 0, ""
     for block in blocks:
-        lines = block.removesuffix("\n").split("\n")  # splitlines would also break at Metadata's separator
-        if len(lines[-1]) >= MAX_LINE:
-            raise InputError(path, f"line {count + len(lines)} is longer than traceq's limit of {MAX_LINE >> 20} MiB")
+        end = len(block) - block.endswith("\n")
+        length = block.count("\n", 0, end) + 1
+        if end - block.rfind("\n", 0, end) > MAX_LINE:
+            raise InputError(path, f"line {count + length} is longer than traceq's limit of {MAX_LINE >> 20} MiB")
+        sifted = tensorrt.sift(block, count + 1)
+        others = [(number, line) for number, line, verbose in sifted if not verbose]
+        if len(others) < length:
+            active.setdefault(TrtLog, tensorrt)
+        text = "\n".join(line for _, line in others)
         for kind in LINE_READERS:
-            if kind not in active and any(trigger in block for trigger in kind.TRIGGERS):
-                active[kind] = kind(path)
+            if kind not in active and kind.is_triggered(text):
+                active[kind] = tensorrt if kind is TrtLog else kind(path)
         for reader in active.values():
-            for number, line in enumerate(lines, count + 1):
+            if reader is tensorrt:
+                tensorrt.feed_sifted(sifted)
+                continue
+            for number, line in others:
                 reader.feed(number, line)
-        count += len(lines)
+        count += length
     return [fact for reader in active.values() for fact in reader.finish(block.endswith("\n"))]

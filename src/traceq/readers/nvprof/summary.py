@@ -22,7 +22,7 @@ SECTION = re.compile(
 
 
 class NvprofText(LineReader):
-    TRIGGERS = ("GPU activities", "Profiling result", "Time(%)")
+    TRIGGERS = ("GPU activities", "Profiling result:", "Time(%)")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -8,7 +8,10 @@ from traceq.readers.text.lines import LineReader
 from traceq.records.facts import Fact, Log, Remark
 from traceq.results import LogEvent, Note
 
-PREFIX = re.compile(r"\[([VIWEF]):onnxruntime:[^\]]{0,400}\] ?")
+PREFIX = re.compile(
+    r"\[([VIWEF]):onnxruntime:[^\]]{0,400}\] ?"
+    r"|\b(?:TRACE|DEBUG|INFO|WARN|ERROR) .{0,300}?\bort(?:::\w{1,40}){0,4}[:\]] "  # Rust's ort crate
+)
 PREFIX_WITHIN = 600  # characters of the start of a line
 NO_KERNEL = re.compile(
     r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?"
@@ -35,6 +38,8 @@ class OrtLog(LineReader):
         SUBGRAPHS,
         " placed on [",
     )
+
+    TRIGGERS = (":onnxruntime:", "for Op type: ", "Memcpy nodes are added", FORCED, " placed on [", "in Fallback mode")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -10,6 +10,7 @@ from traceq.readers.text.numbers import Numbers, ungroup
 from traceq.records.facts import Fact, Log
 from traceq.results import LogEvent
 
+REGISTERING, PARSING = "Registering layer: ", "Parsing node: "
 TIMED = re.compile(r"\) profiling completed in ([0-9][0-9., ]{0,30}(?:e-\d\d)?) seconds")
 BUILT = re.compile(r"Engine (?:built|generation completed) in ([0-9][0-9., ]{0,30}) sec")
 REQUESTED = re.compile(r"requested size of ([0-9][0-9., ]{0,24}) ")
@@ -39,6 +40,7 @@ class Build:
             **self.placement.handlers,
             "Registering layer: ": self._registered,
             "Parsing node: ": self._parsed,
+
             "Function stack: [": self._entered,
             "ForeignNode {": self._region,
             "Generating copy for ": self._concat_copy,
@@ -53,12 +55,18 @@ class Build:
             "Engine built in ": self._built,
             "Engine generation completed in ": self._built,
         }
-        self.openings = tuple(self.handlers)
+        self.openings = (REGISTERING, PARSING, *self.handlers)
 
     def feed(self, number: int, level: str, message: str) -> None:
         if level in ("W", "") and placement.MARKER in message:
             self.placement.warning(LogEvent("", number, text=message[:QUOTED].strip()), message)
         if message.startswith(self.openings):
+
+        if message.startswith(REGISTERING):  # these two come for every node, and need no event
+            self._registered(message.removeprefix(REGISTERING).rstrip())
+        elif message.startswith(PARSING):
+            self._parsed(message.removeprefix(PARSING).rstrip())
+        elif message.startswith(self.openings):
             opening = next(opening for opening in self.openings if message.startswith(opening))
             self.handlers[opening](
                 LogEvent("", number, text=message[:QUOTED].rstrip()), message[len(opening) :].rstrip()
@@ -78,12 +86,12 @@ class Build:
         earlier = self.totals.get((event.kind, event.subject), event)
         self.totals[event.kind, event.subject] = replace(earlier, amount=(earlier.amount or 0) + amount)
 
-    def _registered(self, event: LogEvent, rest: str) -> None:
+    def _registered(self, rest: str) -> None:
         layer, found, node = rest.partition(" for ONNX node: ")
         if found and node:
             self.log.registered[layer] = node
 
-    def _parsed(self, event: LogEvent, rest: str) -> None:
+    def _parsed(self, rest: str) -> None:
         node, found, op_type = rest.removesuffix("]").rpartition(" [")
         if found and node:
             self.log.op_types[node] = op_type

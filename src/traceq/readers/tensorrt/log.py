@@ -7,19 +7,25 @@ from pathlib import Path
 from traceq.readers.tensorrt.build_log import Build
 from traceq.readers.tensorrt.device import DeviceSection
 from traceq.readers.tensorrt.layer_list import LayerList
+from traceq.readers.tensorrt.messages import FORM, INDENT, POLYGRAPHY, unwrap
 from traceq.readers.tensorrt.setup import Setup
-from traceq.readers.tensorrt.tables import ProfileTable, Summary
+from traceq.readers.tensorrt.tables import ProfileTable, Summary, bare_row
 from traceq.readers.text.lines import LineReader, cut_short
 from traceq.records.facts import Fact, Remark
 from traceq.results import Note
 
-PREFIX = re.compile(r"\[([IVWEF])\] ?(?:\[TRT\] ?)?|\[TensorRT\] ([IVWE])[A-Z_]{3,13}: |\d +([IVWE])[A-Z]{3,6}\] ")
-PREFIX_WITHIN = 160  # characters of the start of a line
 ONCE_A_RUN = ("=== Profile (", "=== Performance summary")
+PASTE = 16_000  # characters at the start of a block, in which a message is sought by its form alone
+# Most of a verbose log says nothing that is read. These verbose messages do, besides those that Build opens with.
+LAYER_LIST_OPENINGS = ("Layers:", "Layer(", "Name: ", "Engine Layer Information")
+VERBOSE_OPENINGS = (*LAYER_LIST_OPENINGS, "---------- Layers", "[DlaLayer]", "[GpuLayer]")
+VERBOSE_WITHIN = "Fastest Tactic: "
+VERBOSE = r"(?:\[[-/:0-9]{1,30}\] )?\[(?:V\] \[TRT|TRT\] \[V)\] "
 
 
 class TrtLog(LineReader):
     TRIGGERS = (
+        *("[Torch-TensorRT", "Conversion Context]", " logging.cc:", "[ONNXRuntimeError]", "While parsing node number "),
         *("[TRT]", "[TensorRT", "TensorRT.trtexec", "TensorRT version: ", "] [I] ", "] [E] ", "[I] ==="),
         *("=== Profile (", "=== Performance summary", "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
         *(", LayerType: ", "Engine Layer Information", "Timing Runner: ", "Could not find any implementation"),
@@ -27,15 +33,58 @@ class TrtLog(LineReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.parts = (Build(path), LayerList(path), ProfileTable(path), Summary(path), DeviceSection(path), Setup(path))
+        self.layer_list = LayerList(path)
+        self.parts = (Build(path), self.layer_list, ProfileTable(path), Summary(path), DeviceSection(path), Setup(path))
+        quiet = (LayerList, ProfileTable, Summary, DeviceSection, Setup)
+        self.verbose_parts = [part for part in self.parts if not isinstance(part, quiet)]
+        openings = [opening for part in self.verbose_parts for opening in getattr(part, "openings", ())]
+        read = "|".join(map(re.escape, [*openings, *VERBOSE_OPENINGS]))
+        # A line that has the verbose prefix matches only if its message is read; any other line matches whole.
+        self.wanted = re.compile(rf"\n(?=({VERBOSE})?)(?(1)\1(?={read}|.*{VERBOSE_WITHIN}))(.*)")
         self.running = False
+        self.last = 0  # the number of the line before
+        self.indented = False
         self.titles: Counter[str] = Counter()
 
+    @classmethod
+    def is_triggered(cls, text: str) -> bool:
+        if super().is_triggered(text) or FORM.search(text, 0, PASTE):
+            return True
+        return any(bare_row(unwrap(line)[1]) for line in text[:PASTE].split("\n"))
+
+    def sift(self, block: str, first: int) -> list[tuple[int, str, bool]]:
+        """Each line that may matter: its number, its text, and whether that is a verbose message less its prefix."""
+        block = "\n" + block.removesuffix("\n")
+        kept = []
+        number, counted = first, 0
+        for match in self.wanted.finditer(block):
+            start = match.start()
+            number += block.count("\n", counted, start)
+            counted = start
+            prefix, text = match.groups()
+            kept.append((number, text, prefix is not None))
+        return kept
+
+    def feed_sifted(self, lines: list[tuple[int, str, bool]]) -> None:
+        for number, line, verbose in lines:
+            if verbose or number > self.last + 1:
+                self.layer_list.listing = False  # any message ends the list, a skipped one too
+            self.last = number
+            if not verbose:
+                self.feed(number, line)
+            elif line.startswith(LAYER_LIST_OPENINGS):
+                self.layer_list.feed(number, "V", line)
+            else:
+                for part in self.verbose_parts:
+                    part.feed(number, "V", line)
+
     def feed(self, number: int, line: str) -> None:
-        level = ""
-        if prefix := PREFIX.search(line, 0, PREFIX_WITHIN):
-            level, line = prefix[prefix.lastindex or 0], line[prefix.end() :]
-        elif "&&&& " in line:
+        if self.indented and line.startswith(INDENT):
+            line = line.removeprefix(INDENT)
+        elif line:
+            self.indented = bool(POLYGRAPHY.match(line))
+        level, line = unwrap(line)
+        if not level and "&&&& " in line:
             self.running = "&&&& RUNNING" in line
         if line.startswith(ONCE_A_RUN):
             self.titles[line[:9]] += 1

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from traceq.common.stats import VALUES_NEEDED
+from traceq.errors import InputError
 from traceq.readers.text.lines import cut_short
 from traceq.readers.text.numbers import Numbers, is_number, ungroup
 from traceq.records.facts import Fact, Layer, LayerTimes, Remark, Timing
@@ -11,7 +12,15 @@ from traceq.results import Note, Stats, Untraced
 
 ITERATIONS = re.compile(r"=== Profile \((.{1,30}?) iterations")
 SPACED_NUMBER = re.compile(r"(?<=\s\d) (?=\d{3}[., ])|(?<=\s\d\d) (?=\d{3}[., ])|(?<=\s\d{3}) (?=\d{3}[., ])")
+# Without the header, a row is known by its decimals: two, four, four again if there is a median, and one.
+CELLS = r"\d{1,9}\.\d\d(?: +\d{1,9}\.\d{4}){1,2} +\d{1,3}\.\d"
+FOUR_DECIMALS = re.compile(r"\.\d{4} ")  # quick to rule out
+BARE_ROW = re.compile(rf"({CELLS}) +(\S.*)|(\S.{{0,4000}}?)(?<! ) +({CELLS})")
 TOTAL_IS_FINER = 100  # past this many runs: the total has two decimals and the average four
+
+
+def bare_row(message: str) -> re.Match[str] | None:
+    return BARE_ROW.fullmatch(message.strip()) if FOUR_DECIMALS.search(message) else None
 
 
 class ProfileTable:
@@ -23,6 +32,7 @@ class ProfileTable:
         self.rows: list[tuple[str, list[str]]] = []
         self.columns = 0  # of numbers; 0 outside the table
         self.name_first = False
+        self.bare_rows: list[tuple[str, list[str]]] = []
 
     def feed(self, number: int, level: str, message: str) -> None:
         if "(ms)" in message and "Avg." in message and "Layer" in message:
@@ -32,6 +42,19 @@ class ProfileTable:
             self._row(ungroup(message).strip())
         elif message.startswith("=== Profile") and (match := ITERATIONS.match(message)):
             self.iterations = match[1]
+        elif level in ("", "I") and not self.rows and (match := bare_row(message)):
+            self.bare_rows.append((match[2] or match[3], (match[1] or match[4]).split()))
+
+    def _headless(self) -> list[Fact]:
+        rows = [(name, cells) for name, cells in self.bare_rows if name != "Total"]
+        if not rows:
+            return []
+        if any(name == "Total" for name, _ in self.bare_rows[:-1]):
+            raise InputError(self.path, "it holds rows of several profiles without their headers. Split the file")
+        numbers = Numbers(self.path, [cell for _, cells in rows for cell in cells])
+        layers = [Layer(name, time_ns=numbers.scaled(numbers(cells[1]), 1e6)) for name, cells in rows]
+        times = LayerTimes(self.path, layers, None, complete=False)
+        return [times, cut_short(self.path, "to rows of a profile without its header")]
 
     def _row(self, row: str) -> None:
         if self.name_first:
@@ -46,7 +69,7 @@ class ProfileTable:
 
     def finish(self) -> list[Fact]:
         if not self.rows:
-            return []
+            return self._headless()
         numbers = Numbers(self.path, [cell for _, cells in self.rows for cell in cells])
         runs = numbers.count(self.iterations)
         if runs and runs > TOTAL_IS_FINER:
@@ -62,6 +85,10 @@ FIGURE = re.compile(
     r"\b(min|max|mean|median|percentile)(?:\((\d\d)%\))?(?: =|:) ([0-9][0-9., ]{0,30}(?:e-\d\d)?) ms(?: at (\d\d)%)?"
 )
 QUERIES = re.compile(r"Timing trace has (.{1,30}?) queries")
+AVERAGE = re.compile(
+    r"Average on (\d{1,9}) runs - GPU latency: ([0-9][0-9.,]{0,30}) ms - Host latency: ([0-9][0-9.,]{0,30}) ms"
+    r"(?: \(.{0,60}?enqueue ([0-9][0-9.,]{0,30}) ms)?"
+)
 SECTIONS = {
     "Latency": "latency",
     "Host Latency": "latency",
@@ -89,11 +116,13 @@ class Summary:
         self.profiler = ""
         self.throughput = ""
         self.warnings: list[str] = []
+        self.averages: list[tuple[str, ...]] = []  # runs, and their mean compute, latency and enqueue times
 
     def feed(self, number: int, level: str, message: str) -> None:
         if level == "V" or len(message) > MAX_SUMMARY_LINE:
             return
-        title, _, rest = ungroup(message).strip().partition(": ")
+        message = message.strip()
+        title, _, rest = ungroup(message).partition(": ")
         if title in SECTIONS and (not rest or rest.startswith("min =")):
             self.section = None if rest else SECTIONS[title]
             self._figures(SECTIONS[title], rest)
@@ -101,8 +130,10 @@ class Summary:
             self._figures(self.section, f"{title}: {rest}")
         elif title in ("Throughput", "throughput") and (match := THROUGHPUT.match(rest)):
             self.throughput = match[1]
-        elif match := WARNING.fullmatch(message.strip()):
+        elif match := WARNING.fullmatch(message):
             self.warnings.append(match[1])
+        elif match := AVERAGE.match(message):
+            self.averages.append(match.groups(""))
         elif title == "Selected Device":
             self.gpu = rest
         elif match := QUERIES.match(title):
@@ -116,7 +147,32 @@ class Summary:
         for name, before, cell, after in FIGURE.findall(text):
             self.cells.setdefault(section, {})[f"p{before or after}" if name == "percentile" else name] = cell
 
+    def _from_averages(self) -> list[Fact]:
+        """Means of batches of runs give a mean, and no median or tail."""
+        numbers = Numbers(self.path, [cell for row in self.averages for cell in row[1:]])
+
+        def stats(column: int) -> Stats | None:
+            batches = [(int(row[0]), numbers.time(row[column], "ms")) for row in self.averages]
+            count = sum(runs for runs, mean in batches if mean is not None)
+            if not count:
+                return None
+            total = sum(runs * mean for runs, mean in batches if mean is not None)
+            return Stats(count, round(total / count), None, None, None, None, None)
+
+        untraced = Untraced(
+            compute_ns=stats(1),
+            latency_ns=stats(2),
+            enqueue_ns=stats(3),
+            to_device_ns=None,
+            to_host_ns=None,
+            throughput_per_s=None,
+            warnings=(),
+        )
+        return [Timing(self.path, untraced, gpu=self.gpu), cut_short(self.path, "before the performance summary")]
+
     def finish(self) -> list[Fact]:
+        if self.averages and not self.cells and not self.profiler:
+            return self._from_averages()
         if not self.cells or self.profiler == "==PROF==":  # ncu's own note says that its times are no latency
             return []
         if self.profiler:

@@ -19,6 +19,10 @@ class LineReader(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
 
+    @classmethod
+    def is_triggered(cls, text: str) -> bool:
+        return any(trigger in text for trigger in cls.TRIGGERS)
+
     @abstractmethod
     def feed(self, number: int, line: str) -> None: ...
 
