@@ -39,8 +39,6 @@ class OrtLog(LineReader):
         " placed on [",
     )
 
-    TRIGGERS = (":onnxruntime:", "for Op type: ", "Memcpy nodes are added", FORCED, " placed on [", "in Fallback mode")
-
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.events: list[LogEvent] = []

@@ -38,9 +38,6 @@ class Build:
         self.placement = placement.Placement(self.log.events)
         self.handlers = {
             **self.placement.handlers,
-            "Registering layer: ": self._registered,
-            "Parsing node: ": self._parsed,
-
             "Function stack: [": self._entered,
             "ForeignNode {": self._region,
             "Generating copy for ": self._concat_copy,
@@ -60,7 +57,6 @@ class Build:
     def feed(self, number: int, level: str, message: str) -> None:
         if level in ("W", "") and placement.MARKER in message:
             self.placement.warning(LogEvent("", number, text=message[:QUOTED].strip()), message)
-        if message.startswith(self.openings):
 
         if message.startswith(REGISTERING):  # these two come for every node, and need no event
             self._registered(message.removeprefix(REGISTERING).rstrip())
