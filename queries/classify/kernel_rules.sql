@@ -42,7 +42,7 @@ FROM (SELECT row_number() OVER () AS rank, * FROM (VALUES
     ('attention', NULL, '*mha* *attention* *sdpa* *flash_fwd* *flash_attn*'),
     ('sparse_gemm', NULL, '*sparse_gemm* *spgemm* *gemm*sptensor* *gemm*sparse*'),
     ('gemm', NULL, '*gemm_as_conv*'),
-    ('conv', NULL, '*fprop* *dgrad* *wgrad* *conv[0-9_ok]* *conv *winograd* *[si]cudnn* *[0-9]cudnn_* *im2col* *col2im* *depthwise*
+    ('conv', NULL, '*fprop* *dgrad* *wgrad* *conv[0-9_ok]* *conv *winograd* *[hsi]cudnn* *[0-9]cudnn_* *im2col* *col2im* *depthwise*
         *fft[12]d_* *flip_filter* *implicit_gemm* *first_layer*'),
     ('gemm', NULL, '*gemm* *gemv* nvjet_* *matmul* *splitkreduce*'),
     ('softmax', NULL, '*softmax*'),

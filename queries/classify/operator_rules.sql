@@ -5,7 +5,8 @@ FROM (SELECT row_number() OVER () AS rank, * FROM (VALUES
     ('attention', 'Attention MultiHeadAttention GroupQueryAttention'),
     ('conv', 'Conv ConvTranspose ConvInteger QLinearConv FusedConv Convolution CaskConvolution CudnnConvolution CaskDeconvolution correlation'),
     ('gemm', 'MatMul Gemm Einsum MatMulInteger QLinearMatMul FusedMatMul FusedGemm CaskGemmConvolution CaskGemmMatrixMultiply gemm'),
-    ('norm', 'LayerNormalization InstanceNormalization GroupNormalization RMSNormalization SkipLayerNormalization LRN'),
+    ('norm', 'LayerNormalization InstanceNormalization GroupNormalization RMSNormalization SkipLayerNormalization LRN '
+        || 'Normalization'),
     ('softmax', 'Softmax LogSoftmax SoftMax CaskSoftMaxV2 CudaSoftMax'),
     ('pool', 'MaxPool AveragePool GlobalAveragePool GlobalMaxPool Pooling CaskPooling TiledPooling'),
     ('resize', 'Resize Upsample GridSample'),

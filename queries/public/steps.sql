@@ -8,7 +8,7 @@
 --   role       compute, or overhead if it only moves data for the runtime's sake
 --   layer      the runtime's layer name, as written
 --   myelin_op  the operation within a ForeignNode
---   precision  fp32, tf32, fp16, bf16, fp8, fp4 or int8, where a file shows it; for a product, what it multiplies in
+--   precision  fp32, tf32, fp16, bf16, fp8, fp4, int8 or int4, where a file shows it; for a product, its narrowest operand's
 --   nodes      the ONNX nodes that it carries out
 --   inferred   those of them that come from the graph, not from a name or metadata
 --   serves     the nodes that an overhead step works for

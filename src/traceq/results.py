@@ -21,7 +21,7 @@ Library = Literal[
     "other",
 ]  # fmt: skip
 Role = Literal["compute", "overhead"]
-Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8"]
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8", "int4"]
 StepKind = Literal["kernel", "memcpy", "memset", "layer"]
 Mode = Literal["eager", "graph-node", "graph"]
 # The first six are ways to find the inferences of a trace. The rest name the file that stands in for one.

@@ -7,6 +7,7 @@ import numpy as np
 
 from traceq.answers.explain import findings
 from traceq.answers.rows import by_engine
+from traceq.common.units import counted, duration
 from traceq.db.session import Session
 from traceq.pipeline.from_trace import stats_of
 from traceq.pipeline.run_record import RunRecord
@@ -17,10 +18,16 @@ from traceq.results import ClassTime, KernelTime, Note, Outside, PrecisionTime, 
 
 def summary(run: RunRecord, session: Session) -> Summary:
     kernels, totals = [], Totals(None, None)
+    is_narrowed = run.trace is not None and run.engine is not None
     if run.trace or run.kernel_totals:
-        kernels = session.values(KernelTime, "by_kernel")
+        kernels = session.values(KernelTime, "engine_kernels" if is_narrowed else "by_kernel")
         totals = Totals(_total([kernel.count for kernel in kernels]), _total([kernel.total_ns for kernel in kernels]))
     outside, notes = _outside(session) if run.trace else (Outside(None, None), [])
+    if is_narrowed:
+        outside = Outside(None, None)
+        notes.append(Note("engine-kernels", "The kernel totals are those of the chosen engine's inferences."))
+    if run.trace:
+        notes += _replays(session)
     classes = by_engine(ClassTime, session.rows("classes"))
     precisions = by_engine(PrecisionTime, session.rows("precisions"))
     variants: dict[int, list[dict[str, Any]]] = by_engine(dict, session.rows("variant_stats") if run.trace else [])
@@ -55,6 +62,14 @@ def _outside(session: Session) -> tuple[Outside, list[Note]]:
         lost = f"{row['no_call']:,} of {row['total']:,} launches have no API call in the trace"
         notes.append(Note("no-api-call", f"{lost}, as when it is cut in time. No range can claim those."))
     return Outside(row["launches"], row["gpu_ns"]), notes
+
+
+def _replays(session: Session) -> list[Note]:
+    (row,) = session.rows("whole_replays")
+    if not row["replays"]:
+        return []
+    replays = f"{counted(row['replays'], 'CUDA graph replay')}, {duration(row['span_ns'])}"
+    return [Note("replays-left-out", f"The kernel totals leave out {replays}: the trace lacks their kernels.")]
 
 
 def _variants(record: EngineRecord, rows: list[dict[str, Any]]) -> list[Variant]:

@@ -92,6 +92,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         engines=tuple(engines),
         trace=trace,
         range=options.range,
+        engine=options.engine,
         unmerged=unmerged,
         kernel_totals=totals,
         kernels=rules.kernels,

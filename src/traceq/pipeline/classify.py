@@ -126,7 +126,9 @@ def _default_class(step: MeasuredStep, kernel: KernelClass, placement: Placement
         return "fused"
     words = (*placement.op_types, step.label.layer_type)
     ranked = [rules.operators[word] for word in words if word and word in rules.operators]
-    return min(ranked)[1] if ranked and not placement.in_plugin else "other"
+    # TensorRT carries out InstanceNormalization with a plugin of its own.
+    is_known = not placement.in_plugin or placement.op_types == ("InstanceNormalization",)
+    return min(ranked)[1] if ranked and is_known else "other"
 
 
 def _overridden(default: Class, step: MeasuredStep, placement: Placement) -> Class:

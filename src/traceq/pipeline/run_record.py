@@ -36,6 +36,7 @@ class RunRecord:
     engines: tuple[EngineRecord, ...]
     trace: TraceTables | None
     range: str | None = None  # the user's
+    engine: str | None = None  # the user's choice
     unmerged: TraceTables | None = None  # under a range, the trace with the runtimes' own inferences
     kernel_totals: tuple[KernelTotal, ...] | None  # without a trace, from a file that lists the whole run's kernels
     kernels: Mapping[str, KernelClass]  # by name

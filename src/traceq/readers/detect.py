@@ -21,6 +21,8 @@ MAGIC: dict[bytes, BinaryFormat] = {
     b"U3w[END]": "qdstrm",
     b"NVR\0": "ncu-rep",
 }
+ARROW_STREAM = b"\xff\xff\xff\xff"
+ARROW_ADVICE = "this looks like an Arrow stream, as from `nsys export --type=arrow`; export with --type=sqlite or arrowdir"
 HEAD = 4096
 SKIPPED_LISTED = 5
 UNKNOWN = "this is not a profile, log or model that traceq can read; docs/inputs.md lists those it can"
@@ -38,6 +40,8 @@ def read(path: Path, scratch: Scratch) -> list[Fact]:
         head = stream.read(HEAD)
     if advice := onnx_file.lookalike(head):
         raise Unrecognised(path, advice)
+    if head.startswith(ARROW_STREAM):  # it holds the program's output, which would pass for a log
+        raise Unrecognised(path, ARROW_ADVICE)
     kind = kind_of(head)
     if kind is None and text_input.is_compressed(local):
         text_input.refuse_bomb(local, path)

@@ -1,6 +1,7 @@
 """Nsight Compute's output: CSV details and raw pages, console text, and bare progress lines."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -32,12 +33,18 @@ SCALES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 COUNTER_UNIT = re.compile(r"([KMGT]?)(?:bytes?|B|ops?)?")
 PROGRESS = '==PROF== Profiling "'
 LAUNCH = re.compile(r"(?: \([\d, ]{5,40}\)x\([\d, ]{5,40}\)|, \d{4}-\w{3}-\d\d [\d:]{8}), Context \d{1,9}, Stream \d")
+SUMMARY = re.compile(r"(?: \([\d, ]{5,40}\)x\([\d, ]{5,40}\))?, (?:Device|Block Size) .{1,99}, Invocations (\S{1,20})$")
+PROCESS = re.compile(r"\[(\d{1,9})\] .{1,300}@")
+RANGE = re.compile(r"<\d{1,9},(.*)>")
+LABELLED = re.compile(r"^\w.{0,80}? \((\w{1,20}__[\w.]{1,200})\)")  # --print-metric-name label-name
+METRIC_COLUMNS = ("Section Name", "Metric Name", "Metric Unit", "Metric Value", "Minimum", "Maximum", "Average")
+COLUMNS = ("ID", "Process ID", "Invocations", *METRIC_COLUMNS, *METRICS)
 MESSAGE = re.compile(r":(?:REGISTERED|ASCII|UNICODE):")
 EVIDENCE = 2000  # cells that are enough to tell the locale
 
 
 class Ncu(LineReader):
-    TRIGGERS = ("==PROF==", "Kernel Name", ", Context ")
+    TRIGGERS = ("==PROF==", "Kernel Name", "ernel name", "KERNEL NAME", ", Context ", ", Invocations ")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -52,6 +59,10 @@ class Ncu(LineReader):
         self.delimiter = ","
         self.tables = 0
         self.console: Key | None = None
+        self.invocations: dict[Key, str] = {}  # of each kernel in a summary, whose metrics are averages
+        self.process = ""
+        self.domain: str | None = None  # within the console's NVTX stack
+        self.ranges: list[tuple[str, str]] = []  # of that stack: domain and text
         self.connected = False
         self.last_line = ""
 
@@ -61,27 +72,58 @@ class Ncu(LineReader):
             self.connected = "Connected to" in line or (self.connected and "Disconnected" not in line)
             if PROGRESS in line:
                 self.progress.append(line.partition(PROGRESS)[2].rpartition('"')[0])
-        elif header := csv_header(line, "ID", "Kernel Name"):
+        elif header := _header(line):
             (self.delimiter, self.columns), self.units = header, {}
             self.wanted = [name for name in self.columns if name in METRICS or COUNTER.fullmatch(name)]
             self.tables += 1
         elif self.columns:
             self._row(dict(zip(self.columns, csv_cells(line, self.delimiter), strict=False)))
         elif ", Context " in line and (launch := LAUNCH.search(line)):
-            self.console = number, ""
-            self.kernels[self.console] = NcuKernel(line[: launch.start()].strip())
-        elif self.console:
-            self._console_row(self.console, ungroup(line).strip())
+            self._console_kernel(number, line[: launch.start()])
+        elif ", Invocations " in line and (launch := SUMMARY.search(line.rstrip())):
+            self.invocations[self._console_kernel(number, line[: launch.start()])] = launch[1]
+        elif process := PROCESS.match(line):
+            self.process = process[1]
+        elif self.console and not self._stack_row(self.console, line.strip()):
+            self._console_row(self.console, LABELLED.sub(r"\1", ungroup(line).strip()))
+
+    def _console_kernel(self, number: int, name: str) -> Key:
+        self.console, self.domain, self.ranges = (number, ""), None, []
+        self.kernels[self.console] = NcuKernel(name.strip(), self.process)
+        return self.console
+
+    def _stack_row(self, key: Key, row: str) -> bool:
+        """Whether the row is part of the NVTX stack: a domain, a range in it, or the range's attributes."""
+        if row.startswith("NVTX Push/Pop Stack"):
+            self.domain = ""
+        elif self.domain is None or row.startswith(("Section:", "---")):
+            self.domain = None
+        elif entry := RANGE.fullmatch(row):
+            self.ranges.append((self.domain, entry[1]))
+            layer, op = _labels(self.ranges)
+            self.kernels[key] = replace(self.kernels[key], layer=layer, myelin_op=op)
+        elif row and ":" not in row:
+            self.domain = row
+        return self.domain is not None
+
+    def _summary_row(self, row: dict[str, str]) -> None:
+        if is_number(row.get("Invocations", "")) and row.get("Kernel Name"):
+            key = self.tables, repr([cell for name, cell in row.items() if name not in METRIC_COLUMNS])
+            self.kernels[key], self.invocations[key] = NcuKernel(row["Kernel Name"]), row["Invocations"]
+            self._metric(key, *(row.get(name, "") for name in ("Metric Name", "Metric Unit", "Average")))
 
     def _row(self, row: dict[str, str]) -> None:
+        if "ID" not in self.columns:
+            self._summary_row(row)
+            return
         if not row.get("ID") and not self.units:
             self.units = row if any(row.values()) else {}
         if not is_number(row.get("ID", "")) or not row.get("Kernel Name"):
             return
         key = self.tables, row["ID"]
         if key not in self.kernels:
-            ranges = next((cell for name, cell in row.items() if "Push/Pop_Range" in name), "")
-            self.kernels[key] = NcuKernel(row["Kernel Name"], row.get("Process ID", ""), *_labels(ranges))
+            ranges = next((cell for name, cell in row.items() if "push/pop_range" in name.lower()), "")
+            self.kernels[key] = NcuKernel(row["Kernel Name"], row.get("Process ID", ""), *_labels(_entries(ranges)))
         if "Metric Name" in self.columns:
             self._metric(key, *(row.get(f"Metric {part}", "") for part in ("Name", "Unit", "Value")))
         else:
@@ -93,7 +135,9 @@ class Ncu(LineReader):
         for name in [counter[0]] if counter else METRICS:
             if row.startswith(name + " "):
                 first, _, rest = row[len(name) :].strip().partition(" ")
-                if is_number(first):
+                if key in self.invocations:  # minimum, maximum and average
+                    self._metric(key, name, first, rest.rpartition(" ")[2])
+                elif is_number(first):
                     self._metric(key, name, "", f"{first} {rest}")
                 else:
                     self._metric(key, name, first, rest)
@@ -101,6 +145,7 @@ class Ncu(LineReader):
     def _metric(self, key: Key, name: str, unit: str, cell: str) -> None:
         if len(self.evidence) < EVIDENCE:
             self.evidence.append(cell)
+        name = LABELLED.sub(r"\1", name)
         field = METRICS.get(name)
         if field and (unit == "%" or not field.endswith("_pct")):  # a rate in bytes shares a name with the share
             self.cells.append((key, field, unit, cell))
@@ -119,9 +164,11 @@ class Ncu(LineReader):
             if field != "duration_ns":
                 measured[key][field] = numbers(cell)
             elif is_number(cell):
-                measured[key][field] = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1)
+                measured[key][field] = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1 and not self.invocations)
         kernels = [replace(kernel, **measured[key]) for key, kernel in self.kernels.items()]
         facts: list[Fact] = []
+        if self.invocations:
+            return self._totals(numbers, measured, mid_row)
         if self.kernels:
             facts.append(NcuKernels(self.path, kernels))
         elif self.progress:
@@ -129,6 +176,15 @@ class Ncu(LineReader):
         if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
             facts.append(cut_short(self.path, f"after {len(self.kernels or self.progress)} kernels"))
         return facts
+
+    def _totals(self, numbers: Numbers, measured: dict[Key, dict[str, Any]], mid_row: bool) -> list[Fact]:
+        totals = []
+        for key, cell in self.invocations.items():
+            count, mean_ns = numbers.count(cell), measured[key].get("duration_ns")
+            total_ns = None if count is None else numbers.scaled(mean_ns, count)
+            totals.append(KernelTotal(self.kernels[key].name, count, total_ns))
+        facts: list[Fact] = [KernelTotals(self.path, totals, "ncu")]
+        return [*facts, cut_short(self.path, f"after {len(totals)} kernels")] if mid_row else facts
 
     def _counted(self, numbers: Numbers) -> dict[Key, dict[str, Any]]:
         counts: dict[Key, dict[str, int]] = {key: {} for key in self.kernels}
@@ -142,6 +198,12 @@ class Ncu(LineReader):
             key: {"read_bytes": found.get(READ_BYTES), "executed_flops": _tensor_operations(found)}
             for key, found in counts.items()
         }
+
+
+def _header(line: str) -> tuple[str, list[str]] | None:
+    """That of a table of launches, or of a summary by kernel."""
+    found = csv_header(line, "Kernel Name", known=COLUMNS)
+    return found if found and {"ID", "Invocations"}.intersection(found[1]) else None
 
 
 def _tensor_operations(counts: dict[str, int]) -> int | None:
@@ -164,11 +226,15 @@ def _wider(path: str) -> set[str]:
     return names - {path}
 
 
-def _labels(ranges: str) -> tuple[str | None, str | None]:
-    """The layer and Myelin op, from the launch's stack of `"Domain:text:...:KIND:text"` entries."""
+def _entries(ranges: str) -> list[tuple[str, str]]:
+    """The domain and text of each range in a stack of `"Domain:text:...:KIND:text"` entries."""
+    return [(entry.partition(":")[0], MESSAGE.split(entry, 1)[-1]) for entry in ranges.split('"')[1::2]]
+
+
+def _labels(ranges: Iterable[tuple[str, str]]) -> tuple[str | None, str | None]:
+    """The layer and Myelin op, from the launch's stack of ranges."""
     layer = op = None
-    for entry in ranges.split('"')[1::2]:
-        domain, text = entry.partition(":")[0], MESSAGE.split(entry, 1)[-1]
+    for domain, text in ranges:
         if domain == TENSORRT_DOMAIN and not text.startswith(CONTEXT_CALL):
             layer = layer or text
         elif domain.startswith(MYELIN_PREFIX) and not text.startswith(MYELIN_PREFIX):

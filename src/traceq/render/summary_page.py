@@ -11,6 +11,7 @@ from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, S
 TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
 STATS = ("median", "mean", "p90", "p99", "min", "max")
 MODES = {"eager": "eager", "graph-node": "CUDA graph", "graph": "CUDA graph, traced whole"}
+BESIDE_KERNELS = ("engine-kernels", "replays-left-out")  # the notes that qualify the kernel totals
 LOG_COUNTS = {
     "foreign_node": "ForeignNode timed",
     "slice_copy": "Slice made a copy",
@@ -38,7 +39,7 @@ def of_summary(summary: Summary) -> Page:
         and_more = f", and {more} more" if more > 0 else ""
         page += [None, Heading(f"Findings (traceq explain has the details{and_more})")]
         page += [Line(_titled(finding, len(summary.engines) > 1), "-") for finding in summary.findings[:TOP_FINDINGS]]
-    return page + of_notes(summary.notes)
+    return page + of_notes([note for note in summary.notes if note.code not in BESIDE_KERNELS or not summary.by_kernel])
 
 
 def of_explanation(explanation: Explanation) -> Page:
@@ -205,10 +206,12 @@ def _kernels(summary: Summary) -> Page:
         return []
     totals, outside = summary.totals, summary.outside
     kernels = "kernels" if totals.kernels is None else counted(totals.kernels, "kernel")
+    scope = "This engine" if any(note.code == "engine-kernels" for note in summary.notes) else "Whole run"
     page: Page = [
         None,
-        Heading(f"Whole run: {kernels}" + (f", {duration(totals.kernel_ns)}" if totals.kernel_ns is not None else "")),
+        Heading(f"{scope}: {kernels}" + (f", {duration(totals.kernel_ns)}" if totals.kernel_ns is not None else "")),
     ]
+    page += [Line(note.message) for note in summary.notes if note.code == "replays-left-out"]
     if outside.launches:
         page.append(
             Line(f"Outside inferences: {counted(outside.launches, 'launch', 'launches')}, {duration(outside.gpu_ns)}")

@@ -12,10 +12,12 @@ from traceq.records.facts import Fact, KernelTotal, KernelTotals, Remark
 from traceq.results import Note
 from traceq.runtimes.ranges import CONTEXT_CALL
 
-TIME_COLUMN = re.compile(r"(Total Time|Duration) ?(?:\((\w{1,7})\))?")
+TIME_COLUMN = re.compile(r"(Total Time|Duration) ?(?:\((\w{1,7})\))?", re.IGNORECASE)
+HEADER = re.compile("total time|corrid", re.IGNORECASE)
 GAP = re.compile(r"\s{2,}|\t")
 COUNTS = ("Kern Inst", "Instances", "Num Calls", "Count", "Operations", "CorrId")
 NAMES = ("Kernel Name", "Name", "Operation", "Range")
+COLUMNS = (*COUNTS, *NAMES, "GrdX", "Category", "NVTX Range", "Time (%)", "Time(%)")
 EVIDENCE_ROWS = 200  # enough to tell the locale
 WHOLE_PCT = 99.9  # what the shares of a whole table add up to, at least
 ROUNDING_PCT = 0.05  # less this for each row
@@ -45,7 +47,7 @@ class Table:
         """The column of times, and its unit."""
         for name in self.columns:
             if match := TIME_COLUMN.fullmatch(name):
-                return name, match[2] or "ns"
+                return name, (match[2] or "ns").lower()
         return "", ""
 
     @property
@@ -60,7 +62,7 @@ class Table:
 
 
 class NsysStats(LineReader):
-    TRIGGERS = ("Total Time", "CorrId")
+    TRIGGERS = ("Total Time", "CorrId", "otal time (", "TOTAL TIME", "corrid", "CORRID")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -69,7 +71,7 @@ class NsysStats(LineReader):
 
     def feed(self, number: int, line: str) -> None:
         self.last_was_row = False
-        if ("Total Time" in line or "CorrId" in line) and (table := _header(line)):
+        if HEADER.search(line) and (table := _header(line)):
             self.tables.append(table)
         elif self.tables:
             table = self.tables[-1]
@@ -87,7 +89,8 @@ class NsysStats(LineReader):
         if table.rank == Rank.NO_KERNELS:
             raise InputError(self.path, "this nsys report lists no kernels; ask for --report cuda_gpu_kern_sum")
         (time, unit), count, name = table.time, table.column(COUNTS), table.column(NAMES)
-        rows = [row for row in table.rows if not row[name].startswith("[CUDA ")]
+        rows = [{**row, name: self._without_range(row[name])} for row in table.rows if _is_kernel(row)]
+        rows = [row for row in rows if not row[name].startswith("[CUDA ")]
         cells = [cell for row in rows[:EVIDENCE_ROWS] for cell in row.values()]
         numbers, whole = Numbers(self.path, cells, [row[count] for row in rows]), NS_PER.get(unit) == 1
         kernels = [
@@ -109,9 +112,26 @@ class NsysStats(LineReader):
             remarks.append(cut_short(self.path, "in its table of kernels"))
         return [KernelTotals(self.path, kernels, "nsys stats"), *remarks]
 
+    def _without_range(self, name: str) -> str:
+        """With :nvtx-name, a name is "range/kernel". A kernel's own slashes are within its brackets."""
+        if "/" in name and name.endswith(("…", "...")):
+            raise InputError(
+                self.path, "its names begin with an NVTX range and are cut short, hiding the kernel; add --format csv"
+            )
+        kernel = name.rpartition("/")[2]
+        if kernel.count("<") < kernel.count(">") or kernel.count("(") < kernel.count(")"):
+            return name
+        return kernel or name
+
+
+def _is_kernel(row: dict[str, str]) -> bool:
+    """Reports that mix kernels with API calls or copies give each row a category."""
+    return (row.get("Category") or "CUDA_KERNEL").upper() == "CUDA_KERNEL"
+
 
 def _header(line: str) -> Table | None:
-    found = csv_header(line, next((name for name in COUNTS if name in line), "Instances"))
+    count = next((name for name in COUNTS if name.lower() in line.lower()), "Instances")
+    found = csv_header(line, count, known=COLUMNS)
     table = Table(found[1], found[0]) if found else Table(GAP.split(line.strip()), None)
     return table if table.time[0] and table.column(COUNTS) and table.column(NAMES) else None
 

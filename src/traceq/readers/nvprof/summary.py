@@ -8,17 +8,20 @@ from pathlib import Path
 
 from traceq.readers.text.lines import LineReader, csv_cells, csv_header
 from traceq.readers.text.numbers import Numbers, is_number, ungroup
-from traceq.records.facts import Fact, KernelTotal, KernelTotals
+from traceq.records.facts import Fact, KernelTotal, KernelTotals, Remark
+from traceq.results import Note
 
 TIME = r"([0-9][0-9.,]{0,20})(ns|us|ms|s)"
 CELLS = re.compile(
-    rf"(?<![0-9.,])[0-9]{{1,3}}[.,][0-9]{{1,2}}%\s{{1,40}}{TIME}\s{{1,40}}"
+    rf"(?<![0-9.,])([0-9]{{1,3}}[.,][0-9]{{1,2}})%\s{{1,40}}{TIME}\s{{1,40}}"
     rf"([0-9][0-9., ]{{0,14}}?)(?:\s{{1,40}}{TIME}){{3}}\s"
 )
 SECTION = re.compile(
     r"(GPU activities|API calls|OpenACC \(\w{1,9}\)|OpenMP \(\w{1,9}\)|Range):"
     r"|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)"
 )
+WHOLE_PCT = 99.0  # what the shares of a whole table add up to, at least
+UNLISTED = "[rows not listed]"
 
 
 class NvprofText(LineReader):
@@ -27,6 +30,7 @@ class NvprofText(LineReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.rows: list[tuple[str, str, str, str]] = []  # name, calls, time, unit
+        self.shares: list[str] = []  # of each row
         self.on_gpu = True
         self.in_ranges = False  # the NVTX part lists the same kernels again
         self.columns: list[str] = []
@@ -34,7 +38,7 @@ class NvprofText(LineReader):
         self.unit = ""
 
     def feed(self, number: int, line: str) -> None:
-        if header := csv_header(line, "Time(%)", "Time", "Calls", "Name"):
+        if header := csv_header(line, "Time(%)", "Time", "Calls", "Name", known=["Type"]):
             (self.delimiter, self.columns), self.unit = header, ""
         elif self.columns and not line.startswith("=="):
             self._csv_row(dict(zip(self.columns, csv_cells(line, self.delimiter), strict=False)))
@@ -58,7 +62,8 @@ class NvprofText(LineReader):
         rows = list(CELLS.finditer(text))
         ends = [row.start() for row in rows[1:]] + [len(text)]
         for row, end in zip(rows, ends, strict=False):
-            self.rows.append((text[row.end() : end].strip(), row[3], row[1], row[2]))
+            self.rows.append((text[row.end() : end].strip(), row[4], row[2], row[3]))
+            self.shares.append(row[1])
 
     def _csv_row(self, row: dict[str, str]) -> None:
         if row.get("Time(%)") == "%":
@@ -67,12 +72,24 @@ class NvprofText(LineReader):
         on_gpu = self.on_gpu and not self.in_ranges and row.get("Type", "GPU activities") == "GPU activities"
         if on_gpu and is_number(row.get("Calls", "")) and row.get("Name"):
             self.rows.append((row["Name"], row["Calls"], row.get("Time", ""), self.unit))
+            self.shares.append(row.get("Time(%)", ""))
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
-        numbers = Numbers(self.path, [row[2] for row in self.rows], [row[1] for row in self.rows])
+        numbers = Numbers(self.path, [*self.shares, *(row[2] for row in self.rows)], [row[1] for row in self.rows])
         kernels = [
             KernelTotal(name, numbers.count(calls), numbers.time(time, unit))
             for name, calls, time, unit in self.rows
             if name and not name.startswith("[CUDA ")
         ]
-        return [KernelTotals(self.path, kernels, "nvprof")] if kernels else []
+        if not kernels:
+            return []
+        listed_pct = sum(numbers(share) or 0 for share in self.shares)
+        if not 0 < listed_pct < WHOLE_PCT:
+            return [KernelTotals(self.path, kernels, "nvprof")]
+        listed_ns = sum(numbers.time(time, unit) or 0 for _, _, time, unit in self.rows)
+        rest = KernelTotal(UNLISTED, None, numbers.scaled(listed_ns, 100 / listed_pct - 1))
+        message = (
+            f"The rows of {self.path.name} are {listed_pct:.3g}% of the GPU's time, by its own shares. "
+            f"The rest is counted as {UNLISTED}, and may include transfers."
+        )
+        return [KernelTotals(self.path, [*kernels, rest], "nvprof"), Remark(self.path, Note("cut-short", message))]

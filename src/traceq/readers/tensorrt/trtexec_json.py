@@ -17,9 +17,14 @@ from traceq.results import Stats, Untraced
 AVERAGE = re.compile(r'"averageMs" : (.{1,40}?)(?:, "| \})')
 ROW = re.compile(r'^[ ,]{0,9}\{(?! "count")', re.MULTILINE)
 COUNT = re.compile(r'"count" : (.{1,30}?) \}')
+ARRAY_END = re.compile(r"^ {0,9}\]|\} ?\](?=\s{0,9}\[\s{0,9}\{|$)", re.MULTILINE)
+FIRST_RECORD = re.compile(r'\{\s{0,99}"count"\s{0,9}:')
+LAYER_LIST = re.compile(r'(?:^|\})\{\s{0,99}"Layers"\s{0,9}:', re.MULTILINE)
 
 
 def layer_info(path: Path, text: str, start: int) -> list[Fact]:
+    if LAYER_LIST.search(text, start + 1):
+        raise _several(path, "layer list")
     entries = json_text.value(path, text, start).get("Layers")
     if not isinstance(entries, list):
         entries = []
@@ -30,6 +35,8 @@ def layer_info(path: Path, text: str, start: int) -> list[Fact]:
 
 
 def profile(path: Path, text: str, start: int) -> list[Fact]:
+    if _follows_the_array(text, start, '"averageMs"') or len(FIRST_RECORD.findall(text, start)) > 1:
+        raise _several(path, "profile")
     rows, count, complete = _as_written(path, text[start:])
     if not rows:
         records, complete = json_text.records(path, text, start)
@@ -49,6 +56,15 @@ def profile(path: Path, text: str, start: int) -> list[Fact]:
     return [times] if complete else [times, cut_short(path, f"after {len(layers)} layers")]
 
 
+def _follows_the_array(text: str, start: int, key: str) -> bool:
+    end = ARRAY_END.search(text, start)
+    return end is not None and text.find(key, end.end()) >= 0
+
+
+def _several(path: Path, what: str) -> InputError:
+    return InputError(path, f"it holds more than one run's {what}, one after another. Save each in a file of its own")
+
+
 def _as_written(path: Path, text: str) -> tuple[list[tuple[str, float | None]], float | None, bool]:
     """trtexec escapes nothing and formats numbers by the locale, so what it writes is not always JSON."""
     cells = []
@@ -66,6 +82,8 @@ def _as_written(path: Path, text: str) -> tuple[list[tuple[str, float | None]], 
 
 
 def times(path: Path, text: str, start: int) -> list[Fact]:
+    if _follows_the_array(text, start, '"computeMs"'):
+        raise _several(path, "timings")
     records, complete = json_text.records(path, text, start)
     records = [record for record in records if json_text.number(record, "computeMs") is not None]
     if not records:

@@ -5,6 +5,7 @@ One log may hold the output of several tools, so each sees every line.
 
 import csv
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 
 from traceq.records.facts import Fact, Remark
@@ -44,11 +45,16 @@ def csv_cells(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def csv_header(line: str, *required: str) -> tuple[str, list[str]] | None:
-    """The delimiter and column names, if the line is a header with these columns."""
-    if all(name in line for name in required):
+def csv_header(line: str, *required: str, known: Iterable[str] = ()) -> tuple[str, list[str]] | None:
+    """The delimiter and column names, if the line is a header with the required columns.
+
+    Those and the `known` ones come back as they are spelled here, whatever their case in the file.
+    """
+    lowered = line.lower()
+    if all(name.lower() in lowered for name in required):
+        spelled = {name.lower(): name for name in (*required, *known)}
         for delimiter in ",;\t|":
-            cells = csv_cells(line, delimiter)
+            cells = [spelled.get(cell.lower(), cell) for cell in csv_cells(line, delimiter)]
             if set(required) <= set(cells):
                 return delimiter, cells
     return None

@@ -18,6 +18,7 @@ MAX_VALUE = 2**61
 GROUPING_SPACE = re.compile(r"(?<=\d)[\u00a0\u202f\u2009\ufffd'’](?=\d{3}(?!\d))")
 NUMBER = re.compile(r"-?[0-9][0-9., ]{0,40}(?:[eE][-+]?[0-9]{1,3})?")
 EITHER_WAY = re.compile(r"-?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+MYRIAD = re.compile(r"-?[1-9][0-9]{0,3}([.,])[0-9]{4}")  # some locales group by four digits
 OTHER = {".": ",", ",": "."}
 
 
@@ -33,9 +34,12 @@ class Numbers:
     def __init__(self, path: Path, cells: Iterable[str], whole: Iterable[str] = ()) -> None:
         """`whole` are cells that can only be whole numbers, such as counts."""
         self.path = path
-        marks = {_decimal_mark(cell) for cell in map(_bare, cells) if NUMBER.fullmatch(cell)}
+        written = [cell for cell in map(_bare, cells) if NUMBER.fullmatch(cell)]
+        marks = {_decimal_mark(cell) for cell in written if not MYRIAD.fullmatch(cell)}
         marks |= {OTHER[match[1]] for cell in whole if (match := EITHER_WAY.fullmatch(_bare(cell)))}
         marks.discard(None)
+        self.is_proven = len(marks) == 1
+        marks = marks or {match[1] for cell in written if (match := MYRIAD.fullmatch(cell))}
         self.mark = marks.pop() if len(marks) == 1 else None
 
     def __call__(self, cell: str, whole: bool = False) -> float | None:
@@ -46,12 +50,12 @@ class Numbers:
         mark = _decimal_mark(bare) or "."
         if either := EITHER_WAY.fullmatch(bare):
             if not whole and self.mark is None and either[1] == ",":
-                raise InputError(
-                    self.path,
-                    f"{cell.strip()!r} is ambiguous: the comma may group digits or mark decimals. "
-                    "Write the file again with LC_ALL=C",
-                )
+                raise self._ambiguous(cell)
             mark = OTHER[either[1]] if whole else self.mark or "."
+        elif MYRIAD.fullmatch(bare):
+            if whole and not self.is_proven:
+                raise self._ambiguous(cell)
+            mark = self.mark or mark
         if whole and "e" in bare.lower():
             raise InputError(self.path, f"{cell.strip()!r} was rounded by a spreadsheet. Use the original file")
         try:
@@ -60,7 +64,10 @@ class Numbers:
             return None
 
     def count(self, cell: str) -> int | None:
-        return self.scaled(self(cell, whole=True), 1)
+        value = self(cell, whole=True)
+        if value is not None and not value.is_integer():
+            raise InputError(self.path, f"{cell.strip()!r} is a count, but not a whole number. Use the original file")
+        return self.scaled(value, 1)
 
     def time(self, cell: str, unit: str, whole: bool = False) -> int | None:
         if unit not in NS_PER:
@@ -69,6 +76,14 @@ class Numbers:
 
     def scaled(self, value: float | None, factor: float) -> int | None:
         return None if value is None else nanoseconds(self.path, value * factor)
+
+    def _ambiguous(self, cell: str) -> InputError:
+        separator = "comma" if "," in cell else "point"
+        return InputError(
+            self.path,
+            f"{cell.strip()!r} is ambiguous: the {separator} may group digits or mark decimals. "
+            "Write the file again with LC_ALL=C",
+        )
 
 
 def nanoseconds(path: Path, value: float) -> int:
