@@ -5,6 +5,7 @@ CREATE MACRO is_kernel(kind) AS kind = 0;
 CREATE MACRO is_launch(kind) AS kind <= 2;
 CREATE MACRO is_to_device(kind) AS kind = 3;
 CREATE MACRO is_to_host(kind) AS kind = 4;
+CREATE MACRO is_whole_replay(kind) AS kind = 5;
 CREATE MACRO kind_name(kind) AS (['kernel', 'memcpy', 'memset'])[kind + 1];
 CREATE MACRO pid_of(thread) AS (thread >> 24) & 16777215;
 CREATE MACRO tid_of(thread) AS thread & 16777215;

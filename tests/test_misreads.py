@@ -6,7 +6,7 @@ import json
 import subprocess
 
 import pytest
-from support import cli, codes, copy_of, outside, real, steps_of
+from support import cli, codes, copy_of, opened, outside, real, steps_of
 
 import traceq
 from traceq.errors import InputError
@@ -107,11 +107,11 @@ def test_other_outputs_of_nsys(nsys, tmp_path, write):
     right = totals(report)
 
     for kind in ("cuda_api_gpu_sum", "cuda_gpu_kern_sum:nvtx-name", "cuda_gpu_trace:nvtx-name"):
-        text = output_of(nsys, "stats", "-q", "-r", kind, "-f", "csv", report)
+        text = output_of(nsys, "stats", "--force-export=true", "-q", "-r", kind, "-f", "csv", report)
         for version in (text, *edited(text)):
             assert totals(write(version)) == right, version[:200]
     with pytest.raises(InputError, match="--format csv"):
-        summary(write(output_of(nsys, "stats", "-r", "cuda_gpu_kern_sum:nvtx-name", report)))
+        summary(write(output_of(nsys, "stats", "--force-export=true", "-r", "cuda_gpu_kern_sum:nvtx-name", report)))
     output_of(nsys, "export", "-q", "true", "-t", "arrow", "-o", tmp_path / "run.arrows", report)
     with pytest.raises(InputError, match="Arrow stream"):
         summary(tmp_path / "run.arrows")
@@ -134,7 +134,7 @@ def test_other_outputs_of_ncu(ncu, write):
 def test_the_totals_say_which_replays_they_lack():
     done = cli("summarize", outside("public/jetson_graph_level.sqlite"))
 
-    assert "446.4 ms\nThe kernel totals leave out 127 CUDA graph replays, 2104" in done.out
+    assert "446.4 ms\nThe kernel totals leave out 127 CUDA graph replays, 2.1 s" in done.out
 
 
 def test_one_engine_s_summary_has_only_its_kernels_and_warnings():
@@ -144,3 +144,17 @@ def test_one_engine_s_summary_has_only_its_kernels_and_warnings():
     assert (first["totals"]["kernels"], second["totals"]["kernels"]) == (40 * 41, 40 * 32)
     assert "poor-fit" in [note["code"] for note in second["notes"]]
     assert "poor-fit" not in [note["code"] for note in first["notes"]]
+
+
+def test_top_shows_the_slowest_steps_under_their_own_numbers():
+    def numbers(*flags):
+        text = cli("attribute", real("encoder.sqlite"), "--by", "step", *flags).out
+        return [int(line[:4]) for line in text.splitlines() if line[:4].strip().isdigit()]
+
+    assert numbers("--top", 3) == [6, 20, 27]
+    assert numbers() == list(range(32))
+
+
+@pytest.mark.parametrize("name", ["vit_script", "decoder", "refiner", "swin"])
+def test_the_right_model_gets_no_warning(name):
+    assert "poor-fit" not in codes(opened(f"{name}.sqlite", onnx=name).notes)

@@ -1,3 +1,7 @@
--- The chosen engines' CUDA graph replays that were traced without their nodes. One row.
--- needs: inferences
-SELECT count(*) AS replays, sum(span_ns)::BIGINT AS span_ns FROM inferences WHERE launches IS NULL
+-- CUDA graph replays that were traced without their nodes. A row for those of the chosen engines, and one for others.
+-- needs: raw_events, inferences
+SELECT inference IN (SELECT inference FROM inferences) AS in_engine,
+    count(*) AS replays, sum("end" - start)::BIGINT AS span_ns
+FROM raw_events
+WHERE is_whole_replay(kind)
+GROUP BY in_engine

@@ -27,7 +27,7 @@ SELECT name,
     -- The narrowest type named is that of the operands. After nvjet_, the first letter is the first operand's type.
     CASE
         WHEN regexp_matches(name, 'e2m1|[_p]f4[_f]|nvjet_(sm\d+_)?o') THEN 'fp4'
-        WHEN regexp_matches(name, '(?i)w4a(8|16)|int4_?(gemm|gemv|weight)|gem[mv]_int4') THEN 'int4'
+        WHEN regexp_matches(name, '(?i)w4a16|int4_?weight') THEN 'int4'
         WHEN regexp_matches(name, 'e4m3|e5m2|_f8[_f]|fp8|nvjet_(sm\d+_)?[qr]') THEN 'fp8'
         WHEN regexp_matches(name, '_i8[if]|int8|icudnn|igemm|_i(88|168)\d|imma|gemm_[su]8_|nvjet_(sm\d+_)?b')
             THEN 'int8'

@@ -27,7 +27,7 @@ def summary(run: RunRecord, session: Session) -> Summary:
         outside = Outside(None, None)
         notes.append(Note("engine-kernels", "The kernel totals are those of the chosen engine's inferences."))
     if run.trace:
-        notes += _replays(session)
+        notes += _replays(session, is_narrowed)
     classes = by_engine(ClassTime, session.rows("classes"))
     precisions = by_engine(PrecisionTime, session.rows("precisions"))
     variants: dict[int, list[dict[str, Any]]] = by_engine(dict, session.rows("variant_stats") if run.trace else [])
@@ -64,11 +64,12 @@ def _outside(session: Session) -> tuple[Outside, list[Note]]:
     return Outside(row["launches"], row["gpu_ns"]), notes
 
 
-def _replays(session: Session) -> list[Note]:
-    (row,) = session.rows("whole_replays")
-    if not row["replays"]:
+def _replays(session: Session, is_narrowed: bool) -> list[Note]:
+    rows = [row for row in session.rows("whole_replays") if row["in_engine"] or not is_narrowed]
+    if not rows:
         return []
-    replays = f"{counted(row['replays'], 'CUDA graph replay')}, {duration(row['span_ns'])}"
+    count, span_ns = sum(row["replays"] for row in rows), sum(row["span_ns"] for row in rows)
+    replays = f"{counted(count, 'CUDA graph replay')}, {duration(span_ns)}"
     return [Note("replays-left-out", f"The kernel totals leave out {replays}: the trace lacks their kernels.")]
 
 

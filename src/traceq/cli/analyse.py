@@ -15,6 +15,8 @@ from traceq.render.json_csv import records_of, with_distinct_columns
 from traceq.render.page import Heading, Line, Page, Table
 from traceq.results import BREAKDOWNS
 
+TOP_ROWS = 15
+
 
 @reads_a_run
 def summarize(options: Options, files: FilesOrNewest = None, format_: FormatFlag = "table") -> None:
@@ -39,7 +41,9 @@ def attribute(
         int | None, Option(min=1, metavar="N", help="With --by module: modules this deep, with their children.")
     ] = None,
     flat: Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")] = False,
-    top: Annotated[int, Option(min=0, metavar="N", help="Rows to show; 0 for all, with names in full.")] = 15,
+    top: Annotated[
+        int | None, Option(min=0, metavar="N", help=f"Rows to show: {TOP_ROWS}, or every step. 0 for all, in full.")
+    ] = None,
     format_: FormatFlag = "table",
 ) -> None:
     """Time by ONNX node, module or line of PyTorch code, also inside ForeignNodes.
@@ -48,7 +52,8 @@ def attribute(
     traceq attribute run.nsys-rep --onnx model.onnx --by source
     """
     result = read_run(files, options).attribute(by, depth)
-    output.show(result, lambda: attribution_page.of_attribution(result, attribution_page.Layout(top, flat)), format_)
+    layout = attribution_page.Layout(TOP_ROWS if top is None else top, flat, all_steps=top is None)
+    output.show(result, lambda: attribution_page.of_attribution(result, layout), format_)
 
 
 @reads_a_run

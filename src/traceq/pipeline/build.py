@@ -80,6 +80,14 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
             measured, inputs = _with_borrowed_labels(measured, inputs, options.labels_from, options)
         merged = merge_files.merge(measured, inputs, rules, profile if timeline else None, cold)
         engines = [finish_engine.finish(item, inputs, rules, alone=len(merged) == 1) for item in merged]
+
+        merged = merge_files.merge(measured, inputs, rules, profile if trace_file else None, cold)
+        engines = []
+        for item in merged:
+            earlier_notes = len(inputs.notes)
+            engines.append(finish_engine.finish(item, inputs, rules, alone=len(merged) == 1))
+            if options.engine is not None and not engines[-1].engine.answers_to(options.engine):
+                del inputs.notes[earlier_notes:]  # only now is its model known, by which it may be chosen
     engines = merge_files.with_timing(_chosen(engines, options.engine), inputs)
 
     cpu_nodes = [node for record in engines for node in record.cpu_nodes]

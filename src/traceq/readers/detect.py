@@ -22,7 +22,9 @@ MAGIC: dict[bytes, BinaryFormat] = {
     b"NVR\0": "ncu-rep",
 }
 ARROW_STREAM = b"\xff\xff\xff\xff"
-ARROW_ADVICE = "this looks like an Arrow stream, as from `nsys export --type=arrow`; export with --type=sqlite or arrowdir"
+ARROW_ADVICE = (
+    "this looks like an Arrow stream, as from `nsys export --type=arrow`; export with --type=sqlite or arrowdir"
+)
 HEAD = 4096
 SKIPPED_LISTED = 5
 UNKNOWN = "this is not a profile, log or model that traceq can read; docs/inputs.md lists those it can"

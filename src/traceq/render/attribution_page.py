@@ -39,6 +39,7 @@ class Entry:
 class Layout:
     top: int = 0  # rows of each engine; 0 for all of them, in full
     flat: bool = False
+    all_steps: bool = True  # whatever `top` is
 
 
 def of_attribution(result: Attribution, layout: Layout) -> Page:
@@ -90,17 +91,21 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
         page.append(Line(shares, "Coverage:"))
 
     rows = entries(engine, by, layout.flat, with_children=bool(result.depth))
+    places = list(range(len(rows)))
+    if by == "step" and top and not layout.all_steps:
+        places = sorted(sorted(places, key=lambda place: -(rows[place].ns or 0))[:top])
+        rows = [rows[place] for place in places]
     if by != "step" and 0 < top < len(rows) - 1:
         rest = rows[top:]
         ns, launches = _sum([row.ns for row in rest]), _sum([row.launches for row in rest])
         rows[top:] = [Entry(ns, launches, f"… {len(rest):,} more rows; --top 0 shows them")]
-    if top:
+    if top and by != "step":
         rows = [line for row in rows for line in _a_line_a_file(row)]
     unit, title = unit_for(total), COLUMN_TITLES.get(by, by)
     if by == "module":
         title = "module, with its children" if result.depth else "module, without its children"
     columns = {
-        ">step": [str(place) if by == "step" else "" for place in range(len(rows))],
+        ">step": [str(place) for place in places] if by == "step" else [""] * len(rows),
         f">{unit}": [number(row.ns, unit) if not row.continues else "" for row in rows],
         ">share": [share(row.ns, total) if not row.continues else "" for row in rows],
         ">launches": [count(row.launches) if by != "source" else "" for row in rows],
@@ -113,6 +118,8 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
         title: [row.text for row in rows],
     }
     page += of_columns(columns, (2 if by == "source" else 3) if top else None)
+    if by == "step" and len(rows) < len(engine.steps):
+        page.append(Line(f"The {len(rows):,} slowest of {len(engine.steps):,} steps; --top 0 shows them all."))
     if by in ("group", "step") and any(step.inferred for step in engine.steps):
         page.append(Line("includes nodes inferred from the graph", "~"))
     if by == "step" and any(step.candidates for step in engine.steps):
