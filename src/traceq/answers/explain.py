@@ -20,6 +20,7 @@ from traceq.answers.findings import (
     precision,
     quantize,
     reformat,
+    run_failure,
     slow_build,
     small_grid,
     sparsity,
@@ -64,6 +65,7 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
     small_grid,
     sparsity,
     build_failure,
+    run_failure,
     slow_build,
 )
 
@@ -88,9 +90,9 @@ def _without_blank_lines(finding: Finding) -> Finding:
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, bool, int, str, int, str]:
-    """A failed build comes first. A slow one comes last, since its cost is not per inference."""
+    """A failure comes first. A slow one comes last, since its cost is not per inference."""
     return (
-        finding.code != build_failure.CODE,
+        finding.code not in (build_failure.CODE, run_failure.CODE),
         finding.code == slow_build.CODE,
         finding.code == small_grid.CODE,  # its advice shortens no inference
         -(finding.cost_ns or 0),

@@ -79,9 +79,6 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         if options.labels_from:
             measured, inputs = _with_borrowed_labels(measured, inputs, options.labels_from, options)
         merged = merge_files.merge(measured, inputs, rules, profile if timeline else None, cold)
-        engines = [finish_engine.finish(item, inputs, rules, alone=len(merged) == 1) for item in merged]
-
-        merged = merge_files.merge(measured, inputs, rules, profile if trace_file else None, cold)
         engines = []
         for item in merged:
             earlier_notes = len(inputs.notes)

@@ -1,79 +1,95 @@
-"""A build that failed. The error line never gives the cause: that lies between "Timing Runner" and "Time: inf"."""
+"""A parse or a build that failed. "Could not find any implementation" gives no cause: that comes before it."""
 
 import math
-import re
 from collections.abc import Iterator
-from typing import Literal
 
 from traceq.answers.findings.context import Context, LogLine
+from traceq.answers.findings.failure_rules import NOT_LOGGED, diagnose, evidence, lines_of, named, rule_for
 from traceq.answers.findings.wording import counted, quoted
 from traceq.common.units import duration, size
 from traceq.results import Finding
+from traceq.runtimes import layer_names
 
 CODE = "build-failure"
 RAISED_WHEN = "A build or the parser failed"
 REASONS_SHOWN = 6
-ERRORS_SHOWN = 4
 MIB = 2**20
-
-Cause = Literal["workspace", "nvrtc", "memory", "other", "not_logged"]
-BECAUSE: dict[Cause, str] = {
-    "workspace": ", because the workspace is too small",
-    "nvrtc": ", because NVRTC could not compile its kernels",
-    "memory": ", because the GPU ran out of memory",
-}
-ADVICE: dict[Cause, str] = {
-    "nvrtc": "Myelin's generated code did not compile, which is known to happen in fused attention. "
-    "Try a newer TensorRT, build this region in FP32, or turn fused attention off.",
-    "memory": "Free the GPU's memory, or build for smaller maximum shapes.",
-    "other": "The lines quoted are TensorRT's own reasons. "
-    "Try a newer TensorRT, or cut the region down with polygraphy debug reduce.",
-    "not_logged": "This log does not hold the cause. Build again with --verbose.",
-}
+OWN_REASONS = (
+    "The lines quoted are TensorRT's own reasons. "
+    "Try a newer TensorRT, or cut the region down with polygraphy debug reduce."
+)
 
 
 def find(context: Context) -> Iterator[Finding]:
+    unparsed = context.logged("parse_failure")
+    parsing = sorted([*unparsed, *lines_of(context, "parse")], key=lambda row: row.line)
+    if parsing:
+        yield _failure(f"The model could not be parsed{_place(context, unparsed)}", named(unparsed), parsing)
+    building = lines_of(context, "build")
     if failures := context.logged("failure"):
         for failure in failures:
-            yield _no_implementation(context, failure)
-    elif context.logged("parse_failure", "gave_up"):
-        yield _other_failure(context)
+            yield _no_implementation(context, failure, building)
+    elif any(row.kind == "error" or not parsing for row in building):
+        layers = named(building)
+        place = f", at {context.write_nodes(None, layers)}" if layers else ""
+        nodes = [layer for layer in layers if layer_names.parse(layer).kind != "foreign"]
+        yield _failure(f"The build failed{place}", nodes, building)
 
 
-def _no_implementation(context: Context, failure: LogLine) -> Finding:
-    reasons = [row for row in context.logged("cause") if row.subject == failure.subject and _gives_reason(row.text)]
+def _place(context: Context, unparsed: list[LogLine]) -> str:
+    op_types = ", ".join(dict.fromkeys(row.detail for row in unparsed if row.detail))
+    if nodes := named(unparsed):
+        noun = "node" if len(nodes) == 1 else "nodes"
+        return ", at " + f"{op_types} {noun} {context.write_nodes(None, nodes)}".lstrip()
+    return f", at {op_types}" if op_types else ""
+
+
+def _failure(summary: str, nodes: list[str], lines: list[LogLine]) -> Finding:
+    because, advice = diagnose(lines)
+    return Finding(
+        code=CODE,
+        engine=None,
+        nodes=nodes,
+        launches=None,
+        cost_ns=None,
+        summary=summary + because,
+        evidence=evidence(lines),
+        advice=advice,
+    )
+
+
+def _no_implementation(context: Context, failure: LogLine, building: list[LogLine]) -> Finding:
+    reasons = [row for row in context.logged("cause") if row.subject == failure.subject]
     attempts = [row for row in context.logged("attempt") if row.subject == failure.subject]
-    cause = _cause(failure, reasons)
+    rule = rule_for(*(row.text for row in reasons or [failure]))
+    if rule is None:
+        advice = OWN_REASONS if reasons else NOT_LOGGED
+    elif rule.name == "workspace":
+        advice = f"{_workspace_needed(reasons)} {rule.advice}"
+    else:
+        advice = rule.advice
+    lines = [_reason(reason, attempts) for reason in reasons[:REASONS_SHOWN]]
+    if not reasons:
+        lines = evidence([row for row in building if row.kind != "gave_up"])
     layer = "a ForeignNode" if failure.subject.startswith("{ForeignNode") else failure.subject
+    because = f", because {rule.because}" if rule else ""
     return Finding(
         code=CODE,
         engine=None,
         nodes=failure.nodes,
         launches=None,
         cost_ns=None,
-        summary=f"The build failed: no implementation for {layer} (line {failure.line}){BECAUSE.get(cause, '')}",
-        evidence=[_extent(context, failure), *(_reason(reason, attempts) for reason in reasons[:REASONS_SHOWN])],
-        advice=_workspace_advice(reasons) if cause == "workspace" else ADVICE[cause],
+        summary=f"The build failed: no implementation for {layer} (line {failure.line}){because}",
+        evidence=[_extent(context, failure), *lines],
+        advice=advice,
     )
 
 
-def _gives_reason(text: str) -> bool:
-    return "Could not find any implementation" not in text and not text.startswith("Engine could not be")
-
-
-def _cause(failure: LogLine, reasons: list[LogLine]) -> Cause:
-    if not reasons:
-        return "workspace" if "insufficient workspace" in failure.text else "not_logged"
-    if any("NVRTC" in reason.text for reason in reasons):
-        return "nvrtc"
-    if all(reason.amount is not None or "insufficient" in reason.text for reason in reasons):
-        return "workspace"
-    if any(re.search("(?i)out ?of ?memory", reason.text) for reason in reasons):
-        return "memory"
-    return "other"
-
-
 def _extent(context: Context, failure: LogLine) -> str:
+    ends = layer_names.end_pieces(failure.subject)
+    name = layer_names.parse(failure.subject)
+    if name.kind == "foreign" and len(name.pieces) == 2 and not failure.whole_graph and set(failure.nodes) <= set(ends):
+        return f"it spans {ends[0]} … {ends[-1]}"  # only its name is known, whose ends need not be nodes
     if len(failure.nodes) <= 1:
         return failure.subject
     first, last = context.write_nodes(None, failure.nodes[:1]), context.write_nodes(None, failure.nodes[-1:])
@@ -93,35 +109,10 @@ def _reason(reason: LogLine, attempts: list[LogLine]) -> str:
     return ", ".join([*parts, quoted(reason.line, reason.text)])
 
 
-def _workspace_advice(reasons: list[LogLine]) -> str:
+def _workspace_needed(reasons: list[LogLine]) -> str:
     advice = "Raise the workspace"
     if needs := [reason.amount for reason in reasons if reason.amount is not None]:
         advice += f" to {math.ceil(min(needs) / MIB)} MiB at least"
         if max(needs) > min(needs):
             advice += f", or {math.ceil(max(needs) / MIB)} MiB for every precision"
-    return f"{advice} (trtexec --memPoolSize=workspace:MiB), or remove the limit."
-
-
-def _other_failure(context: Context) -> Finding:
-    unparsed = context.logged("parse_failure")
-    if unparsed:
-        place = f"{unparsed[0].detail} node {context.write_nodes(None, [unparsed[0].subject])}"
-        summary = f"The model could not be parsed, at {place.strip(' ')}"
-        remedy = (
-            "Fold constants (polygraphy surgeon sanitize --fold-constants), "
-            "or export at an opset that this TensorRT supports."
-        )
-    else:
-        summary = "The build failed"
-        remedy = "--verbose shows more."
-    errors = context.logged("parse_failure", "error", "gave_up")
-    return Finding(
-        code=CODE,
-        engine=None,
-        nodes=[row.subject for row in unparsed if row.subject],
-        launches=None,
-        cost_ns=None,
-        summary=summary,
-        evidence=[quoted(error.line, error.text) for error in errors[:ERRORS_SHOWN]],
-        advice=f"The first error is usually the cause. {remedy}",
-    )
+    return f"{advice}."

@@ -1,10 +1,11 @@
-"""What TensorRT's builder says: the copies and reformats it made, where its time went, and why it failed."""
+"""What TensorRT's builder says: the copies and reformats it made, and where its time went."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from traceq.readers.tensorrt import placement
+from traceq.readers.tensorrt.attempts import Attempts, layer_name
 from traceq.readers.tensorrt.layer_json import onnx_nodes
 from traceq.readers.text.numbers import Numbers, ungroup
 from traceq.records.facts import Fact, Log
@@ -14,13 +15,8 @@ REGISTERING, PARSING = "Registering layer: ", "Parsing node: "
 TIMED = re.compile(r"\) profiling completed in ([0-9][0-9., ]{0,30}(?:e-\d\d)?) seconds")
 BUILT = re.compile(r"Engine (?:built|generation completed) in ([0-9][0-9., ]{0,30}) sec")
 REQUESTED = re.compile(r"requested size of ([0-9][0-9., ]{0,24}) ")
-PARSE_ERROR = re.compile(r"While parsing node number \d{1,9} \[(\w{1,200}) -> |Invalid Node - ")
-NO_IMPLEMENTATION = "Could not find any implementation for node "
-CAUSES = ("NVRTC", "MyelinCheckException", "out of memory", "OutOfMemory", "Assertion", "insufficient memory")
-PRECISIONS = {"Float": "FP32", "Half": "FP16", "Int8": "INT8", "BFloat16": "BF16"}
-MAX_ERRORS = 20
-MAX_ATTEMPTS = 200  # lines kept of one layer's failed timings
-ERROR_TAIL = 80  # errors that end in this many of the same characters are one error
+PRECISIONS = {"Float": "FP32", "Half": "FP16", "Int8": "INT8", "BFloat16": "BF16", "FP8": "FP8"}
+PRECISION = re.compile(rf"\b({'|'.join(PRECISIONS)})\(")
 QUOTED = 400  # characters of a line that are kept as evidence
 
 
@@ -29,13 +25,11 @@ class Build:
         self.log = Log(path, [])
         self.numbers = Numbers(path, ["0.5"])  # the builder writes C++'s six digits, which never need grouping
         self.totals: dict[tuple[str, str], LogEvent] = {}
-        self.failed: dict[str, list[LogEvent]] = {}  # by layer: the timings that found no tactic, with their causes
-        self.causes: list[LogEvent] = []
-        self.layer = self.precision = ""
+        self.attempts = Attempts()
         self.call = ""  # the function call that the parser entered last
         self.inner_ops: dict[str, str] = {}
-        self.errors: dict[str, LogEvent] = {}
         self.placement = placement.Placement(self.log.events)
+
         self.handlers = {
             **self.placement.handlers,
             "Function stack: [": self._entered,
@@ -69,10 +63,8 @@ class Build:
             )
         elif "Fastest Tactic: " in message:
             self._timed(number, message.rstrip())
-        elif level in ("E", "F") or (not level and message.startswith(("Error", "In node", "[6] "))):
-            self._error(number, message.strip())
-        elif level != "V" and self.layer and any(cause in message for cause in CAUSES):
-            self._cause(LogEvent("cause", number, text=message[:QUOTED].strip()))
+        elif level != "V" and "Skipping tactic " in message:  # after an error code, where the log is not verbose
+            self._skipped(LogEvent("", number, text=message[:QUOTED].strip()), message)
 
     def _add(self, event: LogEvent, kind: str, subject: str, detail: str = "", amount: int | None = None) -> None:
         self.log.events.append(replace(event, kind=kind, subject=subject, detail=detail, amount=amount))
@@ -118,35 +110,28 @@ class Build:
         self._add(event, "reformat", _without_brackets(before).removeprefix("Reformatted "), f"{source} → {target}")
 
     def _format(self, event: LogEvent, rest: str) -> None:
-        kind = rest.strip(" ->").partition("(")[0]
-        self.precision = PRECISIONS.get(kind, kind[:20])
+        kind = PRECISION.search(rest)  # masks and indices may come first, and have no precision
+        self.attempts.precision = PRECISIONS[kind[1]] if kind else ""
 
     def _runner(self, event: LogEvent, rest: str) -> None:
-        self.layer, self.causes = rest.rpartition(" (")[0], []
-        if self.layer.startswith("{ForeignNode["):
-            self._accumulate(replace(event, kind="foreign_node", subject=self.layer), 1)
+        layer = _timed_layer(rest)
+        self.attempts.start(layer)
+        if layer.startswith("{ForeignNode["):
+            self._accumulate(replace(event, kind="foreign_node", subject=layer), 1)
 
     def _skipped(self, event: LogEvent, rest: str) -> None:
-        self._accumulate(replace(event, kind="skipped_tactics", subject=self.layer), 1)
+        self._accumulate(replace(event, kind="skipped_tactics", subject=self.attempts.layer), 1)
         requested = REQUESTED.search(ungroup(rest))
-        self._cause(replace(event, kind="cause", amount=self.numbers.count(requested[1]) if requested else None))
-
-    def _cause(self, event: LogEvent) -> None:
-        if len(self.causes) < MAX_ERRORS:
-            self.causes.append(replace(event, subject=self.layer, detail=self.precision))
+        self.attempts.add_cause(replace(event, amount=self.numbers.count(requested[1]) if requested else None))
 
     def _timed(self, number: int, message: str) -> None:
         timed = TIMED.search(message)
         took = self._seconds(timed[1]) if timed else None
-        layer = message[: timed.start()].rpartition(" (")[0] if timed else self.layer
+        layer = _timed_layer(message[: timed.start()]) if timed else self.attempts.layer
         event = LogEvent("layer_time", number, layer, text=message[:QUOTED])
         if took is not None:
             self._accumulate(event, took)
-        if message.endswith("Time: inf"):
-            attempts = self.failed.setdefault(layer, [])
-            if len(attempts) < MAX_ATTEMPTS:
-                attempts += [*self.causes, replace(event, kind="attempt", detail=self.precision, amount=took)]
-        self.causes = []
+        self.attempts.end(replace(event, amount=took), failed=message.endswith("Time: inf"))
 
     def _seconds(self, cell: str) -> int | None:
         both = "," in cell and "." in cell
@@ -162,36 +147,18 @@ class Build:
         for layer in _split_outside_brackets(layers):
             self._add(event, kind, layer)
 
-    def _error(self, number: int, message: str) -> None:
-        event = LogEvent("error", number, text=message[:QUOTED])
-        if NO_IMPLEMENTATION in message:
-            layer = message.partition(NO_IMPLEMENTATION)[2].partition(" due to insufficient")[0]
-            layer = layer.removesuffix(".)").removesuffix(".")
-            self.errors.setdefault(layer, replace(event, kind="failure", subject=layer))
-        elif match := PARSE_ERROR.search(message):
-            earlier = self.errors.get("parse", replace(event, kind="parse_failure"))
-            if match[1]:
-                self.errors["parse"] = replace(earlier, detail=match[1])
-            else:
-                self.errors["parse"] = replace(earlier, subject=message[match.end() :])
-        elif "failed" in message.lower() and "Error" not in message:
-            self.errors.setdefault("gave_up", replace(event, kind="gave_up"))
-        elif (
-            len(self.errors) < MAX_ERRORS
-            and "--- " not in message
-            and not message.partition(": ")[2].startswith("input")
-        ):
-            self._cause(replace(event, kind="cause"))
-            self.errors.setdefault(message[-ERROR_TAIL:], event)
-
     def finish(self) -> list[Fact]:
-        events = self.log.events + list(self.totals.values()) + list(self.errors.values())
-        for failure in (event for event in self.errors.values() if event.kind == "failure"):
-            events += self.failed.get(failure.subject, [])
-            events += [cause for cause in self.causes if cause.subject == failure.subject]
+        events = self.log.events + list(self.totals.values())
         if not (events or self.log.registered or self.log.op_types):
             return []
         return [replace(self.log, events=sorted(events, key=lambda event: (event.line, event.kind)))]
+
+
+def _timed_layer(text: str) -> str:
+    """Drop the runner, as in ` (Myelin)`."""
+    if text.lstrip().startswith("{ForeignNode[") and "]}" in text:
+        return layer_name(text)
+    return layer_name(text.rpartition(" (")[0])
 
 
 def _without_brackets(text: str) -> str:

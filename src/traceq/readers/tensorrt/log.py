@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from traceq.readers.tensorrt import error_forms
 from traceq.readers.tensorrt.build_log import Build
 from traceq.readers.tensorrt.device import DeviceSection
+from traceq.readers.tensorrt.errors import Errors
 from traceq.readers.tensorrt.layer_list import LayerList
 from traceq.readers.tensorrt.messages import FORM, INDENT, POLYGRAPHY, unwrap
 from traceq.readers.tensorrt.setup import Setup
@@ -27,6 +29,7 @@ class TrtLog(LineReader):
     TRIGGERS = (
         *("[Torch-TensorRT", "Conversion Context]", " logging.cc:", "[ONNXRuntimeError]", "While parsing node number "),
         *("[TRT]", "[TensorRT", "TensorRT.trtexec", "TensorRT version: ", "] [I] ", "] [E] ", "[I] ==="),
+        *error_forms.TRIGGERS,
         *("=== Profile (", "=== Performance summary", "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
         *(", LayerType: ", "Engine Layer Information", "Timing Runner: ", "Could not find any implementation"),
     )
@@ -34,10 +37,11 @@ class TrtLog(LineReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.layer_list = LayerList(path)
-        self.parts = (Build(path), self.layer_list, ProfileTable(path), Summary(path), DeviceSection(path), Setup(path))
-        quiet = (LayerList, ProfileTable, Summary, DeviceSection, Setup)
-        self.verbose_parts = [part for part in self.parts if not isinstance(part, quiet)]
-        openings = [opening for part in self.verbose_parts for opening in getattr(part, "openings", ())]
+        build = Build(path)
+        self.verbose_parts = (build, Errors(path, build.attempts))
+        quiet = (self.layer_list, ProfileTable(path), Summary(path), DeviceSection(path), Setup(path))
+        self.parts = (*self.verbose_parts, *quiet)
+        openings = [opening for part in self.verbose_parts for opening in part.openings]
         read = "|".join(map(re.escape, [*openings, *VERBOSE_OPENINGS]))
         # A line that has the verbose prefix matches only if its message is read; any other line matches whole.
         self.wanted = re.compile(rf"\n(?=({VERBOSE})?)(?(1)\1(?={read}|.*{VERBOSE_WITHIN}))(.*)")

@@ -1,0 +1,66 @@
+"""The known causes of failure, from failure_rules.toml, and the wording that failures share."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from traceq.answers.findings.context import Context, LogLine
+from traceq.answers.findings.wording import counted, quoted
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+LINES_SHOWN = 5
+NOT_LOGGED = "This log does not hold the cause. Run again with verbose logging (trtexec --verbose)."
+UNKNOWN = "traceq has no rule for this error. The first one is usually the cause, and verbose logging shows more."
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    pattern: str
+    because: str
+    advice: str
+    example: str
+
+
+@cache
+def rules() -> tuple[Rule, ...]:
+    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return tuple(Rule(**row) for row in table["rule"])
+
+
+def rule_for(*texts: str) -> Rule | None:
+    text = "\n".join(texts)
+    return next((rule for rule in rules() if re.search(rule.pattern, text, re.IGNORECASE)), None)
+
+
+def lines_of(context: Context, *stages: str) -> list[LogLine]:
+    return [row for row in context.logged("error", "gave_up", "warning_before") if row.detail in stages]
+
+
+def diagnose(lines: Sequence[LogLine]) -> tuple[str, str]:
+    """The end of a summary, and the advice. A warning is quoted, but is too weak to name the cause."""
+    reasons = [line.text for line in lines if line.kind in ("error", "parse_failure")]
+    if rule := rule_for(*reasons):
+        return f", because {rule.because}", rule.advice
+    return "", UNKNOWN if reasons else NOT_LOGGED
+
+
+def evidence(lines: Sequence[LogLine]) -> list[str]:
+    """The earliest lines. Those that only say that the program gave up are shown where there is no error."""
+    if any(line.kind in ("error", "parse_failure") for line in lines):
+        lines = [line for line in lines if line.kind != "gave_up"]
+    shown = [quoted(line.line, line.text) for line in lines[:LINES_SHOWN]]
+    if len(lines) > LINES_SHOWN:
+        shown.append(f"and at least {counted(len(lines) - LINES_SHOWN, 'more line')}")
+    return shown
+
+
+def named(lines: Sequence[LogLine]) -> list[str]:
+    return list(dict.fromkeys(line.subject for line in lines if line.subject))

@@ -1,0 +1,177 @@
+"""Every error and abort in a log, from TensorRT, its parser, ONNX Runtime or the program around them."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from traceq.common.units import counted
+from traceq.readers.tensorrt import error_forms as forms
+from traceq.readers.tensorrt.attempts import NEAR, Attempts, layer_name
+from traceq.records.facts import Fact, Log, Remark
+from traceq.results import LogEvent, Note
+
+MAX_ERRORS = 20  # of one kind and stage
+ERROR_TAIL = 80  # errors that end in this many of the same characters are one error
+QUOTED = 400  # characters of a line that are kept as evidence
+SEARCHED = 4000  # characters of a line
+MAX_NODE_LINES = 200  # of the parser's dump of a node, whose end a paste may lack
+CAUSES = ("NVRTC", "out of memory", "OutOfMemory", "Assertion", "insufficient memory")
+
+
+class Errors:
+    """Errors stay open until the log shows that the program got past them, or ends."""
+
+    openings = tuple(opening for openings in forms.STAGE_BEGINS.values() for opening in openings)
+
+    def __init__(self, path: Path, attempts: Attempts) -> None:
+        self.path = path
+        self.attempts = attempts
+        self.stage: forms.Stage = ""
+        self.open: list[LogEvent] = []
+        self.fatal: list[LogEvent] = []
+        self.survived: list[LogEvent] = []
+        self.seen: set[tuple[str, str]] = set()
+        self.kept: Counter[tuple[str, str]] = Counter()
+        self.warning: LogEvent | None = None
+        self.unparsed: int | None = None  # the place in `open` of the node that the parser is complaining of
+        self.node_dump_until = self.reason_line = 0
+        self.in_traceback = False
+
+    def feed(self, number: int, level: str, message: str) -> None:
+        if message.startswith(self.openings):
+            self._begin_stage(message)
+        elif level != "V":
+            self._read(number, level, message[:SEARCHED].rstrip())
+
+    def _begin_stage(self, message: str) -> None:
+        self.stage = next(stage for stage, openings in forms.STAGE_BEGINS.items() if message.startswith(openings))
+        if message.startswith(forms.BUILT):
+            self._close(survived=not any(map(_ends_a_build, self.open)))
+
+    def _read(self, number: int, level: str, message: str) -> None:
+        if "&&&& PASSED" in message:
+            self._close(survived=True)
+        elif "&&&& RUNNING" in message:
+            self._close(survived=False)
+            self.stage = ""
+        elif forms.TRACEBACK in message:
+            self.in_traceback = True
+        elif "--- Begin node ---" in message:
+            self.node_dump_until = number + MAX_NODE_LINES
+        elif "--- End node ---" in message:
+            self.node_dump_until = 0
+        elif number < self.node_dump_until and not forms.MARKED.search(message):
+            self._node_field(message)
+        elif forms.PARSER_HEADING.search(message):
+            self.reason_line, self.stage = number + 1, "parse"
+        elif self.in_traceback and forms.EXCEPTION.match(message):
+            self.in_traceback = False
+            self._error(number, message)
+        elif message and self._is_error(number, level, message):
+            self._error(number, message.strip())
+        elif level == "W" or any(cause in message for cause in CAUSES):
+            self.warning = LogEvent("warning_before", number, text=message.strip()[:QUOTED])
+            if any(cause in message for cause in CAUSES):
+                self.attempts.add_cause(self.warning)
+
+    def _is_error(self, number: int, level: str, message: str) -> bool:
+        if level:
+            return level in ("E", "F")
+        if self.in_traceback and message.startswith(" "):  # source code, which may quote anything
+            return False
+        if opening := forms.OPENING.match(message):
+            return not opening[0].startswith("[") or self.stage == "parse"  # a shell numbers its jobs so too
+        return number == self.reason_line or bool(forms.MARKED.search(message))
+
+    def _node_field(self, message: str) -> None:
+        """The node's own name comes before its operator. Those after it are its attributes'."""
+        if "op_type: " in message or self.unparsed is None:
+            self.unparsed = None
+        elif name := forms.NODE_FIELD.search(message):
+            self.open[self.unparsed] = replace(self.open[self.unparsed], subject=name[1])
+            self.unparsed = None
+
+    def _error(self, number: int, message: str) -> None:
+        self.stage = forms.stage_of(message) or self.stage
+        event = LogEvent("error", number, forms.node_of(message), self.stage, text=message[:QUOTED])
+        if self.warning and number - self.warning.line <= NEAR and not self.open:
+            self.open.append(replace(self.warning, detail=self.stage))
+        if forms.NO_IMPLEMENTATION in message:
+            failure = replace(event, kind="failure", subject=_failed_layer(message), detail="")
+            if self._keep(failure, failure.subject):
+                self.open += self.attempts.behind(failure)
+        elif node := next(filter(None, (pattern.search(message) for pattern in forms.PARSED_NODES)), None):
+            self._unparsed_node(event, node.groupdict().get("node", ""), node.groupdict().get("op", ""))
+        elif forms.CLOSING.search(message):
+            self._keep(replace(event, kind="gave_up"), message[-ERROR_TAIL:])
+        else:
+            self.attempts.add_cause(event)
+            if not event.subject and self.stage == "build" and any(abort in message for abort in forms.ABORTS):
+                event = replace(event, subject=self.attempts.layer)
+            self._keep(event, message[-ERROR_TAIL:])
+
+    def _unparsed_node(self, event: LogEvent, node: str, op_type: str) -> None:
+        """The parser speaks of one node several times, giving its name or its operator."""
+        if self.unparsed is not None and not op_type:
+            self.open[self.unparsed] = replace(self.open[self.unparsed], subject=node)
+            self.unparsed = None
+        elif self._keep(replace(event, kind="parse_failure", subject=node, detail=op_type), event.text):
+            self.unparsed = None if node else len(self.open) - 1
+        else:
+            self.unparsed = None
+
+    def _keep(self, event: LogEvent, identity: str) -> bool:
+        if (event.kind, identity) in self.seen or self.kept[event.kind, self.stage] >= MAX_ERRORS:
+            return False
+        self.seen.add((event.kind, identity))
+        self.kept[event.kind, self.stage] += 1
+        self.open.append(event)
+        return True
+
+    def _close(self, survived: bool) -> None:
+        errors = [event for event in self.open if event.kind in ("error", "failure", "parse_failure", "gave_up")]
+        if survived or all("Skipping tactic" in error.text for error in errors):  # the builder tries other tactics
+            self.survived += [replace(error, kind="survived_error") for error in errors]
+        else:
+            self.fatal += _with_stages(self.open)
+        self.open, self.unparsed = [], None
+        self.seen.clear()
+        self.kept.clear()
+
+    def finish(self) -> list[Fact]:
+        self._close(survived=False)
+        events = sorted(self.fatal + self.survived, key=lambda event: (event.line, event.kind))
+        facts: list[Fact] = [Log(self.path, events)] if events else []
+        if self.survived:
+            first = self.survived[0]
+            message = (
+                f"{self.path.name} holds {counted(len(self.survived), 'error')} that did not stop the program. "
+                f"The first is on line {first.line}: {first.text}"
+            )
+            facts.append(Remark(self.path, Note("survived-errors", message)))
+        return facts
+
+
+def _ends_a_build(event: LogEvent) -> bool:
+    """An engine that is built after such a line is another engine."""
+    return event.kind in ("gave_up", "parse_failure") or event.detail == "run" or "buildSerialized" in event.text
+
+
+def _failed_layer(message: str) -> str:
+    layer = message.partition(forms.NO_IMPLEMENTATION)[2]
+    for ending in (" due to insufficient", ". In computeCosts at "):
+        layer = layer.partition(ending)[0]
+    return layer_name(layer.removesuffix(".)").removesuffix("."))
+
+
+def _with_stages(events: list[LogEvent]) -> list[LogEvent]:
+    """An error that shows no stage led to the next one that does."""
+    staged, stage = [], ""
+    for event in reversed(events):
+        if event.kind in ("error", "gave_up", "warning_before"):
+            stage = event.detail or stage
+            staged.append(replace(event, detail=stage))
+        else:
+            stage = "parse" if event.kind == "parse_failure" else "build"
+            staged.append(event)
+    return staged[::-1]
