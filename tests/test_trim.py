@@ -43,7 +43,7 @@ def test_the_steps_and_nodes_stay_the_same(name, tmp_path):
 
 
 def parts_by_start(run):
-    query = """SELECT start_ns, list((part, p.name, ns) ORDER BY part, p.name) AS parts
+    query = """SELECT start_ns, list([part, p.name, ns::VARCHAR] ORDER BY part, p.name) AS parts
         FROM requests JOIN request_parts p USING (request) GROUP BY start_ns ORDER BY start_ns"""
     return {row["start_ns"]: row["parts"] for row in run.sql(query).to_pylist()}
 
