@@ -15,12 +15,18 @@ MARKS = (  # wherever they stand in a line, it is an error
     *ABORTS,
     *(NO_IMPLEMENTATION, "Error Code ", "Error Code: ", "[ONNXRuntimeError]", "[E:onnxruntime", "[F:onnxruntime"),
     *("While parsing node number ", "Invalid Node - ", "Assertion failed", "&&&& FAILED", "CUDA out of memory"),
+    *("Non-zero status code returned", "[ErrorCode:", "EP Error "),  # ONNX Runtime, from C++, C# and Python
+    *(" - Serialization Error in ", " - Cuda Error in ", " - Cudnn Error in "),  # TensorRT before 8
 )
 TRIGGERS = (*MARKS, TRACEBACK, "Error[", "In node ")
 MARKED = re.compile("|".join(map(re.escape, MARKS)))
 OPENING = re.compile(r"Error\[\d{1,2}\]: |In node -?\d{1,9} (?:\(|with name)|\[\d{1,2}\] [A-Za-z(!]|Killed$|Aborted$")
 EXCEPTION = re.compile(r"[A-Za-z_][\w.]{0,200}(?:: |$)")  # a traceback's last line
 PARSER_HEADING = re.compile(r"In function \w{1,200}:$")  # the reason is on the next line
+STATUS_HEADING = "Status Message:"  # where it ends a line, the reason is on the next
+BANNER = "* EP Error *"
+# ONNX Runtime gives these after C++ signatures, which can run to a thousand characters.
+LATE_REASON = re.compile(r"\b(?:CU[A-Z]{2,6}|NCCL) failure \d|Failed to allocate memory")
 # Says that the program gave up, and not why.
 CLOSING = re.compile(
     r"&&&& FAILED|(?:Engine|Inference) set up failed|Engine could not be created|Failed to (?:create engine|parse onnx)"
@@ -51,6 +57,7 @@ STAGE_OF_ERROR: dict[Stage, re.Pattern[str]] = {
     "run": re.compile(
         r"IExecutionContext|IRuntime|ICudaEngine|\[(?:executionContext|runtime)\.cpp|[dD]eserializ|enqueueV\d"
         r"|Inference set up|during inference|while running \w+ node"
+        r"|ArchiveReader|ReadArchive|Runner\.cpp::execute::"
     ),
 }
 BUILT = ("Engine built in ", "Engine generation completed in ")

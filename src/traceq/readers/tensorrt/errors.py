@@ -54,6 +54,8 @@ class Errors:
         elif "&&&& RUNNING" in message:
             self._close(survived=False)
             self.stage = ""
+        elif forms.BANNER in message:
+            return
         elif forms.TRACEBACK in message:
             self.in_traceback = True
         elif "--- Begin node ---" in message:
@@ -93,7 +95,9 @@ class Errors:
 
     def _error(self, number: int, message: str) -> None:
         self.stage = forms.stage_of(message) or self.stage
-        event = LogEvent("error", number, forms.node_of(message), self.stage, text=message[:QUOTED])
+        event = LogEvent("error", number, forms.node_of(message), self.stage, text=_quote(message))
+        if message.endswith(forms.STATUS_HEADING):
+            self.reason_line = number + 1
         if self.warning and number - self.warning.line <= NEAR and not self.open:
             self.open.append(replace(self.warning, detail=self.stage))
         if forms.NO_IMPLEMENTATION in message:
@@ -150,6 +154,15 @@ class Errors:
             )
             facts.append(Remark(self.path, Note("survived-errors", message)))
         return facts
+
+
+def _quote(message: str) -> str:
+    """The start of a message. Where that would lose the reason, what leads up to the reason is left out."""
+    half = QUOTED // 2
+    reason = forms.LATE_REASON.search(message)
+    if reason and reason.start() > half and len(message) > QUOTED:
+        message = f"{message[:half]} … {message[reason.start() :]}"
+    return message[:QUOTED]
 
 
 def _ends_a_build(event: LogEvent) -> bool:

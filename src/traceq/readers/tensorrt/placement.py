@@ -8,6 +8,7 @@ from traceq.results import LogEvent
 MARKER = "DLA"  # of the warnings, which open with a layer's name
 SWITCHED = re.compile(r"Layer '(.{1,2000})' \((\w{1,40})\): Unsupported on DLA")
 OLD_SWITCHED = re.compile(r"DLA is enabled but layer (.{1,2000}) is not (?:supported|running) on DLA")
+PRECISION_SWITCHED = re.compile(r"\. Switching (?!this layer's)(.{1,2000}) device type to GPU")
 LAYER_TYPE = re.compile(r"[A-Z_0-9]{1,40}: ")
 
 
@@ -21,7 +22,7 @@ class Placement:
     def warning(self, event: LogEvent, message: str) -> None:
         if match := SWITCHED.search(message):
             layer, layer_type = match.groups()
-        elif match := OLD_SWITCHED.search(message):
+        elif match := OLD_SWITCHED.search(message) or PRECISION_SWITCHED.search(message):
             layer, layer_type = match[1], ""
         else:
             self.reason = event
