@@ -1,6 +1,7 @@
 """What TensorRT's builder says: the copies and reformats it made, and where its time went."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Build:
         self.log = Log(path, [])
         self.numbers = Numbers(path, ["0.5"])  # the builder writes C++'s six digits, which never need grouping
         self.totals: dict[tuple[str, str], LogEvent] = {}
+        self.sums: Counter[tuple[str, str]] = Counter()
         self.attempts = Attempts()
         self.call = ""  # the function call that the parser entered last
         self.inner_ops: dict[str, str] = {}
@@ -71,8 +73,8 @@ class Build:
 
     def _accumulate(self, event: LogEvent, amount: int) -> None:
         """Layers are timed thousands of times: keep a sum for each, and its first line."""
-        earlier = self.totals.get((event.kind, event.subject), event)
-        self.totals[event.kind, event.subject] = replace(earlier, amount=(earlier.amount or 0) + amount)
+        self.totals.setdefault((event.kind, event.subject), event)
+        self.sums[event.kind, event.subject] += amount
 
     def _registered(self, rest: str) -> None:
         layer, found, node = rest.partition(" for ONNX node: ")
@@ -148,7 +150,8 @@ class Build:
             self._add(event, kind, layer)
 
     def finish(self) -> list[Fact]:
-        events = self.log.events + list(self.totals.values())
+        totals = [replace(event, amount=self.sums.get(key, event.amount)) for key, event in self.totals.items()]
+        events = self.log.events + totals
         if not (events or self.log.registered or self.log.op_types):
             return []
         return [replace(self.log, events=sorted(events, key=lambda event: (event.line, event.kind)))]

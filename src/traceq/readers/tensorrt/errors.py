@@ -1,5 +1,6 @@
 """Every error and abort in a log, from TensorRT, its parser, ONNX Runtime or the program around them."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ ERROR_TAIL = 80  # errors that end in this many of the same characters are one e
 QUOTED = 400  # characters of a line that are kept as evidence
 SEARCHED = 4000  # characters of a line
 MAX_NODE_LINES = 200  # of the parser's dump of a node, whose end a paste may lack
-CAUSES = ("NVRTC", "out of memory", "OutOfMemory", "Assertion", "insufficient memory")
+CAUSE = re.compile("NVRTC|out of memory|OutOfMemory|Assertion|insufficient memory")
 
 
 class Errors:
@@ -31,6 +32,7 @@ class Errors:
         self.fatal: list[LogEvent] = []
         self.survived: list[LogEvent] = []
         self.seen: set[tuple[str, str]] = set()
+        self.closed: set[tuple[tuple[str, str], ...]] = set()  # the errors of each run that failed
         self.kept: Counter[tuple[str, str]] = Counter()
         self.warning: LogEvent | None = None
         self.unparsed: int | None = None  # the place in `open` of the node that the parser is complaining of
@@ -40,7 +42,7 @@ class Errors:
     def feed(self, number: int, level: str, message: str) -> None:
         if message.startswith(self.openings):
             self._begin_stage(message)
-        elif level != "V":
+        elif level not in ("V", "I") or (level == "I" and CAUSE.search(message)):
             self._read(number, level, message[:SEARCHED].rstrip())
 
     def _begin_stage(self, message: str) -> None:
@@ -71,9 +73,9 @@ class Errors:
             self._error(number, message)
         elif message and self._is_error(number, level, message):
             self._error(number, message.strip())
-        elif level == "W" or any(cause in message for cause in CAUSES):
+        elif level == "W" or CAUSE.search(message):
             self.warning = LogEvent("warning_before", number, text=message.strip()[:QUOTED])
-            if any(cause in message for cause in CAUSES):
+            if CAUSE.search(message):
                 self.attempts.add_cause(self.warning)
 
     def _is_error(self, number: int, level: str, message: str) -> bool:
@@ -136,7 +138,8 @@ class Errors:
         errors = [event for event in self.open if event.kind in ("error", "failure", "parse_failure", "gave_up")]
         if survived or all("Skipping tactic" in error.text for error in errors):  # the builder tries other tactics
             self.survived += [replace(error, kind="survived_error") for error in errors]
-        else:
+        elif (run := tuple((error.kind, error.text) for error in errors)) not in self.closed:  # a retry adds nothing
+            self.closed.add(run)
             self.fatal += _with_stages(self.open)
         self.open, self.unparsed = [], None
         self.seen.clear()
