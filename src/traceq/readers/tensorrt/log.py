@@ -23,6 +23,7 @@ LAYER_LIST_OPENINGS = ("Layers:", "Layer(", "Name: ", "Engine Layer Information"
 VERBOSE_OPENINGS = (*LAYER_LIST_OPENINGS, "---------- Layers", "[DlaLayer]", "[GpuLayer]")
 VERBOSE_WITHIN = "Fastest Tactic: "
 VERBOSE = r"(?:\[[-/:0-9]{1,30}\] )?\[(?:V\] \[TRT|TRT\] \[V)\] "
+VERBOSE_LINE = re.compile(rf"\n({VERBOSE})(.*)")
 
 
 class TrtLog(LineReader):
@@ -44,7 +45,7 @@ class TrtLog(LineReader):
         openings = [opening for part in self.verbose_parts for opening in part.openings]
         read = "|".join(map(re.escape, [*openings, *VERBOSE_OPENINGS]))
         # A line that has the verbose prefix matches only if its message is read; any other line matches whole.
-        self.wanted = re.compile(rf"\n(?=({VERBOSE})?)(?(1)\1(?={read}|.*{VERBOSE_WITHIN}))(.*)")
+        self.wanted = re.compile(rf"\n(?=({VERBOSE})?)(?(1)\1(?={read}))(.*)")
         self.running = False
         self.last = 0  # the number of the line before
         self.indented = False
@@ -59,13 +60,17 @@ class TrtLog(LineReader):
     def sift(self, block: str, first: int) -> list[tuple[int, str, bool]]:
         """Each line that may matter: its number, its text, and whether that is a verbose message less its prefix."""
         block = "\n" + block.removesuffix("\n")
+        matches = {match.start(): match for match in self.wanted.finditer(block)}
+        at = -1
+        while (at := block.find(VERBOSE_WITHIN, at + 1)) >= 0:  # far quicker than seeking it within each line
+            if match := VERBOSE_LINE.match(block, block.rfind("\n", 0, at)):
+                matches[match.start()] = match
         kept = []
         number, counted = first, 0
-        for match in self.wanted.finditer(block):
-            start = match.start()
+        for start in sorted(matches):
             number += block.count("\n", counted, start)
             counted = start
-            prefix, text = match.groups()
+            prefix, text = matches[start].groups()
             kept.append((number, text, prefix is not None))
         return kept
 
