@@ -41,12 +41,12 @@ class Attempts:
         self._causes = []
 
     def behind(self, failure: LogEvent) -> list[LogEvent]:
-        lines = list(self._failed.get(failure.subject, []))
+        lines = self._failed.pop(failure.subject, [])  # a later build's failure has lines of its own
         if self.layer == failure.subject:
             lines += self._causes
         elif not self.layer:
             lines += self._causes_near(failure.line)
-        return [replace(line, subject=failure.subject) for line in lines]
+        return [line if line.subject == failure.subject else replace(line, subject=failure.subject) for line in lines]
 
     def _causes_near(self, line: int) -> list[LogEvent]:
         return self._causes if self._causes and line - self._causes[-1].line <= NEAR else []

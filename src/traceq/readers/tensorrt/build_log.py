@@ -49,6 +49,7 @@ class Build:
             "Engine generation completed in ": self._built,
         }
         self.openings = (REGISTERING, PARSING, *self.handlers)
+        self.handled = re.compile("|".join(map(re.escape, self.handlers)))
 
     def feed(self, number: int, level: str, message: str) -> None:
         if level in ("W", "") and placement.MARKER in message:
@@ -58,11 +59,9 @@ class Build:
             self._registered(message.removeprefix(REGISTERING).rstrip())
         elif message.startswith(PARSING):
             self._parsed(message.removeprefix(PARSING).rstrip())
-        elif message.startswith(self.openings):
-            opening = next(opening for opening in self.openings if message.startswith(opening))
-            self.handlers[opening](
-                LogEvent("", number, text=message[:QUOTED].rstrip()), message[len(opening) :].rstrip()
-            )
+        elif opening := self.handled.match(message):
+            event = LogEvent("", number, text=message[:QUOTED].rstrip())
+            self.handlers[opening[0]](event, message[opening.end() :].rstrip())
         elif "Fastest Tactic: " in message:
             self._timed(number, message.rstrip())
         elif level != "V" and "Skipping tactic " in message:  # after an error code, where the log is not verbose

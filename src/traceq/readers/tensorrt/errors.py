@@ -17,12 +17,17 @@ QUOTED = 400  # characters of a line that are kept as evidence
 SEARCHED = 4000  # characters of a line
 MAX_NODE_LINES = 200  # of the parser's dump of a node, whose end a paste may lack
 CAUSE = re.compile("NVRTC|out of memory|OutOfMemory|Assertion|insufficient memory")
+# Lines that begin or end something, and are no errors themselves.
+PASSED, RUNNING, BEGIN_NODE, END_NODE = "&&&& PASSED", "&&&& RUNNING", "--- Begin node ---", "--- End node ---"
+LANDMARK = re.compile("|".join(map(re.escape, (PASSED, RUNNING, BEGIN_NODE, END_NODE, forms.TRACEBACK, forms.BANNER))))
+STAGE_OF_OPENING = {opening: stage for stage, openings in forms.STAGE_BEGINS.items() for opening in openings}
+STAGE_OPENING = re.compile("|".join(map(re.escape, STAGE_OF_OPENING)))
 
 
 class Errors:
     """Errors stay open until the log shows that the program got past them, or ends."""
 
-    openings = tuple(opening for openings in forms.STAGE_BEGINS.values() for opening in openings)
+    openings = tuple(STAGE_OF_OPENING)
 
     def __init__(self, path: Path, attempts: Attempts) -> None:
         self.path = path
@@ -40,30 +45,19 @@ class Errors:
         self.in_traceback = False
 
     def feed(self, number: int, level: str, message: str) -> None:
-        if message.startswith(self.openings):
-            self._begin_stage(message)
+        if opening := STAGE_OPENING.match(message):
+            self._begin_stage(opening[0])
         elif level not in ("V", "I") or (level == "I" and CAUSE.search(message)):
             self._read(number, level, message[:SEARCHED].rstrip())
 
-    def _begin_stage(self, message: str) -> None:
-        self.stage = next(stage for stage, openings in forms.STAGE_BEGINS.items() if message.startswith(openings))
-        if message.startswith(forms.BUILT):
+    def _begin_stage(self, opening: str) -> None:
+        self.stage = STAGE_OF_OPENING[opening]
+        if opening in forms.BUILT:
             self._close(survived=not any(map(_ends_a_build, self.open)))
 
     def _read(self, number: int, level: str, message: str) -> None:
-        if "&&&& PASSED" in message:
-            self._close(survived=True)
-        elif "&&&& RUNNING" in message:
-            self._close(survived=False)
-            self.stage = ""
-        elif forms.BANNER in message:
-            return
-        elif forms.TRACEBACK in message:
-            self.in_traceback = True
-        elif "--- Begin node ---" in message:
-            self.node_dump_until = number + MAX_NODE_LINES
-        elif "--- End node ---" in message:
-            self.node_dump_until = 0
+        if landmark := LANDMARK.search(message):
+            self._landmark(number, landmark[0])
         elif number < self.node_dump_until and not forms.MARKED.search(message):
             self._node_field(message)
         elif forms.PARSER_HEADING.search(message):
@@ -77,6 +71,19 @@ class Errors:
             self.warning = LogEvent("warning_before", number, text=message.strip()[:QUOTED])
             if CAUSE.search(message):
                 self.attempts.add_cause(self.warning)
+
+    def _landmark(self, number: int, landmark: str) -> None:
+        if landmark == PASSED:
+            self._close(survived=True)
+        elif landmark == RUNNING:
+            self._close(survived=False)
+            self.stage = ""
+        elif landmark == forms.TRACEBACK:
+            self.in_traceback = True
+        elif landmark == BEGIN_NODE:
+            self.node_dump_until = number + MAX_NODE_LINES
+        elif landmark == END_NODE:
+            self.node_dump_until = 0
 
     def _is_error(self, number: int, level: str, message: str) -> bool:
         if level:
