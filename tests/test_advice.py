@@ -60,6 +60,57 @@ def test_tensorrt_11_is_offered_no_precision_flag(tmp_path, banners, flag, autoc
     assert ("--fp16" in advice, "AutoCast" in advice) == (flag, autocast)
 
 
+def banner(number):
+    return f"&&&& RUNNING TensorRT.trtexec [TensorRT v{number}] # trtexec\n"
+
+
+WORKSPACE = "[E] [TRT] Error Code 4: Internal Error (Tactics skipped due to insufficient workspace.)\n"
+PLUGIN = "[E] [TRT] getPluginCreator could not find plugin: Warp version: 1\n"
+SCALES = "[E] [TRT] Error Code 4: Internal Error (Calibration failure occurred with no scaling factors detected.)\n"
+TYPED = "[E] [TRT] Error Code 3: API Usage Error (condition: !config.getFlag(BuilderFlag::kFP16).)\n"
+PROVIDER = "2025-01-01 10:00:00.1 [E:onnxruntime:Default, tensorrt_execution_provider.h:88 log] [2025-01-01 ERROR] "
+
+
+@pytest.mark.parametrize(
+    ("log", "said", "unsaid"),
+    [
+        (banner(8205) + WORKSPACE, "--workspace", "--memPoolSize|remove the limit"),
+        (banner(8401) + WORKSPACE, "--memPoolSize", "--workspace"),
+        (WORKSPACE, "do not show TensorRT's version.*--workspace.*--memPoolSize", "provider"),
+        (PROVIDER + WORKSPACE.removeprefix("[E] [TRT] "), "trt_max_workspace_size", "trtexec"),
+        (banner(8503) + PLUGIN, "--plugins", "--staticPlugins"),
+        (banner(8601) + PLUGIN, "--staticPlugins", "--plugins"),
+        (PROVIDER + PLUGIN.removeprefix("[E] [TRT] "), "trt_extra_plugin_lib_paths", "trtexec"),
+        (banner(101600) + SCALES, "--calib", "no calibrator"),
+        (banner(110100) + SCALES, "Q/DQ", "--calib"),
+        (banner(101600) + TYPED, "without --stronglyTyped", "Every network"),
+        (banner(110100) + TYPED, "AutoCast", "--stronglyTyped"),
+        (banner(110100) + "[E] Unknown option: --fp16\n", "AutoCast", "--stronglyTyped"),
+        (banner(110100) + "[E] Unknown option: --bf16\n", "convert the model", "newer"),
+        (banner(8601) + "[E] Unknown option: --bf16\n", "newer TensorRT", "convert"),
+        (banner(8601) + "[E] Unknown option: --stronglyTyped\n", "--help", "AutoCast"),
+        (banner(100300) + "[E] Unknown option: --workspace 1024\n", "--memPoolSize", "--help"),
+    ],
+)
+def test_failure_advice_follows_the_log(tmp_path, log, said, unsaid):
+    [failure] = traceq.open(written(tmp_path, log)).explain().findings
+
+    assert re.search(said, failure.advice)
+    assert not re.search(unsaid, failure.advice)
+
+
+@pytest.mark.parametrize("failed", [True, False])
+def test_a_failed_capture_is_told_though_the_gpu_never_waits(tmp_path, failed):
+    warning = "[W] The CUDA graph capture on the stream has failed.\n" if failed else ""
+    quick = "Enqueue Time: min = 0.1 ms, max = 0.1 ms, mean = 0.1 ms, median = 0.1 ms"
+    log = TEN + "[I] CUDA Graph: Enabled\n" + warning + re.sub("Enqueue Time.*", quick, SUMMARY)
+
+    explanation = traceq.open(written(tmp_path, log)).explain()
+
+    assert not explanation.findings
+    assert any("capture failed (run.log, line 3)" in note.message for note in explanation.notes) == failed
+
+
 def with_logs(name, logs):
     return traceq.open(real(f"{name}.sqlite"), *logs)
 

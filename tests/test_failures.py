@@ -31,6 +31,13 @@ PASTES = [
     ("[TRT] [I] Starting inference\nSegmentation fault (core dumped)", RUN, "The run failed"),
     ("[TRT] [W] odd weights\n[TRT] [E] IBuilder::x: Error Code 1: Novel", BUILD, "line 1: odd weights"),
     ('Traceback (most recent call last):\n  File "a.py", line 1\n    go()\nKeyError: 3', RUN, "line 4: KeyError"),
+    (
+        "2: [pluginV2DynamicExtRunner.cpp::execute::115] Error Code 2: Internal Error "
+        "(Assertion status == kSTATUS_SUCCESS failed. )",
+        RUN,
+        "because a plugin returned an error",
+    ),
+    ("[TRT] [E] [pluginV3Runner.cpp::execute::9] Assertion pluginUtils::isSuccess(status) failed", RUN, "a plugin"),
     ("&&&& FAILED TensorRT.trtexec # trtexec", RUN, "does not hold the cause"),
     (
         "2025-01-01 [E:onnxruntime:, sequential_executor.cc:1 ExecuteKernel] Non-zero status code returned while "

@@ -93,6 +93,7 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
     files = [*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))]
     files += options.source_models
     logged = [fact.device for fact in inputs.all(LoggedDevice)]
+    inputs.notes.extend(notes.of_setups(inputs.all(LoggedSetup)))
     run = RunRecord(
         engines=tuple(engines),
         trace=trace,

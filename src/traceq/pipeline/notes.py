@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from traceq.common.units import counted, duration
 from traceq.records.coverage import evidence_of
 from traceq.records.engine import EngineRecord
+from traceq.records.facts import LoggedSetup
 from traceq.records.scope import Scope
 from traceq.records.steps import have_layer_names
 from traceq.results import Engine, Note
@@ -91,6 +92,16 @@ def of_timeline(timeline: Timeline | None, has_engines: bool) -> Iterator[Note]:
             f"Between the inferences lie {counted(strays, 'more kernel')}, which may be inferences of another shape. "
             "They count as outside. Record with `-t cuda,nvtx`, or use --range.",
         )
+
+
+def of_setups(setups: list[LoggedSetup]) -> Iterator[Note]:
+    for setup in setups:
+        if setup.capture_failed:
+            yield Note(
+                "capture-failed",
+                f"The CUDA graph capture failed ({setup.path.name}, line {setup.capture_failed}), so that run had no "
+                "graph. Shapes that depend on the data, a Loop or If, or a plugin that synchronises can prevent one.",
+            )
 
 
 def of_engines(engines: list[EngineRecord]) -> list[Note]:

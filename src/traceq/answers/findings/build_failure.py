@@ -24,7 +24,7 @@ def find(context: Context) -> Iterator[Finding]:
     unparsed = context.logged("parse_failure")
     parsing = sorted([*unparsed, *lines_of(context, "parse")], key=lambda row: row.line)
     if parsing:
-        yield _failure(f"The model could not be parsed{_place(context, unparsed)}", named(unparsed), parsing)
+        yield _failure(context, f"The model could not be parsed{_place(context, unparsed)}", named(unparsed), parsing)
     building = lines_of(context, "build")
     if failures := context.logged("failure"):
         for failure in failures:
@@ -33,7 +33,7 @@ def find(context: Context) -> Iterator[Finding]:
         layers = named(building)
         place = f", at {context.write_nodes(None, layers)}" if layers else ""
         nodes = [layer for layer in layers if layer_names.parse(layer).kind != "foreign"]
-        yield _failure(f"The build failed{place}", nodes, building)
+        yield _failure(context, f"The build failed{place}", nodes, building)
 
 
 def _place(context: Context, unparsed: list[LogLine]) -> str:
@@ -44,8 +44,8 @@ def _place(context: Context, unparsed: list[LogLine]) -> str:
     return f", at {op_types}" if op_types else ""
 
 
-def _failure(summary: str, nodes: list[str], lines: list[LogLine]) -> Finding:
-    because, advice = diagnose(lines)
+def _failure(context: Context, summary: str, nodes: list[str], lines: list[LogLine]) -> Finding:
+    because, advice = diagnose(context, lines)
     return Finding(
         code=CODE,
         engine=None,
@@ -65,9 +65,9 @@ def _no_implementation(context: Context, failure: LogLine, building: list[LogLin
     if rule is None:
         advice = OWN_REASONS if reasons else NOT_LOGGED
     elif rule.name == "workspace":
-        advice = f"{_workspace_needed(reasons)} {rule.advice}"
+        advice = f"{_workspace_needed(reasons)} {rule.advice_for(context)}"
     else:
-        advice = rule.advice
+        advice = rule.advice_for(context)
     lines = [_reason(reason, attempts) for reason in reasons[:REASONS_SHOWN]]
     if not reasons:
         lines = evidence([row for row in building if row.kind != "gave_up"])

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from traceq.answers.findings.context import Context, LogLine
+from traceq.answers.findings.stack import Version
 from traceq.answers.findings.wording import counted, quoted
 
 if sys.version_info >= (3, 11):
@@ -21,17 +22,39 @@ UNKNOWN = "traceq has no rule for this error. The first one is usually the cause
 
 
 @dataclass(frozen=True)
+class ByVersion:
+    changed_in: Version
+    before: str
+    since: str
+
+
+@dataclass(frozen=True)
 class Rule:
     name: str
     pattern: str
     because: str
-    advice: str
     example: str
+    advice: str = ""
+    by_version: ByVersion | None = None
+    in_provider: str = ""
+
+    def advice_for(self, context: Context) -> str:
+        # A log of trtexec's, given beside one of ONNX Runtime's, shows its setup.
+        if self.in_provider and "onnxruntime" in context.run.logs and not context.run.setups:
+            return f"{self.advice} {self.in_provider}".lstrip()
+        if change := self.by_version:
+            sentence = context.stack(None).by_version(change.before, change.since, change.changed_in)
+            return f"{self.advice} {sentence}".lstrip()
+        return self.advice
 
 
 @cache
 def rules() -> tuple[Rule, ...]:
     table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    for row in table["rule"]:
+        if change := row.get("by_version"):
+            major, minor = change["changed_in"]
+            row["by_version"] = ByVersion((major, minor), change["before"], change["since"])
     return tuple(Rule(**row) for row in table["rule"])
 
 
@@ -44,11 +67,11 @@ def lines_of(context: Context, *stages: str) -> list[LogLine]:
     return [row for row in context.logged("error", "gave_up", "warning_before") if row.detail in stages]
 
 
-def diagnose(lines: Sequence[LogLine]) -> tuple[str, str]:
+def diagnose(context: Context, lines: Sequence[LogLine]) -> tuple[str, str]:
     """The end of a summary, and the advice. A warning is quoted, but is too weak to name the cause."""
     reasons = [line.text for line in lines if line.kind in ("error", "parse_failure")]
     if rule := rule_for(*reasons):
-        return f", because {rule.because}", rule.advice
+        return f", because {rule.because}", rule.advice_for(context)
     return "", UNKNOWN if reasons else NOT_LOGGED
 
 

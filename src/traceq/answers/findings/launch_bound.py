@@ -80,7 +80,7 @@ def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Itera
     if cost_ns is not None:
         summary += f": about {round_duration(cost_ns)} per inference"
     stack = context.stack(engine.engine)
-    evidence = _failed_capture(stack)
+    evidence = []
     if engine.host_ns is not None:
         evidence.append(
             f"traced: launching takes {duration(engine.host_ns)} and the span is {duration(span_ns)}, "
@@ -97,12 +97,6 @@ def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Itera
         advice=f"{stack.cuda_graph()} With a graph, expect about {round_duration(_rounded(graph_ns, 2))}.",
         saving_ns=saving_ns,
     )
-
-
-def _failed_capture(stack: Stack) -> list[str]:
-    if setup := stack.failed_capture:
-        return [f"the CUDA graph capture failed ({setup.path.name}, line {setup.capture_failed})"]
-    return []
 
 
 def _timed_by_trtexec(engine: EngineFacts) -> bool:
@@ -133,7 +127,6 @@ def _from_timing(engine: EngineFacts, stack: Stack) -> Iterator[Finding]:
             summary="The enqueue takes as long as the inference, so the GPU probably waits for the host",
             evidence=[
                 f"trtexec: Enqueue Time {duration(engine.enqueue_ns)}, GPU Compute Time {duration(engine.untraced_ns)}",
-                *_failed_capture(stack),
             ],
             advice=f"{stack.cuda_graph()} "
             "A trace would show how long the GPU is busy, which is about what a graph takes.",

@@ -14,7 +14,7 @@ MIN_SHARE = 0.01
 RAISED_WHEN = f"Slices and Concats next to a plugin became copies that take {MIN_SHARE:.0%} of the time"
 REMEDIES = {
     "Slice": "Pass the plugin the whole tensor and an offset",
-    "Concat": "Make the Concat's parts separate outputs",
+    "Concat": "Make the Concat's parts separate outputs, or concatenate in the plugin",
 }
 
 
@@ -107,5 +107,5 @@ def _from_log(logged: list[LogLine]) -> Finding:
         "around a layer that cannot use strided tensors, such as a plugin",
         evidence=_quotes(logged),
         advice="A plugin cannot read or write a view of a tensor. "
-        "Pass it the whole tensor and an offset, and make a Concat's parts separate outputs.",
+        "Pass it the whole tensor and an offset, and make a Concat's parts separate outputs or concatenate in it.",
     )

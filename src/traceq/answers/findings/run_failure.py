@@ -23,7 +23,7 @@ def find(context: Context) -> Iterator[Finding]:
         summary = "The run failed"
     if nodes := named(errors):
         summary += f", at {context.write_nodes(None, nodes)}"
-    because, advice = diagnose(lines)
+    because, advice = diagnose(context, lines)
     yield Finding(
         code=CODE,
         engine=None,

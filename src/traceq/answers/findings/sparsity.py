@@ -39,7 +39,7 @@ def _from_steps(context: Context, gemms: list[Gemm]) -> Finding:
     else:
         kernels = "dense kernels, though named sparse"
         advice = (
-            "The plugin fell back to a dense GEMM. Check that its weights have the 2:4 pattern, "
+            "A plugin may have fallen back to a dense GEMM. Check that its weights have the 2:4 pattern, "
             "and that cuSPARSELt supports this GPU, type and shape."
         )
     nodes = distinct(gemm.what for gemm in gemms)
@@ -69,5 +69,5 @@ def _not_picked(left_out: list[LogLine], picked: list[str]) -> Finding:
         summary=f"{counted(len(left_out), 'layer was', 'layers were')} eligible for sparse math and not picked",
         evidence=evidence,
         advice="TensorRT picks a sparse kernel only where it timed faster than the dense one, "
-        "which takes many channels or a large batch, in FP16 or INT8.",
+        "which for a convolution usually takes 256 channels or more, in and out.",
     )

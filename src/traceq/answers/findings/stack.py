@@ -7,13 +7,14 @@ from typing import Literal
 
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
-from traceq.records.facts import LoggedSetup
 from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT
 
 Runtime = Literal["tensorrt", "onnxruntime", "provider", "unknown"]  # provider: TensorRT within ONNX Runtime
+Version = tuple[int, int]
 
 STRONGLY_TYPED_SINCE = (11, 0)  # with no precision flags, no calibrator, and trtexec's CUDA graph on by default
 OPTIMIZATION_LEVEL_SINCE = (8, 6)
+NO_CUDNN_SINCE = (10, 0)  # among the default tactic sources
 OLD_LAYER_NAME = re.compile(r"__myl_bb\d|put reformatter \d")  # gone since TensorRT 10
 ORT_STATEMENTS = ("cpu_node", "shape_node", "cpu_placed", "all_on_cpu", "memcpy_node", "memcpy_count")
 NO_VERSION = "The files do not show TensorRT's version."
@@ -24,17 +25,25 @@ ORT_GRAPH_NEEDS = "It needs IOBinding, fixed shapes, no If, Loop or Scan, and no
 @dataclass(frozen=True)
 class Stack:
     runtime: Runtime
-    version: tuple[int, int] | None = None  # TensorRT's
+    version: Version | None = None  # TensorRT's
     is_11: bool | None = None  # or later; None where the files do not tell
     graph_asked: bool | None = None  # of trtexec
-    failed_capture: LoggedSetup | None = None
+    failed_capture: bool = False
 
-    def _by_version(self, before_11: str, since_11: str) -> str:
+    def by_version(self, before: str, since: str, changed_in: Version = STRONGLY_TYPED_SINCE) -> str:
         """One sentence of the two, or both if the version is unknown."""
-        if self.is_11 is None:
-            return f"{NO_VERSION} Up to 10, {before_11}; from 11, {since_11}."
-        sentence = since_11 if self.is_11 else before_11
+        is_since = self._is_since(changed_in)
+        if is_since is None:
+            major, minor = changed_in
+            last, first = (f"Before {major}.{minor}", f"{major}.{minor}") if minor else (f"Up to {major - 1}", major)
+            return f"{NO_VERSION} {last}, {before}; from {first}, {since}."
+        sentence = since if is_since else before
         return f"{sentence[0].upper()}{sentence[1:]}."
+
+    def _is_since(self, version: Version) -> bool | None:
+        if version == STRONGLY_TYPED_SINCE:
+            return self.is_11
+        return None if self.version is None else self.version >= version
 
     def cuda_graph(self) -> str:
         if self.failed_capture:
@@ -50,15 +59,15 @@ class Stack:
             return "Capture the inference in a CUDA graph. The files do not show which runtime launches it."
         if self.graph_asked:
             return "trtexec's CUDA graph is on already. In your own program, capture the enqueue in one too."
-        in_trtexec = self._by_version("give trtexec --useCudaGraph", "leave out trtexec's --noCudaGraph")
+        in_trtexec = self.by_version("give trtexec --useCudaGraph", "leave out trtexec's --noCudaGraph")
         return f"Capture the inference in a CUDA graph. {in_trtexec}"
 
     def half_precision(self) -> str:
         """For a whole model."""
         if self.runtime == "tensorrt":
-            return self._by_version("build with --fp16, unless the network is strongly typed", CONVERT)
+            return self.by_version("build with --fp16, unless the network is strongly typed", CONVERT)
         if self.runtime == "provider":
-            return self._by_version("set the provider's trt_fp16_enable", CONVERT)
+            return self.by_version("set the provider's trt_fp16_enable", CONVERT)
         return "Convert the model to FP16."
 
     def narrow_nodes(self) -> str:
@@ -66,7 +75,7 @@ class Stack:
         if self.runtime != "tensorrt":
             return f"{in_model[0].upper()}{in_model[1:]}."
         lift = f"lift their constraint (trtexec --layerPrecisions) or, in a strongly typed network, {in_model}"
-        return self._by_version(lift, "convert them in the model" if self.is_11 is None else in_model)
+        return self.by_version(lift, "convert them in the model" if self.is_11 is None else in_model)
 
     def io_formats(self) -> str:
         advice = "Pass inputs and outputs in the engine's own type and layout."
@@ -74,13 +83,15 @@ class Stack:
             return advice
         flags = "with trtexec's --inputIOFormats and --outputIOFormats"
         only_layout = "the layout with those flags" if self.is_11 is None else f"the layout {flags}"
-        return f"{advice} " + self._by_version(f"set both {flags}", f"set the type in the model, and {only_layout}")
+        return f"{advice} " + self.by_version(f"set both {flags}", f"set the type in the model, and {only_layout}")
 
     def channels_last(self) -> str:
         if self.runtime in ("onnxruntime", "provider"):
-            return "Set the CUDA provider's prefer_nhwc = 1 (ONNX Runtime 1.20 or later), and measure again."
+            return "Set the CUDA provider's prefer_nhwc = 1 (from ONNX Runtime 1.20, with cuDNN 9), and measure again."
         if self.runtime == "tensorrt":
-            return "Try a build without cuDNN among the tactic sources, and without plugins that call it."
+            return "Look for a plugin that calls it. " + self.by_version(
+                "try a build with --tacticSources=-CUDNN", "the builder leaves cuDNN out by default", NO_CUDNN_SINCE
+            )
         return "The files do not show the runtime. Keep tensors in NHWC: in ONNX Runtime, with prefer_nhwc = 1."
 
     def bind_buffers(self) -> str:
@@ -123,7 +134,7 @@ def stack_of(run: RunRecord, records: Sequence[EngineRecord]) -> Stack:
         version=versions.pop() if len(versions) == 1 else None,
         is_11=ages.pop() if len(ages) == 1 else None,
         graph_asked=asked.pop() if len(asked) == 1 else None,
-        failed_capture=next((setup for setup in run.setups if setup.capture_failed), None),
+        failed_capture=any(setup.capture_failed for setup in run.setups),
     )
 
 

@@ -16,11 +16,12 @@ RAISED_WHEN = (
     "profiler's stalls never count, nor does jitter in launching and synchronising"
 )
 ADVICE: dict[SlowCause | None, str] = {
-    "allocation": "Allocate buffers once, or from a pool: cudaFree waits for the whole GPU.",
+    "allocation": "Allocate buffers once, or from a pool: cudaFree can wait for the whole GPU.",
     "pageable-transfer": "Copy through pinned buffers.",
     "transfer": "Move less data, or keep other copies off the link.",
     "host": "Profile the host's code where it is slow, for locks, I/O and work that depends on the input.",
-    "contention": "Give requests a stream of higher priority, and cut the other work into short kernels.",
+    "contention": "If the other work is in this process, give requests a stream of higher priority. "
+    "That interrupts nothing, so cut the other work into short kernels.",
     "variant": "Cap the input's size, or queue large inputs apart.",
     "gpu": "Check the GPU's clocks, and whether that step's work depends on the data.",
     "sync": "Check that the waiting thread has a free core, or let it spin.",
