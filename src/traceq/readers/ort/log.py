@@ -1,6 +1,7 @@
 """ONNX Runtime's log: where nodes were placed, the copies that this adds, and convolutions in fallback mode."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from traceq.readers.ort.partitions import Partitions
@@ -14,18 +15,22 @@ PREFIX = re.compile(
 )
 PREFIX_WITHIN = 600  # characters of the start of a line
 NO_KERNEL = re.compile(
-    r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?"
+    r"(?:not found in registries|Fallback to CPU execution provider) for Op type: (\w{1,200}) node name: ?(.*)"
 )
-FORCED = "Force fallback to CPU execution for node: "
-COPY = re.compile(r"Add (Memcpy(?:From|To)Host) (?:after|before) ")
+FORCED = re.compile(r"Force fallback to CPU execution for node: (.*)")
+COPY = re.compile(r"Add (Memcpy(?:From|To)Host) (?:after|before) (.*)")
 COPY_COUNT = re.compile(r"\b(\d{1,9}) Memcpy nodes are added")
-PLACED = re.compile(r"(All nodes|Node\(s\)) placed on \[(\w{1,100})\]")
+PROFILE_FULL = re.compile(r"Maximum number of events reached")
+FALLBACK_MODE = re.compile(r"\) running in Fallback mode")
+SUBGRAPH_COUNT = re.compile(r"number of subgraphs running on TensorRT execution provider is (\d{1,9})")
+PLACEMENTS = re.compile(r"Node placements$")
+ALL_PLACED = re.compile(r"All nodes placed on \[(\w{1,100})\]")
+SOME_PLACED = re.compile(r"Node\(s\) placed on \[(\w{1,100})\]")
+
+CONV = re.compile(r"\bOP (\w{1,200})\((.*)")
 NODE_COUNT = re.compile(r"Number of nodes: (\d{1,9})")
-PLACEMENT = re.compile(r" {1,8}(\w{1,200}) \((.*)\)")
-FALLBACK_MODE = ") running in Fallback mode"
-CONV = re.compile(r"\bOP (\w{1,200})\(")
-SUBGRAPHS = "number of subgraphs running on TensorRT execution provider is "
-SUBGRAPH_COUNT = re.compile(SUBGRAPHS + r"(\d{1,9})")
+LISTED_NODE = re.compile(r" {1,8}(\w{1,200}) \((.*)\)")
+CPU = "CPUExecutionProvider"
 
 
 class OrtLog(LineReader):
@@ -33,9 +38,9 @@ class OrtLog(LineReader):
         ":onnxruntime:",
         "for Op type: ",
         "Memcpy nodes are added",
-        FORCED,
-        FALLBACK_MODE,
-        SUBGRAPHS,
+        "Force fallback to CPU execution",
+        "running in Fallback mode",
+        "subgraphs running on TensorRT",
         " placed on [",
     )
 
@@ -52,51 +57,80 @@ class OrtLog(LineReader):
         self.convs: dict[str, LogEvent] = {}
         self.partitions = Partitions()
 
+        self.handlers = {  # the first form that a message holds decides
+            NO_KERNEL: self._no_kernel,
+            FORCED: self._forced,
+            COPY: self._copy,
+            COPY_COUNT: self._copy_count,
+            PROFILE_FULL: self._profile_full,
+            FALLBACK_MODE: self._conv_fallback,
+            SUBGRAPH_COUNT: self._subgraph_count,
+            PLACEMENTS: self._placements,
+            ALL_PLACED: self._all_placed,
+            SOME_PLACED: self._some_placed,
+        }
+
     def feed(self, number: int, line: str) -> None:
         prefix = PREFIX.search(line, 0, PREFIX_WITHIN)
         message = line[prefix.end() :].rstrip() if prefix else line.rstrip()
         self.seen |= bool(prefix)
-        if match := NO_KERNEL.search(message):
-            self._node("cpu_node", number, message[match.end() :], match[1], message)
-        elif FORCED in message:
-            node, _, op_type = message.partition(FORCED)[2].partition(" because ")[0].partition(" of type ")
-            self._node("shape_node", number, node, op_type, message)
-        elif match := COPY.search(message):
-            tensor = message[match.end() :].rpartition(" for ")[0]
-            self.events.append(LogEvent("memcpy_node", number, tensor, match[1], text=message))
-        elif match := COPY_COUNT.search(message):
-            self.events.append(LogEvent("memcpy_count", number, amount=int(match[1]), text=message))
-        elif "Maximum number of events reached" in message:
-            self.events.append(LogEvent("profile_full", number, text=message))
-        elif FALLBACK_MODE in message and (match := CONV.search(message)):
-            node = message[match.end() :].partition(FALLBACK_MODE)[0]
-            self.convs.setdefault(node, LogEvent("conv_fallback", number, node, match[1], text=message))
-        elif match := SUBGRAPH_COUNT.search(message):
-            self.partitions.state(LogEvent("trt_engines", number, amount=int(match[1]), text=message))
-        elif message.endswith("Node placements"):
-            self.provider = ""
-            self.partitions.start_placements()
-        elif match := PLACED.search(message):
-            self.provider = match[2] if match[1] == "Node(s)" else ""
-            self.knows_placement = True
-            count = NODE_COUNT.search(message)
-            self.to_list = int(count[1]) if count else 0
-            if match.groups() == ("All nodes", "CPUExecutionProvider"):
-                self.unplaced.clear()
-                self.events.append(LogEvent("all_on_cpu", number, amount=int(count[1]) if count else 1, text=message))
-            elif match[1] == "All nodes":
-                self._drop_unplaced()
-        elif self.provider and (match := PLACEMENT.fullmatch(message)):
-            self._placed(number, match[2], match[1], message.strip())
+        for form, handler in self.handlers.items():
+            if match := form.search(message):
+                handler(LogEvent("", number, text=message), match)
+                return
+        if self.provider and (match := LISTED_NODE.fullmatch(message)):
+            self._listed(LogEvent("", number, match[2], match[1], text=message.strip()))
         elif prefix and not message.startswith(" "):
             self.provider = ""
 
-    def _placed(self, number: int, name: str, op_type: str, message: str) -> None:
-        self.partitions.placed.append(LogEvent("outside_trt", number, name, op_type, text=message))
-        if self.provider != "CPUExecutionProvider":
+    def _no_kernel(self, event: LogEvent, match: re.Match[str]) -> None:
+        self._node(replace(event, kind="cpu_node", subject=match[2], detail=match[1]))
+
+    def _forced(self, event: LogEvent, match: re.Match[str]) -> None:
+        node, _, op_type = match[1].partition(" because ")[0].partition(" of type ")
+        self._node(replace(event, kind="shape_node", subject=node, detail=op_type))
+
+    def _copy(self, event: LogEvent, match: re.Match[str]) -> None:
+        tensor = match[2].rpartition(" for ")[0]
+        self.events.append(replace(event, kind="memcpy_node", subject=tensor, detail=match[1]))
+
+    def _copy_count(self, event: LogEvent, match: re.Match[str]) -> None:
+        self.events.append(replace(event, kind="memcpy_count", amount=int(match[1])))
+
+    def _profile_full(self, event: LogEvent, match: re.Match[str]) -> None:
+        self.events.append(replace(event, kind="profile_full"))
+
+    def _conv_fallback(self, event: LogEvent, match: re.Match[str]) -> None:
+        if conv := CONV.search(event.text, 0, match.start()):
+            op_type, node = conv.groups()
+            self.convs.setdefault(node, replace(event, kind="conv_fallback", subject=node, detail=op_type))
+
+    def _subgraph_count(self, event: LogEvent, match: re.Match[str]) -> None:
+        self.partitions.state(replace(event, kind="trt_engines", amount=int(match[1])))
+
+    def _placements(self, event: LogEvent, match: re.Match[str]) -> None:
+        self.provider = ""
+        self.partitions.start_placements()
+
+    def _all_placed(self, event: LogEvent, match: re.Match[str]) -> None:
+        self.provider, self.knows_placement = "", True
+        if match[1] == CPU:
+            self.unplaced.clear()
+            self.events.append(replace(event, kind="all_on_cpu", amount=_node_count(event.text, default=1)))
+        else:
+            self._drop_unplaced()
+
+    def _some_placed(self, event: LogEvent, match: re.Match[str]) -> None:
+        """The heading of one provider's list."""
+        self.provider, self.knows_placement = match[1], True
+        self.to_list = _node_count(event.text, default=0)
+
+    def _listed(self, event: LogEvent) -> None:
+        self.partitions.placed.append(replace(event, kind="outside_trt"))
+        if self.provider != CPU:
             return
-        self._node("cpu_placed", number, name, op_type, message)
-        self.unplaced.discard(name)
+        self._node(replace(event, kind="cpu_placed"))
+        self.unplaced.discard(event.subject)
         self.to_list -= 1
         if self.to_list == 0:
             self._drop_unplaced()
@@ -107,14 +141,14 @@ class OrtLog(LineReader):
             del self.nodes[name]
         self.unplaced.clear()
 
-    def _node(self, kind: str, number: int, name: str, op_type: str, message: str) -> None:
+    def _node(self, event: LogEvent) -> None:
         """A node is reported once for each pass over the graph; the first report gives the reason."""
-        name = name or f"{op_type} on line {number}"
-        if kind == "cpu_node" and name not in self.nodes:
+        name = event.subject or f"{event.detail} on line {event.line}"
+        if event.kind == "cpu_node" and name not in self.nodes:
             self.unplaced.add(name)
-        self.nodes.setdefault(name, LogEvent(kind, number, name, op_type, text=message))
-        if op_type:
-            self.op_types[name] = op_type
+        self.nodes.setdefault(name, replace(event, subject=name))
+        if event.detail:
+            self.op_types[name] = event.detail
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
         self.partitions.end_session()
@@ -138,3 +172,8 @@ class OrtLog(LineReader):
             )
             facts.append(Remark(self.path, Note("quiet-log", message)))
         return facts
+
+
+def _node_count(message: str, default: int) -> int:
+    count = NODE_COUNT.search(message)
+    return int(count[1]) if count else default
