@@ -47,8 +47,9 @@ class Baseline:
 
 def read(content: dict[str, Any], path: Path) -> Baseline:
     if (version := content.get(KEY)) != VERSION:
+        advice = "upgrade traceq" if isinstance(version, int) else "write it again with traceq baseline"
         raise InputError(
-            path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; upgrade traceq"
+            path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; {advice}"
         )
     try:
         stored = Stored(content)

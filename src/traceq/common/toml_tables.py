@@ -16,6 +16,12 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+PASTED = {
+    r"^\s*```": "Remove the lines of the Markdown code fence",
+    r"[\xa0\u202f]": "The line has a no-break space; type a plain one",
+    r"[\u2018\u2019\u201c\u201d]": "The line has curly quotes; type straight ones",
+}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -81,12 +87,19 @@ def read(path: Path) -> Table:
     try:
         values = tomllib.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InputError(path, f"this is not valid TOML: {error}") from None
+        raise InputError(path, f"this is not valid TOML: {error}{_left_by_pasting(content, str(error))}") from None
     if isinstance(tools := values.get("tool"), dict) or path.name == "pyproject.toml":
         if not isinstance(tools, dict) or not isinstance(tools.get("traceq"), dict):
             raise InputError(path, "it has no [tool.traceq] table")
         values = tools["traceq"]
     return Table(path, values, "", content.split("\n"))
+
+
+def _left_by_pasting(content: str, error: str) -> str:
+    """Advice, if the line that the parser names holds what a web page or a chat adds."""
+    place = re.search(r"at line (\d+)", error)
+    line = content.split("\n")[int(place[1]) - 1] if place else ""
+    return next((f". {advice}" for marks, advice in PASTED.items() if re.search(marks, line)), "")
 
 
 def nearest(word: str, words: Collection[str]) -> str:

@@ -18,6 +18,8 @@ from traceq.results import Note
 
 F = TypeVar("F", bound=Fact)
 
+FAILURES = ("error", "failure", "parse_failure", "gave_up")  # the kinds of event that stopped a program
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -76,13 +78,21 @@ def gather(paths: Sequence[Path], options: Options, scratch: Scratch) -> Inputs:
         else:
             pinned[engine] = graph
     exports = [Graph(onnx_file.read(detect.plain_file(path, scratch), path)) for path in options.source_models]
-    notes = [fact.note for fact in facts if isinstance(fact, Remark)]
+    notes = _notes(facts)
     if models or pinned:
         models = [_with_origins(graph, exports, notes) for graph in models]
         pinned = {engine: _with_origins(graph, exports, notes) for engine, graph in pinned.items()}
     else:  # most names survive a simplifier, so the export is better than no model
         models = [_with_origins(graph, [], notes) for graph in exports]
     return Inputs(facts, _merged([fact for fact in facts if isinstance(fact, Log)]), models, pinned, notes)
+
+
+def _notes(facts: list[Fact]) -> list[Note]:
+    """What a log leaves unsaid about the CPU is beside the point when the program failed."""
+    logs = [fact for fact in facts if isinstance(fact, Log)]
+    failed = {log.path for log in logs if any(event.kind in FAILURES for event in log.events)}
+    remarks = [fact for fact in facts if isinstance(fact, Remark)]
+    return [remark.note for remark in remarks if not (remark.note.code == "quiet-log" and remark.path in failed)]
 
 
 def _with_origins(graph: Graph, exports: list[Graph], notes: list[Note]) -> Graph:

@@ -1,5 +1,6 @@
 """Recognises each file by its content, and hands it to its reader."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -28,6 +29,8 @@ ARROW_ADVICE = (
 HEAD = 4096
 SKIPPED_LISTED = 5
 UNKNOWN = "this is not a profile, log or model that traceq can read; docs/inputs.md lists those it can"
+TABLE_HEADER = re.compile(rb"Total Time ?\(|Time ?\(%\)|Kernel Name")
+NO_ROWS = "it has the header of a profiler's table, but no row with a kernel's name and figures. Give the whole table"
 
 
 class Unrecognised(InputError):
@@ -153,5 +156,5 @@ def _text(path: Path, stream: IO[bytes], head: bytes) -> list[Fact]:
     facts = read_text(path, text_input.blocks(stream, head, path))
     kinds = {type(fact) for fact in facts}
     if not facts or kinds - {Remark} == {LoggedSetup}:
-        raise Unrecognised(path, UNKNOWN)
+        raise Unrecognised(path, NO_ROWS if TABLE_HEADER.search(head) else UNKNOWN)
     return facts

@@ -9,7 +9,8 @@ from typing import Any
 
 from traceq.readers.text.lines import LineReader, csv_cells, csv_header, cut_short
 from traceq.readers.text.numbers import NS_PER, Numbers, is_number, ungroup
-from traceq.records.facts import Fact, KernelTotal, KernelTotals, NcuKernel, NcuKernels
+from traceq.records.facts import Fact, KernelTotal, KernelTotals, NcuKernel, NcuKernels, Remark
+from traceq.results import Note
 from traceq.runtimes.ranges import CONTEXT_CALL, MYELIN_PREFIX, TENSORRT_DOMAIN
 
 Key = tuple[int, str]  # a table and an ID in it, or a line of console text and ""
@@ -39,6 +40,7 @@ RANGE = re.compile(r"<\d{1,9},(.*)>")
 LABELLED = re.compile(r"^\w.{0,80}? \((\w{1,20}__[\w.]{1,200})\)")  # --print-metric-name label-name
 METRIC_COLUMNS = ("Section Name", "Metric Name", "Metric Unit", "Metric Value", "Minimum", "Maximum", "Average")
 COLUMNS = ("ID", "Process ID", "Invocations", *METRIC_COLUMNS, *METRICS)
+RANGES_COLUMN = re.compile(r"push/pop[_ ]range", re.IGNORECASE)
 MESSAGE = re.compile(r":(?:REGISTERED|ASCII|UNICODE):")
 EVIDENCE = 2000  # cells that are enough to tell the locale
 
@@ -122,7 +124,7 @@ class Ncu(LineReader):
             return
         key = self.tables, row["ID"]
         if key not in self.kernels:
-            ranges = next((cell for name, cell in row.items() if "push/pop_range" in name.lower()), "")
+            ranges = next((cell for name, cell in row.items() if RANGES_COLUMN.search(name)), "")
             self.kernels[key] = NcuKernel(row["Kernel Name"], row.get("Process ID", ""), *_labels(_entries(ranges)))
         if "Metric Name" in self.columns:
             self._metric(key, *(row.get(f"Metric {part}", "") for part in ("Name", "Unit", "Value")))
@@ -175,6 +177,12 @@ class Ncu(LineReader):
             facts.append(KernelTotals(self.path, [KernelTotal(name, 1, None) for name in self.progress], "ncu"))
         if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
             facts.append(cut_short(self.path, f"after {len(self.kernels or self.progress)} kernels"))
+        elif 0 < (untimed := sum(kernel.duration_ns is None for kernel in kernels)) < len(kernels):
+            message = (
+                f"{self.path.name} gives no duration for {untimed:,} of its {len(kernels):,} kernels, "
+                "so times leave them out. Lines may have been lost or wrapped."
+            )
+            facts.append(Remark(self.path, Note("cut-short", message)))
         return facts
 
     def _totals(self, numbers: Numbers, measured: dict[Key, dict[str, Any]], mid_row: bool) -> list[Fact]:

@@ -6,8 +6,9 @@ from enum import IntEnum
 from pathlib import Path
 
 from traceq.errors import InputError
-from traceq.readers.text.lines import LineReader, csv_cells, csv_header, cut_short
+from traceq.readers.text.lines import LineReader, csv_cells, csv_header
 from traceq.readers.text.numbers import NS_PER, Numbers, is_number, ungroup
+from traceq.readers.text.unlisted import missing_rows
 from traceq.records.facts import Fact, KernelTotal, KernelTotals, Remark
 from traceq.results import Note
 from traceq.runtimes.ranges import CONTEXT_CALL
@@ -108,8 +109,19 @@ class NsysStats(LineReader):
             )
             remarks.append(Remark(self.path, Note("nested-ranges", message)))
         shares = [numbers(row.get("Time (%)") or row.get("Time(%)") or "") for row in table.rows]
-        if None not in shares and sum(share or 0 for share in shares) < WHOLE_PCT - ROUNDING_PCT * len(shares):
-            remarks.append(cut_short(self.path, "in its table of kernels"))
+        listed_pct = sum(share or 0 for share in shares)
+        if None not in shares and listed_pct < WHOLE_PCT - ROUNDING_PCT * len(shares):
+            if listed_pct > 0 and "Category" not in table.columns and len(kernels) == len(table.rows):
+                listed_ns = sum(kernel.total_ns or 0 for kernel in kernels)
+                rest, remark = missing_rows(self.path, listed_ns, listed_pct, with_transfers=False)
+                kernels.append(rest)
+            else:  # the lost rows may be copies or API calls, so the kernels' total is unknown
+                message = (
+                    f"The rows of {self.path.name} are {listed_pct:.3g}% of its table, by its own shares. "
+                    "Totals and shares are of the listed kernels alone."
+                )
+                remark = Remark(self.path, Note("cut-short", message))
+            remarks.append(remark)
         return [KernelTotals(self.path, kernels, "nsys stats"), *remarks]
 
     def _without_range(self, name: str) -> str:

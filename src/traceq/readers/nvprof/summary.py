@@ -8,8 +8,8 @@ from pathlib import Path
 
 from traceq.readers.text.lines import LineReader, csv_cells, csv_header
 from traceq.readers.text.numbers import Numbers, is_number, ungroup
-from traceq.records.facts import Fact, KernelTotal, KernelTotals, Remark
-from traceq.results import Note
+from traceq.readers.text.unlisted import missing_rows
+from traceq.records.facts import Fact, KernelTotal, KernelTotals
 
 TIME = r"([0-9][0-9.,]{0,20})(ns|us|ms|s)"
 CELLS = re.compile(
@@ -21,7 +21,6 @@ SECTION = re.compile(
     r"|==\d{1,9}== (Profiling result|API calls|NVTX result|\w)"
 )
 WHOLE_PCT = 99.0  # what the shares of a whole table add up to, at least
-UNLISTED = "[rows not listed]"
 
 
 class NvprofText(LineReader):
@@ -87,9 +86,5 @@ class NvprofText(LineReader):
         if not 0 < listed_pct < WHOLE_PCT:
             return [KernelTotals(self.path, kernels, "nvprof")]
         listed_ns = sum(numbers.time(time, unit) or 0 for _, _, time, unit in self.rows)
-        rest = KernelTotal(UNLISTED, None, numbers.scaled(listed_ns, 100 / listed_pct - 1))
-        message = (
-            f"The rows of {self.path.name} are {listed_pct:.3g}% of the GPU's time, by its own shares. "
-            f"The rest is counted as {UNLISTED}, and may include transfers."
-        )
-        return [KernelTotals(self.path, [*kernels, rest], "nvprof"), Remark(self.path, Note("cut-short", message))]
+        rest, remark = missing_rows(self.path, listed_ns, listed_pct, with_transfers=True)
+        return [KernelTotals(self.path, [*kernels, rest], "nvprof"), remark]

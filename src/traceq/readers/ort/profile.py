@@ -22,7 +22,7 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
         category, name, args = record.get("cat"), str(record.get("name")), record.get("args")
         if name == "profile_truncated":  # ONNX Runtime reached its limit of events, and dropped the rest
             complete = False
-        if began is None or duration is None or began < 0:
+        if began is None or duration is None or began < 0 or record.get("name") is None:
             if category in ("Node", "Kernel"):
                 complete = False
             continue

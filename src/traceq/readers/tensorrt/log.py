@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from traceq.readers.tensorrt import error_forms
+from traceq.readers.tensorrt import error_forms, placement
 from traceq.readers.tensorrt.build_log import Build
 from traceq.readers.tensorrt.device import DeviceSection
 from traceq.readers.tensorrt.errors import Errors
@@ -31,6 +31,7 @@ class TrtLog(LineReader):
         *("[Torch-TensorRT", "Conversion Context]", " logging.cc:", "[ONNXRuntimeError]", "While parsing node number "),
         *("[TRT]", "[TensorRT", "TensorRT.trtexec", "TensorRT version: ", "] [I] ", "] [E] ", "[I] ==="),
         *error_forms.TRIGGERS,
+        *placement.TRIGGERS,
         *("=== Profile (", "=== Performance summary", "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
         *(", LayerType: ", "Engine Layer Information", "Timing Runner: ", "Could not find any implementation"),
     )

@@ -46,6 +46,7 @@ FORMS = {
         r"(?:Registering layer|Parsing node|-{15} Timing Runner|\*{15} Autotuning format combination): ",
         r"Engine (?:built|generation completed) in \d",
         r"\(Sparsity\) ",
+        r"\[(?:Dla|Gpu)Layer\] ",
         r"Layer\(\w{1,40}\): ",
         r"Average on \d+ runs - GPU latency: ",
         r"(?:GPU Compute Time|Enqueue Time|(?:H2D |D2H |End-to-End Host )?Latency): min = ",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from traceq.results import LogEvent
 
 MARKER = "DLA"  # of the warnings, which open with a layer's name
+TRIGGERS = ("[DlaLayer] ", "Unsupported on DLA", "DLA is enabled but layer ", " device type to GPU")
 SWITCHED = re.compile(r"Layer '(.{1,2000})' \((\w{1,40})\): Unsupported on DLA")
 OLD_SWITCHED = re.compile(r"DLA is enabled but layer (.{1,2000}) is not (?:supported|running) on DLA")
 PRECISION_SWITCHED = re.compile(r"\. Switching (?!this layer's)(.{1,2000}) device type to GPU")

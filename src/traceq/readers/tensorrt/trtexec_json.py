@@ -14,9 +14,9 @@ from traceq.readers.text.numbers import Numbers, nanoseconds
 from traceq.records.facts import Fact, Layer, LayerInfo, LayerTimes, Timing
 from traceq.results import Stats, Untraced
 
-AVERAGE = re.compile(r'"averageMs" : (.{1,40}?)(?:, "| \})')
+AVERAGE = re.compile(r'"averageMs" : "?(.{1,40}?)"?(?:, "| \})')
 ROW = re.compile(r'^[ ,]{0,9}\{(?! "count")', re.MULTILINE)
-COUNT = re.compile(r'"count" : (.{1,30}?) \}')
+COUNT = re.compile(r'"count" : "?(.{1,30}?)"? \}')
 ARRAY_END = re.compile(r"^ {0,9}\]|\} ?\](?=\s{0,9}\[\s{0,9}\{|$)", re.MULTILINE)
 FIRST_RECORD = re.compile(r'\{\s{0,99}"count"\s{0,9}:')
 LAYER_LIST = re.compile(r'(?:^|\})\{\s{0,99}"Layers"\s{0,9}:', re.MULTILINE)
