@@ -13,7 +13,7 @@ from traceq.readers.tensorrt.messages import FORM, INDENT, POLYGRAPHY, unwrap
 from traceq.readers.tensorrt.setup import Setup
 from traceq.readers.tensorrt.tables import ProfileTable, Summary, bare_row
 from traceq.readers.text.lines import LineReader, cut_short
-from traceq.records.facts import Fact, Remark
+from traceq.records.facts import Fact, Log, LoggedSetup, Remark
 from traceq.results import Note
 
 ONCE_A_RUN = ("=== Profile (", "=== Performance summary")
@@ -47,7 +47,7 @@ class TrtLog(LineReader):
         read = "|".join(map(re.escape, [*openings, *VERBOSE_OPENINGS]))
         # A line that has the verbose prefix matches only if its message is read; any other line matches whole.
         self.wanted = re.compile(rf"\n(?=({VERBOSE})?)(?(1)\1(?={read}))(.*)")
-        self.running = False
+        self.running = self.passed = False
         self.last = 0  # the number of the line before
         self.indented = False
         self.titles: Counter[str] = Counter()
@@ -95,7 +95,7 @@ class TrtLog(LineReader):
             self.indented = bool(POLYGRAPHY.match(line))
         level, line = unwrap(line)
         if not level and "&&&& " in line:
-            self.running = "&&&& RUNNING" in line
+            self.running, self.passed = "&&&& RUNNING" in line, "&&&& PASSED" in line
         if line.startswith(ONCE_A_RUN):
             self.titles[line[:9]] += 1
         for part in self.parts:
@@ -103,6 +103,8 @@ class TrtLog(LineReader):
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
         facts = [fact for part in self.parts for fact in part.finish()]
+        if self.passed and not all(isinstance(fact, LoggedSetup) for fact in facts):
+            facts.append(Log(self.path, []))  # it was read to its end for failures, though it may hold no event
         if (runs := max(self.titles.values(), default=0)) > 1:
             message = f"{self.path.name} holds {runs} runs of trtexec, and only the last is used. Split the file."
             facts.append(Remark(self.path, Note("several-runs", message)))

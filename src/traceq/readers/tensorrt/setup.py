@@ -1,9 +1,9 @@
-"""What a log says of how TensorRT ran: its version, what became of trtexec's CUDA graph, and whether it passed."""
+"""What a log says of how TensorRT ran: its version, and what became of trtexec's CUDA graph."""
 
 import re
 from pathlib import Path
 
-from traceq.records.facts import Fact, Log, LoggedSetup
+from traceq.records.facts import Fact, LoggedSetup
 
 # v8503 is 8.5.3, and v101601 is 10.16.1.
 BANNER = re.compile(r"\[TensorRT v(?:(\d\d)(\d\d)\d\d|([7-9])(\d)\d{2,3})\]")
@@ -17,12 +17,10 @@ class Setup:
         self.version: tuple[int, int] | None = None
         self.graph_asked: bool | None = None
         self.capture_failed: int | None = None
-        self.passed = False
 
     def feed(self, number: int, level: str, message: str) -> None:
         if level == "V":
             return
-        self.passed |= "&&&& PASSED" in message
         if "TensorRT v" in message:
             if match := BANNER.search(message) or VERSION.match(message):
                 major, minor = (int(digits) for digits in match.groups() if digits)
@@ -33,8 +31,6 @@ class Setup:
             self.capture_failed = self.capture_failed or number
 
     def finish(self) -> list[Fact]:
-        # A log that runs to trtexec's verdict shows that nothing failed, though it may hold no event.
-        facts: list[Fact] = [Log(self.path, [])] if self.passed else []
         if self.version is None and self.graph_asked is None and self.capture_failed is None:
-            return facts
-        return [*facts, LoggedSetup(self.path, self.version, self.graph_asked, self.capture_failed)]
+            return []
+        return [LoggedSetup(self.path, self.version, self.graph_asked, self.capture_failed)]
