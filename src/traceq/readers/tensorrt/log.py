@@ -22,7 +22,7 @@ PASTE = 16_000  # characters at the start of a block, in which a message is soug
 LAYER_LIST_OPENINGS = ("Layers:", "Layer(", "Name: ", "Engine Layer Information")
 VERBOSE_OPENINGS = (*LAYER_LIST_OPENINGS, "---------- Layers", "[DlaLayer]", "[GpuLayer]")
 VERBOSE_WITHIN = "Fastest Tactic: "
-VERBOSE = r"(?:\[[-/:0-9]{1,30}\] )?\[(?:V\] \[TRT|TRT\] \[V)\] "
+VERBOSE = r"(?:\[[-/:0-9]{19}\] |)\[(?:V\] \[TRT|TRT\] \[V)\] "
 VERBOSE_LINE = re.compile(rf"\n({VERBOSE})(.*)")
 
 
@@ -46,7 +46,7 @@ class TrtLog(LineReader):
         openings = [opening for part in self.verbose_parts for opening in part.openings]
         read = "|".join(map(re.escape, [*openings, *VERBOSE_OPENINGS]))
         # A line that has the verbose prefix matches only if its message is read; any other line matches whole.
-        self.wanted = re.compile(rf"\n(?=({VERBOSE})?)(?(1)\1(?={read}))(.*)")
+        self.wanted = re.compile(rf"\n(?!{VERBOSE}(?!{read}))({VERBOSE}|)(.*)")
         self.running = self.passed = False
         self.last = 0  # the number of the line before
         self.indented = False
@@ -72,7 +72,7 @@ class TrtLog(LineReader):
             number += block.count("\n", counted, start)
             counted = start
             prefix, text = matches[start].groups()
-            kept.append((number, text, prefix is not None))
+            kept.append((number, text, prefix != ""))
         return kept
 
     def feed_sifted(self, lines: list[tuple[int, str, bool]]) -> None:
