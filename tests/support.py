@@ -42,7 +42,7 @@ def require(present, what):
 
 def folder_of_sample(path):
     """The folder of tests/data that would hold this sample, if it were kept twice."""
-    if path.name.startswith(("vit.", "tails.")):
+    if path.name.startswith(("vit.", "tails.", "pipeline.", "resnet_")):
         return "captures/models" if path.suffix == ".onnx" else "captures/tensorrt"
     if path.parent.name == "trt10":
         return "traces/modern"

@@ -137,7 +137,7 @@ def test_every_finding_module_is_run():
 
 def test_the_table_of_findings_is_up_to_date():
     """`TRACEQ_UPDATE_DOCS=1 pytest tests/test_explain.py` writes it again."""
-    page = ROOT / "docs" / "commands.md"
+    page = ROOT / "docs" / "findings.md"
     heading = "| Code | Raised when |\n|---|---|\n"
     rows = "".join(f"| `{check.CODE}` | {check.RAISED_WHEN} |\n" for check in CHECKS)
 

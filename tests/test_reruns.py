@@ -73,7 +73,7 @@ def test_traces_of_other_models_are_not_reruns():
 
 
 def test_the_docs_give_the_simulations_rates_and_they_meet_the_targets():
-    assert simulation.table() in (ROOT / "docs" / "ci.md").read_text(encoding="utf-8")
+    assert simulation.table() in (ROOT / "docs" / "budgets.md").read_text(encoding="utf-8")
     for runs in (1, 3, 5):
         assert simulation.rates(runs, simulation.CORPUS_NOISE, 1.0)["fail"] < 0.01
         assert simulation.rates(runs, simulation.CORPUS_NOISE, 1.1)["fail"] >= 0.95
