@@ -1,0 +1,33 @@
+"""The result of check."""
+
+from dataclasses import dataclass, field
+
+from traceq.results.base import Note, Result, hidden
+from traceq.results.diff import Pair
+from traceq.results.words import CheckVerdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitResult:
+    name: str
+    engine: int | None = None
+    metric: str
+    unit: str
+    level: str
+    verdict: CheckVerdict
+    actual: float | None = None
+    limit: float | None = None
+    baseline: float | None = None
+    reason: str = ""
+    culprits: list[str] = field(default_factory=list)
+    judged: float | None = None  # these three are as in EngineDiff
+    runs: Pair
+    interval: list[float] | None = None
+    blamed: tuple[str, int] | None = hidden(None)  # the file and line of its first culprit
+
+
+@dataclass(frozen=True)
+class Check(Result):
+    verdict: CheckVerdict
+    limits: list[LimitResult]
+    notes: list[Note]

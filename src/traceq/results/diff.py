@@ -1,0 +1,90 @@
+"""The result of diff."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from traceq.common.name_folding import fold
+from traceq.results.base import Note, Result, hidden
+from traceq.results.words import Cause, DiffVerdict, MatchedBy, Measure, PartName
+
+
+@dataclass(frozen=True)
+class Pair:
+    base: int | None
+    new: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    cause: Cause
+    nodes: list[str]  # by their names in the new model, if it has them
+    base_ns: int
+    new_ns: int
+    base_launches: int | None
+    new_launches: int | None
+    label: str | None = None  # the layers or class, where there are no nodes
+    noise: bool = False  # the row that holds every change within noise
+    inferred: bool = False
+    module: str | None = None  # the deepest that holds its work
+    shown: Sequence[str] = hidden(())  # its nodes, as people are shown them
+    new_nodes: Sequence[str] = hidden(())  # those of the new run's steps
+    modules: Sequence[str] = hidden(())  # that of each block that is folded into it
+    is_whole: bool = hidden(False)  # the modules say more than the nodes would
+    for_precision: bool = hidden(False)  # it is the reformats beside modules of another precision
+    round_trip: bool = hidden(False)  # its times are waits for the host, and not launches
+
+    @property
+    def where(self) -> str:
+        """For people."""
+        place = " ".join(filter(None, (self.label, fold(self.modules if self.is_whole else self.shown or self.nodes))))
+        return f"{place}, beside {fold(self.modules)}" if self.for_precision and self.modules else place
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineDiff:
+    id: int
+    new_id: int
+    verdict: DiffVerdict
+    summary: str
+    matched_by: MatchedBy
+    measure: Measure  # what the changes add up to
+    launches: Pair
+    transfers: Pair
+    busy_ns: Pair
+    span_ns: Pair
+    period_ns: Pair
+    transfer_ns: Pair
+    total_ns: Pair
+    changes: list[Change]
+    judged: float  # the share of the engine's GPU time that the verdict rests on
+    runs: Pair
+    interval: list[float] | None  # of new over base, with 90% confidence; it takes three runs a side
+    headline: str = hidden("")  # the summary's first sentence
+    detail: str = hidden("")  # and the rest of it
+
+
+@dataclass(frozen=True)
+class PartChange:
+    part: PartName
+    name: str | None  # the program's range, for `host`
+    base_ns: int
+    new_ns: int
+
+
+@dataclass(frozen=True)
+class RequestChange:
+    """A typical request changed, and the GPU's part of it did not."""
+
+    summary: str
+    typical_ns: Pair  # less the profiler's stalls
+    change: PartChange  # the largest
+
+
+@dataclass(frozen=True)
+class Diff(Result):
+    verdict: DiffVerdict
+    summary: str
+    engines: list[EngineDiff]
+    notes: list[Note]
+    headline: str = hidden("")  # the summary's first sentence
+    request: RequestChange | None = None

@@ -1,0 +1,44 @@
+"""The result of explain, and the findings and log events that other results quote."""
+
+from dataclasses import dataclass, field
+
+from traceq.results.base import Note, Result
+
+
+@dataclass(frozen=True)
+class LogEvent:
+    """Something that a build log or an ONNX Runtime log says. queries/internal/log.sql lists the kinds."""
+
+    kind: str
+    line: int
+    subject: str = ""
+    detail: str = ""
+    amount: int | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    engine: int | None
+    nodes: list[str]
+    launches: int | None
+    cost_ns: int | None
+    summary: str
+    evidence: list[str]
+    advice: str
+    saving_ns: int | None = None  # what following the advice should save, where an estimate is honest
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    code: str  # of a finding
+    needs: str  # the file that would show it
+
+
+@dataclass(frozen=True)
+class Explanation(Result):
+    findings: list[Finding]
+    notes: list[Note]
+    checked: list[str] = field(default_factory=list)  # the codes of the findings that these files could show
+    not_checked: list[NotChecked] = field(default_factory=list)

@@ -1,0 +1,55 @@
+"""The result of latency."""
+
+from dataclasses import dataclass, field
+
+from traceq.results.base import Note, Result, hidden
+from traceq.results.stats import Stats
+from traceq.results.words import PartName, SlowCause
+
+
+@dataclass(frozen=True)
+class RequestStats:
+    n: int
+    range: str | None = None  # with N for its counters; None where the requests are inferences
+    latency_ns: Stats | None = None  # as traced
+    less_profiler_ns: Stats | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    part: PartName
+    name: str | None  # the engine for `gpu`, and the program's innermost range for `host`
+    mean_ns: int
+    typical_ns: int  # the mean over the requests that are not slow
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """The stage that sets a pipeline's rate."""
+
+    name: str
+    ns: int  # a request
+    busy_share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlowRequest:
+    name: str
+    latency_ns: int
+    excess_ns: int  # over the median, less the profiler's stalls
+    cause: SlowCause | None
+    where: str | None
+    cause_ns: int | None
+    request: int = hidden(0)  # its row of the requests
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency(Result):
+    requests: RequestStats
+    throughput_per_s: float | None = None
+    gpu_busy_share: float | None = None
+    parts: list[Part] = field(default_factory=list)
+    queued_ns: Stats | None = None  # behind the engine's previous inference, where the requests are inferences
+    bottleneck: Bottleneck | None = None
+    slow: list[SlowRequest] = field(default_factory=list)
+    notes: list[Note]
