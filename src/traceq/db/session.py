@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -33,7 +34,9 @@ class Session:
     def __init__(self, threads: int | None = None) -> None:
         self.connection = duckdb.connect(config=SETTINGS | ({"threads": threads} if threads else {}))
         variables = "".join(f"SET VARIABLE {stat}_needs = {count};" for stat, count in VALUES_NEEDED.items())
-        self.connection.execute("SET enable_progress_bar = false;" + variables + query_files.macros())
+        self.connection.execute(variables + query_files.macros())
+        with suppress(duckdb.InvalidInputException):  # in Jupyter without ipywidgets the bar is off, and cannot be set
+            self.connection.execute("SET enable_progress_bar = false")
         self.made: set[str] = set()
         self.offered: dict[str, Callable[[], object]] = {}
 
