@@ -1,9 +1,10 @@
 """The answers that traceq gives, as typed values. Their fields are the JSON keys; `class_` is written `class`."""
 
 from traceq.results.attribution import Attribution, Coverage, EngineAttribution, Group, Ncu, Row, Stall, Step, time_ns
-from traceq.results.base import SCHEMA, Note, Result, plain, public_fields
+from traceq.results.base import SCHEMA, Note, Result
 from traceq.results.check import Check, LimitResult
 from traceq.results.diff import Change, Diff, EngineDiff, Pair, PartChange, RequestChange
+from traceq.results.fields import plain, public_fields
 from traceq.results.findings import Explanation, Finding, LogEvent, NotChecked
 from traceq.results.headroom import EngineHeadroom, Gpu, GroupHeadroom, Headroom
 from traceq.results.latency import Bottleneck, Latency, Part, RequestStats, SlowRequest

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from traceq.common.dtypes import DType
-from traceq.results.base import Note, Result, hidden
+from traceq.common.units import counted
+from traceq.results.base import Note, Result
+from traceq.results.fields import hidden
 from traceq.results.words import Bound, Class, Library, Precision, Role, StepKind
 
 
@@ -106,9 +108,9 @@ class EngineAttribution:
     id: int
     model: str | None
     coverage: Coverage | None
-    steps: list[Step]
-    groups: list[Group]
-    rows: list[Row]
+    steps: list[Step] = field(repr=False)
+    groups: list[Group] = field(repr=False)
+    rows: list[Row] = field(repr=False)
     aliases: Mapping[str, str] | None = hidden(None)  # for the nodes whose names are only counters
 
     def shown(self, nodes: Iterable[str]) -> list[str]:
@@ -116,9 +118,16 @@ class EngineAttribution:
         return [(self.aliases or {}).get(node, node) for node in nodes]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Attribution(Result):
     by: str
     engines: list[EngineAttribution]
     notes: list[Note]
     depth: int | None = hidden(None)
+
+    def _main_list(self) -> str:
+        return {"group": "groups", "step": "steps"}.get(self.by, "rows")
+
+    def _gist(self) -> str:
+        steps = sum(len(engine.steps) for engine in self.engines)
+        return f"{counted(steps, 'step')} of {counted(len(self.engines), 'engine')}, by {self.by}"

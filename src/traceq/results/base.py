@@ -1,30 +1,21 @@
 """What every result has: notes, a JSON form, and its forms in a notebook."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from traceq.common.file_names import as_text
+from traceq.common.units import counted
+from traceq.results.fields import plain
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SCHEMA = 1
-
-
-def hidden(default: Any) -> Any:
-    """A field for traceq's own use, which is no JSON key."""
-    return field(default=default, metadata={"hidden": True}, repr=False, compare=False)
-
-
-def public_fields(kind: Any) -> list[str]:
-    return [each.name for each in fields(kind) if not each.metadata.get("hidden")]
-
-
-def plain(value: Any) -> Any:
-    """A result as JSON's types."""
-    if is_dataclass(value):
-        return {name.rstrip("_"): plain(getattr(value, name)) for name in public_fields(value)}
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+# The codes of notes about files that are incomplete or do not belong together.
+WARNINGS = (
+    "mismatch", "poor-fit", "cut-short", "ignored-file", "lost-events", "several-runs", "other-model",
+    "missing-weights", "invalid-part", "beats-floor",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -37,23 +28,37 @@ class Note:
 
     @property
     def is_warning(self) -> bool:
-        """Warnings are about files that are incomplete or do not belong together."""
-        return self.code in (
-            "mismatch",
-            "poor-fit",
-            "cut-short",
-            "ignored-file",
-            "lost-events",
-            "several-runs",
-            "other-model",
-            "missing-weights",
-            "invalid-part",
-            "beats-floor",
-        )
+        return self.code in WARNINGS
 
 
 class Result:
+    """A subclass is a dataclass with `repr=False`, since the generated one would print every step."""
+
     notes: list[Note]
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON."""
         return {"schema": SCHEMA, **plain(self)}
+
+    def frame(self, name: str | None = None) -> "pd.DataFrame":
+        """Its main table as a pandas frame. `name` takes another of its lists, or of its engines', by its JSON key."""
+        from traceq.results.frames import frame
+
+        return frame(self, name or self._main_list())
+
+    def __repr__(self) -> str:
+        warnings = sum(note.is_warning for note in self.notes)
+        doubt = f", {counted(warnings, 'warning')}" if warnings else ""
+        return f"<traceq.{type(self).__name__}: {self._gist()}{doubt}>"
+
+    def _repr_html_(self) -> str:
+        """Jupyter calls this."""
+        from traceq.render import notebook
+
+        return notebook.of_result(self)
+
+    def _main_list(self) -> str:
+        raise NotImplementedError
+
+    def _gist(self) -> str:
+        raise NotImplementedError

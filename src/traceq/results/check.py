@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from traceq.results.base import Note, Result, hidden
+from traceq.common.units import counted
+from traceq.results.base import Note, Result
 from traceq.results.diff import Pair
+from traceq.results.fields import hidden
 from traceq.results.words import CheckVerdict
 
 
@@ -26,8 +28,15 @@ class LimitResult:
     blamed: tuple[str, int] | None = hidden(None)  # the file and line of its first culprit
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Check(Result):
     verdict: CheckVerdict
     limits: list[LimitResult]
     notes: list[Note]
+
+    def _main_list(self) -> str:
+        return "limits"
+
+    def _gist(self) -> str:
+        held = sum(limit.verdict == "pass" for limit in self.limits)
+        return f"{self.verdict}, {held} of {counted(len(self.limits), 'limit')} held"

@@ -1,10 +1,12 @@
 """The result of diff."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from traceq.common.name_folding import fold
-from traceq.results.base import Note, Result, hidden
+from traceq.common.units import counted
+from traceq.results.base import Note, Result
+from traceq.results.fields import hidden
 from traceq.results.words import Cause, DiffVerdict, MatchedBy, Measure, PartName
 
 
@@ -55,7 +57,7 @@ class EngineDiff:
     period_ns: Pair
     transfer_ns: Pair
     total_ns: Pair
-    changes: list[Change]
+    changes: list[Change] = field(repr=False)
     judged: float  # the share of the engine's GPU time that the verdict rests on
     runs: Pair
     interval: list[float] | None  # of new over base, with 90% confidence; it takes three runs a side
@@ -80,7 +82,7 @@ class RequestChange:
     change: PartChange  # the largest
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Diff(Result):
     verdict: DiffVerdict
     summary: str
@@ -88,3 +90,9 @@ class Diff(Result):
     notes: list[Note]
     headline: str = hidden("")  # the summary's first sentence
     request: RequestChange | None = None
+
+    def _main_list(self) -> str:
+        return "changes"
+
+    def _gist(self) -> str:
+        return f"{self.verdict}, {counted(len(self.engines), 'engine')}"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from traceq.common.units import counted
 from traceq.results.base import Note, Result
 
 
@@ -36,9 +37,16 @@ class NotChecked:
     needs: str  # the file that would show it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explanation(Result):
     findings: list[Finding]
     notes: list[Note]
     checked: list[str] = field(default_factory=list)  # the codes of the findings that these files could show
     not_checked: list[NotChecked] = field(default_factory=list)
+
+    def _main_list(self) -> str:
+        return "findings"
+
+    def _gist(self) -> str:
+        kinds = len(self.checked) + len(self.not_checked)
+        return f"{counted(len(self.findings), 'finding')}, {len(self.checked)} of {kinds} kinds checked"

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from traceq.results.base import Note, Result, hidden
+from traceq.common.units import counted
+from traceq.results.base import Note, Result
+from traceq.results.fields import hidden
 from traceq.results.words import Class, Limit, Precision
 
 
@@ -63,12 +65,19 @@ class EngineHeadroom:
     flops: int | None  # those that are known, and floor_ns likewise
     floor_ns: int | None
     known_share: float | None  # of busy_ns
-    groups: list[GroupHeadroom]
+    groups: list[GroupHeadroom] = field(repr=False)
     gpu: Gpu
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Headroom(Result):
     gpu: Gpu | None  # the first engine's
     engines: list[EngineHeadroom]
     notes: list[Note]
+
+    def _main_list(self) -> str:
+        return "groups"
+
+    def _gist(self) -> str:
+        groups = sum(len(engine.groups) for engine in self.engines)
+        return f"{counted(groups, 'group')} of {counted(len(self.engines), 'engine')}"

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from traceq.results.base import Note, Result, hidden
-from traceq.results.stats import Stats
+from traceq.common.units import counted, duration
+from traceq.results.base import Note, Result
+from traceq.results.fields import hidden
+from traceq.results.stats import Stats, median_of
 from traceq.results.words import PartName, SlowCause
 
 
@@ -43,7 +45,7 @@ class SlowRequest:
     request: int = hidden(0)  # its row of the requests
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Latency(Result):
     requests: RequestStats
     throughput_per_s: float | None = None
@@ -53,3 +55,9 @@ class Latency(Result):
     bottleneck: Bottleneck | None = None
     slow: list[SlowRequest] = field(default_factory=list)
     notes: list[Note]
+
+    def _main_list(self) -> str:
+        return "parts"
+
+    def _gist(self) -> str:
+        return f"{counted(self.requests.n, 'request')}, median {duration(median_of(self.requests.latency_ns))}"

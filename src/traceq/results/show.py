@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from traceq.common.dtypes import BITS, DType
+from traceq.common.units import counted
 from traceq.results.attribution import Step
-from traceq.results.base import Note, Result, hidden
+from traceq.results.base import Note, Result
+from traceq.results.fields import hidden
 from traceq.results.findings import Finding, LogEvent
 from traceq.results.summary import (
     KernelTime,
@@ -88,19 +90,25 @@ class Match:
     after: list[str]
     modules: list[ShownModule]
     sources: list[ShownSource]
-    tensors: list[ShownTensor]  # that enter and leave it
-    steps: list[ShownStep]
-    serving: list[ShownStep]  # other steps that move data for its nodes; they are not in its figures
+    tensors: list[ShownTensor] = field(repr=False)  # that enter and leave it
+    steps: list[ShownStep] = field(repr=False)
+    serving: list[ShownStep] = field(repr=False)  # other steps, which move data for its nodes; not in its figures
     kernel_totals: list[KernelTime]
-    log: list[LogEvent]
-    findings: list[Finding]
+    log: list[LogEvent] = field(repr=False)
+    findings: list[Finding] = field(repr=False)
     aliases: Mapping[str, str] | None = hidden(None)  # as in EngineAttribution
     total_ns: int = hidden(0)  # that the share is of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Shown(Result):
     pattern: str
     matches: list[Match]
     file: str | None  # the part that was cut out
     notes: list[Note]
+
+    def _main_list(self) -> str:
+        return "matches"
+
+    def _gist(self) -> str:
+        return f"{self.pattern!r}, {counted(sum(len(match.steps) for match in self.matches), 'step')}"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from traceq.common.units import counted
 from traceq.results.base import Note, Result
 from traceq.results.findings import Finding, LogEvent
 from traceq.results.stats import Stats
@@ -100,7 +101,7 @@ class Outside:
     gpu_ns: int | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Summary(Result):
     totals: Totals
     by_kernel: list[KernelTime]
@@ -109,3 +110,9 @@ class Summary(Result):
     log: list[LogEvent]
     findings: list[Finding]
     notes: list[Note]
+
+    def _main_list(self) -> str:
+        return "engines" if self.engines else "by_kernel"
+
+    def _gist(self) -> str:
+        return f"{counted(len(self.engines), 'engine')}, {counted(len(self.findings), 'finding')}"
