@@ -21,7 +21,13 @@
 --   sources    the lines of PyTorch code that its work comes from, each as file:line
 --   input_types   the types of the tensors that its layer reads, where a file states them
 --   output_types  and of those that it writes
+--   bytes       a memcpy's or memset's size
+--   conversion  what a reformat changes, where a file says
+--   candidates  nodes on parallel branches that look alike; it carries out some of them, and nothing says which
+--   ncu         Nsight Compute's figures: ncu.duration_ns, memory_pct, compute_pct, waves, bound, executed_flops and read_bytes
+--   stall       a round trip to the host that holds it up: stall.transfers, to_host_ns, to_device_ns, and the nodes run on the CPU
 -- needs: step_records
 SELECT engine, step, kind, name, class, library, role, layer, myelin_op, precision, nodes, inferred, serves,
-    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound, module, sources, input_types, output_types
+    seen, own_ns, host_ns, gap_ns, ncu.bound AS bound, module, sources, input_types, output_types,
+    bytes, conversion, candidates, ncu, stall
 FROM step_records
