@@ -157,3 +157,15 @@ def test_another_mix_of_the_same_variants_passes(written, tmp_path):
         return Trace(tmp_path / name).infer([("a", "gemm", 10_000, 1)], small).infer([("a", "gemm", 80_000, 8)], large)
 
     assert run("new", 5, 15).open().check(written(run("good", 15, 5).write())).verdict == "pass"
+
+
+def test_limits_that_blame_the_same_steps_list_them_once(write):
+    budget = write(opened("encoder.sqlite", onnx="encoder").budget(), "b.toml")
+    arguments = "check", real("encoder_plugin.sqlite"), "--onnx", real("encoder_plugin.onnx"), "--budget", budget
+
+    culprits = {limit["name"]: limit["culprits"] for limit in cli(*arguments, "--format=json").json["limits"]}
+    shown = cli(*arguments).out
+
+    assert culprits["mean busy"] == culprits["busy"]
+    assert shown.count(culprits["busy"][0]) == 1
+    assert 'the same as under "busy"' in shown

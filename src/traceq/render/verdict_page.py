@@ -107,10 +107,7 @@ def of_check(check: Check) -> Page:
     if check.limits and (runs := check.limits[0].runs) and max(runs.base or 0, runs.new or 0) > 1:
         against = f", against {runs.base} of the baseline" if runs.base else ""
         page.append(Line(f"The figures are medians over {counted(runs.new or 0, 'run')}{against}."))
-    for result in check.limits:
-        if result.verdict != "pass":
-            page += [None, Line(f"{title(result, check)}: {result.reason}", status(result))]
-            page += [Line(line, "-", 2) for line in result.culprits]
+    page += _not_held([result for result in check.limits if result.verdict != "pass"], check)
     page += _held([result for result in check.limits if result.verdict == "pass"], check)
     of_steps = [result for result in check.limits if result.metric not in ("latency", "throughput")]
     if any(result.culprits and result.runs.base is None for result in of_steps):
@@ -120,6 +117,20 @@ def of_check(check: Check) -> Page:
         ]
     told = [note for note in check.notes if note.is_warning or note.code in ("engines-left-out", "requests")]
     return page + of_notes(check.notes if check.verdict == "unknown" else told)
+
+
+def _not_held(results: list[LimitResult], check: Check) -> Page:
+    """Limits on the median and on the mean blame the same steps, which are listed once."""
+    page: Page = []
+    first_with: dict[tuple[str, ...], LimitResult] = {}
+    for result in results:
+        page += [None, Line(f"{title(result, check)}: {result.reason}", status(result))]
+        first = first_with.setdefault(tuple(result.culprits), result)
+        if first is not result and len(result.culprits) > 1:
+            page.append(Line(f'the same as under "{title(first, check)}"', "-", 2))
+        else:
+            page += [Line(line, "-", 2) for line in result.culprits]
+    return page
 
 
 def _held(results: list[LimitResult], check: Check) -> Page:
