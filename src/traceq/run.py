@@ -33,6 +33,12 @@ def check_report_name(target: Path, of_diff: bool = False) -> None:
     report_files.format_of(target, report_files.OF_DIFF if of_diff else report_files.OF_RUN)
 
 
+def check_picture_name(target: Path) -> None:
+    from traceq.answers import pictures
+
+    pictures.check_name(target)
+
+
 class Run:
     """The files that describe one execution, read and worked out. Make one with `traceq.open`."""
 
@@ -97,17 +103,33 @@ class Run:
 
         return explanation(self._record, self._session, self.notes)
 
-    def headroom(self, shape: Mapping[str, Sequence[int]] | None = None) -> Headroom:
-        """Each group's work, and the least time that this GPU needs for it. `shape` fixes dynamic inputs, by name."""
+    def headroom(self, shape: Mapping[str, Sequence[int]] | None = None, report: File | None = None) -> Headroom:
+        """Each group's work, and the least time that this GPU needs for it.
+
+        `shape` fixes dynamic inputs, by name. `report` is a .png or .svg file to draw a roofline in.
+        """
         from traceq.answers.headroom.answer import headroom
 
-        return headroom(self._record, {name: tuple(dims) for name, dims in (shape or {}).items()})
+        result = headroom(self._record, {name: tuple(dims) for name, dims in (shape or {}).items()})
+        if report:
+            from traceq.answers import pictures
 
-    def latency(self, range: str | None = None) -> Latency:
-        """A request's parts, and the causes of the slow ones. `range` is a glob of the requests' NVTX ranges."""
+            pictures.write_headroom(result, self._record, Path(report))
+        return result
+
+    def latency(self, range: str | None = None, report: File | None = None) -> Latency:
+        """A request's parts, and the causes of the slow ones.
+
+        `range` is a glob of the requests' NVTX ranges. `report` is a .png or .svg file to draw them in.
+        """
         from traceq.answers.latency import latency
 
-        return latency(self._record, range)
+        result = latency(self._record, range)
+        if report:
+            from traceq.answers import pictures
+
+            pictures.write_latency(result, self._record, range, Path(report))
+        return result
 
     def show(self, pattern: str, output: File | None = None) -> Shown:
         """All that is known of a node, module, layer, kernel or source line. `output` is a model to cut it into."""

@@ -38,6 +38,7 @@ FilesOrNewest = Annotated[
     list[Path] | None,
     file_argument("FILES", f"{FILES_HELP} Without them, the newest trace in this folder is used."),
 ]
+PictureFlag = Annotated[Path | None, file_flag("--output", "-o", help="Also draw it, as .png or .svg.")]
 FormatFlag = Annotated[output.Format, Option("--format", metavar="FORMAT", help="table, json, csv or markdown.")]
 
 
@@ -50,7 +51,11 @@ def run_options(
         list[Path] | None, file_flag(help="The original export, if the model has lost its modules and source lines.")
     ] = None,
     range: Annotated[
-        str | None, Option(metavar="GLOB", help="Make each matching NVTX range an inference, as in 'request *'.")
+        str | None,
+        Option(
+            metavar="GLOB",
+            help="Your requests' NVTX ranges, as in 'request *'. Outside latency, each is one inference.",
+        ),
     ] = None,
     warmup: Annotated[
         str, Option(metavar="N|TIME", help="Inferences to leave out on each thread, or a time such as 200ms.")

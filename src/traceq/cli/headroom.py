@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from traceq.cli import output
-from traceq.cli.flags import FilesOrNewest, FormatFlag, read_run, reads_a_run
+from traceq.cli.flags import FilesOrNewest, FormatFlag, PictureFlag, read_run, reads_a_run
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 from traceq.render import headroom_page
@@ -21,15 +21,20 @@ def headroom(
     ] = None,
     flat: Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")] = False,
     top: Annotated[int, Option(min=0, metavar="N", help="Rows to show; 0 for all, with names in full.")] = 10,
+    target: PictureFlag = None,
     format_: FormatFlag = "table",
 ) -> None:
-    """Is it as fast as the GPU allows? Each group's rate, floor and limit.
+    """Each group's rate, the least time that the GPU needs, and what limits it.
 
     \b
-    traceq headroom run.nsys-rep --onnx model.onnx
+    traceq headroom run.nsys-rep --onnx model.onnx -o roofline.png
     """
+    from traceq.run import check_picture_name
+
+    if target:
+        check_picture_name(target)
     shapes = dict(_shape(text) for given in shape or () for text in given.split(","))
-    result = read_run(files, options).headroom(shapes)
+    result = read_run(files, options).headroom(shapes, report=target)
     output.show(result, lambda: headroom_page.of_headroom(result, Layout(top, flat)), format_)
 
 

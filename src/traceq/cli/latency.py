@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from traceq.cli import output
-from traceq.cli.flags import FilesOrNewest, FormatFlag, read_run, reads_a_run
+from traceq.cli.flags import FilesOrNewest, FormatFlag, PictureFlag, read_run, reads_a_run
 from traceq.records.options import Options
 from traceq.render import latency_page
 
@@ -16,12 +16,17 @@ def latency(
     options: Options,
     files: FilesOrNewest = None,
     top: Annotated[int, Option(min=0, metavar="N", help="Parts and causes to show; 0 for all.")] = 10,
+    target: PictureFlag = None,
     format_: FormatFlag = "table",
 ) -> None:
     """Where a request's time goes, and why the slow ones are slow.
 
     \b
-    traceq latency service.nsys-rep --range 'request *'
+    traceq latency service.nsys-rep --range 'request *' -o latency.png
     """
-    result = read_run(files, replace(options, range=None)).latency(options.range)
+    from traceq.run import check_picture_name
+
+    if target:
+        check_picture_name(target)
+    result = read_run(files, replace(options, range=None)).latency(options.range, report=target)
     output.show(result, lambda: latency_page.of_latency(result, top), format_)

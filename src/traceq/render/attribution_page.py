@@ -9,7 +9,7 @@ from traceq.common.kernel_names import short
 from traceq.common.modules import ROOT
 from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import counted, duration, number, unit_for
-from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
+from traceq.render.page import Heading, Line, Page, count, end_of, of_columns, of_notes, share, shortened
 from traceq.render.sources import SourceNames
 from traceq.results import Attribution, EngineAttribution, Group, Ncu, Row, Step, time_ns
 
@@ -114,7 +114,7 @@ def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> P
         ">memory%": [_percent(row.memory_pct) for row in rows],
         ">compute%": [_percent(row.compute_pct) for row in rows],
         "source": [", ".join(row.sources) for row in rows],
-        "module": [_end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
+        "module": [end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
         title: [row.text for row in rows],
     }
     page += of_columns(columns, (2 if by == "source" else 3) if top else None)
@@ -137,10 +137,6 @@ def _a_line_a_file(row: Entry) -> list[Entry]:
 
 def _percent(value: float | None) -> str:
     return "" if value is None else f"{value:.0f}"
-
-
-def _end_of(name: str, most: int) -> str:
-    return name if len(name) <= most else "…" + name[1 - most :]
 
 
 def _stalls(engine: EngineAttribution) -> Page:

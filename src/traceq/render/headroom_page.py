@@ -20,18 +20,16 @@ def of_headroom(result: Headroom, layout: Layout) -> Page:
 
 def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
     title = f"Engine {engine.id}, {engine.model}" if engine.model else f"Engine {engine.id}"
-    rows = [[group] for group in engine.groups] if layout.flat else _folded(engine.groups)
+    rows = [[group] for group in engine.groups] if layout.flat else folded(engine.groups)
     rest = rows[layout.top :] if 0 < layout.top < len(rows) - 1 else []
     rows = rows[: len(rows) - len(rest)]
     unit = unit_for(engine.busy_ns or engine.floor_ns or 0)
     columns: dict[str, list[str]] = {
         f">{unit}": [number(_sum([group.duration_ns for group in row]), unit) for row in rows],
-        ">floor" if engine.busy_ns else f">floor {unit}": [
-            number(_sum([group.floor_ns for group in row]), unit) for row in rows
-        ],
+        ">floor" if engine.busy_ns else f">floor {unit}": [number(floor_ns(row), unit) for row in rows],
         ">rate" if engine.busy_ns else ">work": [_rate(row) for row in rows],
         ">useful": [_useful(row) for row in rows],
-        "limit": [_longest(row).limit or "" for row in rows],
+        "limit": [longest(row).limit or "" for row in rows],
         "type": [_heaviest(row).precision or "" for row in rows],
         "shapes": [_heaviest(row).shapes or "" for row in rows],
         "where": [_where(row) for row in rows],
@@ -44,7 +42,7 @@ def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
     return page
 
 
-def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
+def folded(groups: list[GroupHeadroom]) -> list[Alike]:
     """By the time above the floor, with the rows that have no floor last. Without times, by their arithmetic."""
     blocks: dict[Hashable, Alike] = defaultdict(list)
     for place, group in enumerate(groups):
@@ -53,9 +51,9 @@ def _folded(groups: list[GroupHeadroom]) -> list[Alike]:
     for block in blocks.values():
         shown = sorted(name for group in block for name in group.shown or [group.label or ""])
         # Names without modules are told apart by their shapes.
-        names = family(name if "/" in name or not block[0].shapes else NUMBER.sub("#", name) for name in shown)
+        pattern = family(name if "/" in name or not block[0].shapes else NUMBER.sub("#", name) for name in shown)
         kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
-        rows[names, kinds, bool(block[0].nodes)] += block
+        rows[pattern, kinds, bool(block[0].nodes)] += block
     if not any(group.duration_ns for group in groups):
         return sorted(rows.values(), key=lambda row: -sum(group.flops or 0 for group in row))
     return sorted(rows.values(), key=lambda row: (row[0].floor_ns is None, -sum(group.above_floor_ns for group in row)))
@@ -65,7 +63,11 @@ def _sum(values: list[int | None]) -> int | None:
     return None if None in values else sum(value or 0 for value in values)
 
 
-def _longest(row: Alike) -> GroupHeadroom:
+def floor_ns(row: Alike) -> int | None:
+    return _sum([group.floor_ns for group in row])
+
+
+def longest(row: Alike) -> GroupHeadroom:
     return max(row, key=lambda group: group.duration_ns or 0)
 
 
@@ -90,11 +92,13 @@ def _useful(row: Alike) -> str:
     return share(sum(group.flops or 0 for group in counted), sum(group.executed_flops or 0 for group in counted))
 
 
-def _where(row: Alike) -> str:
-    names = fold(name for group in row for name in group.shown)
-    if not names:
+def names(row: Alike) -> str:
+    nodes = fold(name for group in row for name in group.shown)
+    if not nodes:
         return fold(group.label or "" for group in row)
-    if not row[0].nodes:
-        return f"{row[0].class_} for {names}"
-    is_unfused = row[0].attention and len({group.class_ for group in row}) > 1
-    return f"{names}: {UNFUSED}" if is_unfused else names
+    return nodes if row[0].nodes else f"{row[0].class_} for {nodes}"
+
+
+def _where(row: Alike) -> str:
+    is_unfused = row[0].nodes and row[0].attention and len({group.class_ for group in row}) > 1
+    return f"{names(row)}: {UNFUSED}" if is_unfused else names(row)

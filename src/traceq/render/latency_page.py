@@ -26,7 +26,7 @@ def of_latency(result: Latency, top: int) -> Page:
     if not result.requests.n or not result.requests.latency_ns:
         return [Heading("These files show no requests.", "doubt"), *of_notes(result.notes)]
     unit = unit_for(result.requests.latency_ns.median or 0)
-    page: Page = [Heading(_headline(result)), *map(Line, _remarks(result))]
+    page: Page = [Heading(headline(result)), *map(Line, remarks(result))]
     page += _parts(result.parts, unit, top)
     if "few-requests" not in [note.code for note in result.notes]:
         page += _slow(result.slow, unit, top)
@@ -40,24 +40,25 @@ def _figures(requests: RequestStats, less_profiler: bool) -> str:
     return f"median {duration(stats.median)}, {name} {duration(tail)}"
 
 
-def _headline(result: Latency) -> str:
+def headline(result: Latency) -> str:
     requests, rate = result.requests, result.throughput_per_s
     kind = repr(requests.range) if requests.range else "inferences"
     pace = f", {rate:,.{0 if rate >= 100 else 1}f} a second" if rate else ""
     return f"{counted(requests.n, 'request')} ({kind}): {_figures(requests, less_profiler=False)}{pace}."
 
 
-def _remarks(result: Latency) -> list[str]:
-    remarks, traced, own = [], result.requests.latency_ns, result.requests.less_profiler_ns
+def remarks(result: Latency) -> list[str]:
+    traced, own = result.requests.latency_ns, result.requests.less_profiler_ns
+    sentences = []
     if traced and own and (own.mean or 0) < (1 - NOTABLE) * (traced.mean or 0):
-        remarks.append(f"Less the profiler's own stalls: {_figures(result.requests, less_profiler=True)}.")
+        sentences.append(f"Less the profiler's own stalls: {_figures(result.requests, less_profiler=True)}.")
     if result.gpu_busy_share is not None:
-        remarks.append(f"The GPU is busy {share(result.gpu_busy_share, 1)} of the time.")
+        sentences.append(f"The GPU is busy {share(result.gpu_busy_share, 1)} of the time.")
     if stage := result.bottleneck:
-        remarks.append(f"The rate is set by {stage.name}, at {duration(stage.ns)} a request.")
+        sentences.append(f"The rate is set by {stage.name}, at {duration(stage.ns)} a request.")
     if result.queued_ns and result.queued_ns.median:
-        remarks.append(f"Besides, each waits {duration(result.queued_ns.median)} behind the one before.")
-    return [" ".join(remarks)] if remarks else []
+        sentences.append(f"Besides, each waits {duration(result.queued_ns.median)} behind the one before.")
+    return [" ".join(sentences)] if sentences else []
 
 
 def words(part: str, name: str | None) -> str:

@@ -48,6 +48,10 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def end_of(name: str, most: int) -> str:
+    return name if len(name) <= most else "…" + name[1 - most :]
+
+
 def of_columns(columns: dict[str, list[str]], lines: int | None = 2) -> Page:
     """A table of the columns that hold anything, after a gap; nothing if none does."""
     filled = {title: cells for title, cells in columns.items() if set(cells) - {"", "-"}}

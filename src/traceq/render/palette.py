@@ -1,6 +1,6 @@
-"""Colours by class, from Okabe and Ito's palette for colour-blind readers. Kindred classes share one."""
+"""Colours by class and by part, from Okabe and Ito's palette for colour-blind readers."""
 
-FAMILIES = {
+FAMILIES = {  # kindred classes share a colour
     "gemm": ("#0072b2", ("gemm", "sparse_gemm")),
     "conv": ("#56b4e9", ("conv",)),
     "attention, softmax": ("#009e73", ("attention", "softmax")),
@@ -11,3 +11,20 @@ FAMILIES = {
     "other": ("#999999", ("comm", "dla", "other")),
 }
 COLOURS = {class_: colour for colour, classes in FAMILIES.values() for class_ in classes}
+
+PART_COLOURS: dict[str | None, str] = {
+    "gpu": "#0072b2",
+    "transfer": "#56b4e9",
+    "contention": "#cc79a7",
+    "profiler": "#555555",
+    "allocation": "#d55e00",
+    "sync": "#f0e442",
+    "launch": "#e69f00",
+    "host": "#009e73",
+}
+# A slow request's cause has the colour of the part that grew.
+CAUSE_COLOURS = PART_COLOURS | {
+    "variant": PART_COLOURS["gpu"],
+    "pageable-transfer": PART_COLOURS["transfer"],
+    None: "#ffffff",
+}
