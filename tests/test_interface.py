@@ -11,7 +11,7 @@ import sysconfig
 import duckdb
 import pytest
 import typer
-from support import SAMPLES, cli, process
+from support import SAMPLES, cli, opened, process
 
 import traceq
 from traceq.cli.main import app
@@ -87,6 +87,30 @@ def test_a_tables_description_has_its_real_columns(table, run):
     assert traceq.open(SAMPLES / "xattn_failed.build.log").table(table).num_rows == 0
 
 
+@pytest.mark.parametrize(
+    ("files", "model", "filled"),
+    [
+        (["detector.sqlite", "detector.ncu.csv"], "detector", "ncu"),
+        (["ort_styler_fallback.profiled.sqlite", "ort_styler_fallback.profiled.json"], "styler_fallback", "stall"),
+        (["resnet_qdq_naive.sqlite", "resnet_qdq_naive.layers.json"], "resnet_qdq_naive", "conversion"),
+        (["stateful_plugin.graph_node.sqlite"], "stateful_plugin", "bytes"),
+    ],
+)
+def test_the_table_of_steps_has_all_that_the_json_has(files, model, filled):
+    run = opened(*files, onnx=model)
+    steps = [step for engine in run.attribute().to_dict()["engines"] for step in engine["steps"]]
+
+    assert run.table("steps").select(list(steps[0])).to_pylist() == steps
+    assert any(step[filled] for step in steps)
+
+
+def test_the_table_of_steps_keeps_its_first_columns_in_their_places(run):
+    first = """engine step kind name class library role layer myelin_op precision nodes inferred serves seen own_ns
+        host_ns gap_ns bound""".split()  # noqa: SIM905
+
+    assert run.table("steps").column_names[: len(first)] == first
+
+
 def test_sql_from_a_flag_or_a_file(write):
     query = "SELECT count(*) AS n, sum(duration_ns) AS ns FROM launches WHERE kind = 'kernel'"
 
@@ -129,11 +153,23 @@ def test_a_fault_in_traceq_exits_4(monkeypatch):
 
 
 @pytest.mark.parametrize("command", typer.main.get_command(app).commands)
-def test_help_has_an_example(command):
+def test_a_commands_help_is_a_line_and_an_example(command):
     done = cli(command, "--help")
+    _usage, about, examples, *_flags = done.out.split("\n\n")
 
-    assert done.status == 0
-    assert done.out.count(f"traceq {command} ") > 1
+    assert (done.status, about.count("\n")) == (0, 0)
+    assert all(line.startswith(f"  traceq {command} ") for line in examples.split("\n"))
+
+
+def test_help_leads_from_a_question_to_each_command_on_one_screen():
+    group, text = typer.main.get_command(app), cli("--help").out
+    lines = text.splitlines()
+
+    assert len(lines) < 24
+    assert max(map(len, lines)) <= 80
+    assert [line.rpartition("?")[2].strip() for line in lines if "?" in line] == list(group.commands)
+    assert all(flag.opts[0] in text for flag in group.params)
+    assert text.strip() == cli().err.strip()
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")

@@ -46,7 +46,7 @@ def attribute(
     ] = None,
     format_: FormatFlag = "table",
 ) -> None:
-    """Time by ONNX node, module or line of PyTorch code, also inside ForeignNodes.
+    """Time by ONNX node, module or line of PyTorch code, even in ForeignNodes.
 
     \b
     traceq attribute run.nsys-rep --onnx model.onnx --by source
@@ -58,7 +58,7 @@ def attribute(
 
 @reads_a_run
 def explain(options: Options, files: FilesOrNewest = None, format_: FormatFlag = "table") -> None:
-    """Why it is slow, or why the build failed: findings by cost, and what to try.
+    """Why it is slow or why the build failed, by cost, and what to try.
 
     \b
     traceq explain run.nsys-rep build.log --onnx model.onnx
@@ -106,7 +106,7 @@ def report(
     ],
     format_: FormatFlag = "table",
 ) -> None:
-    """A page, a picture, a Perfetto timeline, a flame graph's stacks or an annotated model.
+    """Write a web page, a picture, a timeline, stacks or an annotated model.
 
     \b
     traceq report run.nsys-rep --onnx model.onnx -o report.html

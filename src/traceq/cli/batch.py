@@ -49,7 +49,7 @@ def batch(
     """One table for many traces: a row for each trace and engine.
 
     \b
-    traceq batch nightly/*.nsys-rep --budget traceq.toml -o nightly.parquet -o trend.png
+    traceq batch nightly/*.nsys-rep --budget traceq.toml -o trend.png
     traceq batch fp32.nsys-rep fp16.nsys-rep int8.nsys-rep --by layer
     """
     from traceq.budget import limits

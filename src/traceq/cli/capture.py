@@ -43,9 +43,7 @@ def record(
     repeat: Annotated[int, Option(min=1, metavar="N", help="Run it N times, as NAME.rerun1.nsys-rep and so on.")] = 1,
     format_: FormatFlag = "table",
 ) -> None:
-    """Run a program under nsys with the flags that traceq needs, and summarize it.
-
-    Flags that traceq does not know go to nsys profile.
+    """Trace a program with nsys, and summarize it. Unknown flags go to nsys.
 
     \b
     traceq record -o run --duration=10 -- trtexec --loadEngine=model.plan
@@ -89,7 +87,7 @@ def trim(
     ] = 10,
     format_: FormatFlag = "table",
 ) -> None:
-    """Write a small export to share, without environment, command line or host.
+    """Write a small export to share, with no environment, command line or host.
 
     \b
     traceq trim run.nsys-rep -o small.sqlite

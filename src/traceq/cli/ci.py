@@ -22,7 +22,7 @@ def check(
     junit: Annotated[Path | None, file_flag(help="Also write JUnit XML.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
-    """Judge a run by a budget. Exits 1 if it is broken, 3 if the files cannot tell.
+    """Judge a run by a budget. Exits 1 if broken, 3 if the files cannot tell.
 
     \b
     traceq check run.nsys-rep --budget traceq.toml --baseline baseline.json
@@ -48,7 +48,7 @@ def budget(
     update: Annotated[Path | None, file_flag(help="Refresh this budget's written limits, and keep the rest.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
-    """Print a starting budget from a good run, or update one after an intended change.
+    """Print a budget from a good run, or update one after an intended change.
 
     \b
     traceq budget run.nsys-rep > traceq.toml

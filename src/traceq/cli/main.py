@@ -17,46 +17,57 @@ from traceq.cli.output import FAULT, INTERRUPTED, WRONG_USE
 from traceq.errors import TraceqError
 from traceq.version import VERSION
 
-# A command is a function listed here. Its parameters are its flags, and its docstring is its help.
-SECTIONS: dict[str, list[Command]] = {
-    "Understand a run": [
-        analyse.summarize,
-        analyse.attribute,
-        analyse.explain,
-        headroom.headroom,
-        latency.latency,
-        show.show,
-        analyse.diff,
-        analyse.report,
-        analyse.sql,
-    ],
-    "Guard it in CI": [ci.budget, ci.baseline, ci.check, batch.batch],
-    "Get a trace": [capture.record, capture.trim, capture.doctor],
+# A command is a function listed here, with the question that it answers. Its parameters are its flags, and its
+# docstring is its help: a line and an example.
+QUESTIONS: dict[Command, str] = {
+    capture.record: "How do I get a trace?",
+    analyse.summarize: "How long does an inference take?",
+    analyse.attribute: "Which nodes, modules or lines of code take the time?",
+    analyse.explain: "What is wasting time? Why did the build fail?",
+    show.show: "What is this kernel, layer or node?",
+    headroom.headroom: "Is it as fast as the GPU allows?",
+    latency.latency: "Why is my service slow, or only some requests?",
+    analyse.diff: "Why did it get slower?",
+    ci.budget: "What limits should CI hold it to?",
+    ci.baseline: "How do I keep a good run to compare with?",
+    ci.check: "Did this commit break our latency?",
+    batch.batch: "How do many traces compare?",
+    analyse.report: "What can I send to a colleague?",
+    analyse.sql: "How do I ask a question of my own?",
+    capture.trim: "How do I make a trace small enough to share?",
+    capture.doctor: "Is nsys found, and where is the cache?",
 }
 PARSERS = {capture.record: capture.WithProgram}
+HELP = """\
+Usage: traceq COMMAND [FILES] [OPTIONS]
+Why a TensorRT or ONNX Runtime model is slow, from the profiler files you have.
+
+{questions}
+
+Start with:  traceq explain run.nsys-rep --onnx model.onnx
+An example and the flags of each:  traceq COMMAND --help
+Also:  traceq --version, --install-completion or --show-completion
+"""
 
 
-class InSections(TyperGroup):
-    """Typer groups commands only in its boxed help, which is slower to show and worse to copy from."""
+class ByQuestion(TyperGroup):
+    """Help that fits a terminal of 24 lines. Typer's own would take two screens."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, self.commands))
-        for title, commands in SECTIONS.items():
-            rows = [(command.__name__.ljust(width), (command.__doc__ or "").partition("\n")[0]) for command in commands]
-            with formatter.section(title):
-                formatter.write_dl(rows)
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, QUESTIONS.values()))
+        lines = [f"  {question:{width}}  {command.__name__}" for command, question in QUESTIONS.items()]
+        formatter.write(HELP.format(questions="\n".join(lines)))
 
 
 app = typer.Typer(
-    cls=InSections,
+    cls=ByQuestion,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for section in SECTIONS.values():
-    for function in section:
-        app.command(cls=PARSERS.get(function))(function)
+for function in QUESTIONS:
+    app.command(cls=PARSERS.get(function))(function)
 
 
 def _show_version(wanted: bool) -> None:
@@ -71,11 +82,7 @@ def _traceq(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Where a TensorRT or ONNX Runtime model spends its GPU time, by ONNX node, from the profiler files you have.
-
-    \b
-    Start with: traceq explain run.nsys-rep --onnx model.onnx
-    """
+    """The flags that come before any command."""
 
 
 def main() -> None:
