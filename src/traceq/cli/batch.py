@@ -59,16 +59,12 @@ def batch(
     if by and (query or budget or baseline):
         raise TraceqError("--by makes a table of its own: leave out --query, --budget and --baseline")
     paths = [path for file in files for match in _expanded(file) for path in traces_in(match)]
-    models = [model for _, model in options.models()]
-    side_files = [
-        path for path in (budget, baseline, options.rules, options.labels_from, *options.source_models) if path
-    ]
     Warmup.parse(options.warmup)  # one error now, and not one for each trace
+    models = [model for _, model in options.models()]
+    side_files = [budget, baseline, options.rules, options.labels_from, *options.source_models, *models]
     for target in targets or ():
-        refuse_inputs(target, [*paths, *models, *side_files])
-        is_plot = target.suffix in (".png", ".svg") and not query and not by
-        if target.suffix != ".parquet" and not is_plot:
-            raise TraceqError(f"{target}: -o takes a .parquet file or, without --query or --by, a .png or .svg file")
+        refuse_inputs(target, [*paths, *filter(None, side_files)])
+        _check_name(target, can_plot=not query and not by)
     job = tasks.Job(options, query, limits.read(budget) if budget else None, baseline, by)
 
     with output.progress() as doing:
@@ -101,6 +97,11 @@ def show_engines(paths: list[Path], options: Options, format_: output.Format) ->
         rows = tasks.rows_of_all(paths, job, None, None, doing)
     _show(tasks.columns_of(rows, job), rows, format_)
     return rows
+
+
+def _check_name(target: Path, can_plot: bool) -> None:
+    if target.suffix != ".parquet" and not (can_plot and target.suffix in (".png", ".svg")):
+        raise TraceqError(f"{target}: -o takes a .parquet file or, without --query or --by, a .png or .svg file")
 
 
 def _expanded(file: Path) -> list[Path]:

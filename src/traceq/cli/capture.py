@@ -1,10 +1,10 @@
-"""The commands that make traces, and the one that says whether they can be made and read."""
+"""The commands that make traces."""
 
 import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Context, Option
 from typer.core import TyperCommand
@@ -15,8 +15,6 @@ from traceq.common import units
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 from traceq.render import summary_page
-from traceq.render.page import Table
-from traceq.version import VERSION
 
 
 class WithProgram(TyperCommand):
@@ -98,47 +96,3 @@ def trim(
         kept = trimming.trim(file, target, inferences, replace(options, progress=doing))
     detail = f"{units.counted(kept, 'inference')}; kernel, layer and NVTX range names are kept"
     output.wrote(target, [], format_, detail)
-
-
-def doctor(format_: FormatFlag = "table") -> None:
-    """Show the Nsight programs found, their versions, and the cache.
-
-    \b
-    traceq doctor --format json
-    """
-    from traceq.timeline import cache
-
-    package = Path(__file__).parent.parent
-    sizes = [path.stat().st_size for path in cache.entries()]
-    used = f"{units.counted(len(sizes), 'trace')}, {units.size(sum(sizes))} of {units.size(cache.MAX_BYTES)}"
-    columns = ["item", "version", "detail"]
-    rows = [
-        ["traceq", VERSION, str(package)],
-        *_program_rows("nsys", needed_by=".nsys-rep files and traceq record"),
-        *_program_rows("ncu", needed_by=".ncu-rep files"),
-        ["cache", "", f"{cache.folder()} ({used}; safe to delete)"],
-        ["NSYS_RECIPE_PATH", "", str(package / "recipes")],
-        ["budget schema", "", str(package / "budget" / "budget.schema.json")],
-    ]
-    if format_ == "table":
-        output.show_page([Table(columns, rows, lines=0)], format_)  # a wrapped path cannot be copied
-    else:
-        output.show_records(columns, [dict(zip(columns, row, strict=True)) for row in rows], [], format_)
-
-
-def _program_rows(name: Literal["nsys", "ncu"], needed_by: str) -> list[list[str]]:
-    from traceq.nsight import programs
-
-    try:
-        found = programs.installed(name)
-    except TraceqError as error:
-        return [[name, "", str(error)]]
-    if not found:
-        return [[name, "", f"not found; only {needed_by} need it. {programs.HOW_TO_GET[name]}"]]
-    newest, *older = found
-    rows = [[name, newest.release, str(newest.path)]]
-    rows += [[name, program.release, f"{program.path} (not used)"] for program in older]
-    if name == "nsys":
-        importer = programs.importer(newest)
-        rows.append(["QdstrmImporter", "", str(importer or "not found; only .qdstrm files need it")])
-    return rows

@@ -38,6 +38,7 @@ FilesOrNewest = Annotated[
     list[Path] | None,
     file_argument("FILES", f"{FILES_HELP} Without them, the newest trace in this folder is used."),
 ]
+FlatFlag = Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")]
 PictureFlag = Annotated[Path | None, file_flag("--output", "-o", help="Also draw it, as .png or .svg.")]
 FormatFlag = Annotated[output.Format, Option("--format", metavar="FORMAT", help="table, json, csv or markdown.")]
 

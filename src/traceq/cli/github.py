@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from traceq.cli import output
@@ -33,21 +34,26 @@ def tell(result: Check, format_: output.Format) -> None:
 def _in_repository(paths: Collection[str], repository: Path) -> dict[str, str]:
     """The repository's file for each path of a model's. Those paths are only compared with a listing, never opened."""
     split = {path: re.split(r"[/\\]", path) for path in paths}
-    names = {parts[-1] for parts in split.values()}
-    listed = []
-    for folder, folders, files in os.walk(repository) if names else ():
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in NOT_THE_REPOSITORYS]
-        listed += [(Path(folder) / name).relative_to(repository).parts for name in names.intersection(files)]
+    listed = _files_named({parts[-1] for parts in split.values()}, repository) if paths else []
     found = {}
     for path, parts in split.items():
         shared = {own: _shared_end(own, parts) for own in listed}
-        fitting = [own for own, count in shared.items() if count >= min(len(own), MIN_SHARED_PARTS)]
-        best = [own for own in fitting if shared[own] == max(shared[other] for other in fitting)]
+        fitting = {own: count for own, count in shared.items() if count >= min(len(own), MIN_SHARED_PARTS)}
+        best = [own for own, count in fitting.items() if count == max(fitting.values())]
         if len(best) == 1:
             found[path] = "/".join(best[0])
     return found
 
 
+def _files_named(names: set[str], repository: Path) -> list[tuple[str, ...]]:
+    """Each as the parts of its path within the repository."""
+    listed = []
+    for folder, folders, files in os.walk(repository):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in NOT_THE_REPOSITORYS]
+        listed += [(Path(folder) / name).relative_to(repository).parts for name in names.intersection(files)]
+    return listed
+
+
 def _shared_end(first: Sequence[str], second: Sequence[str]) -> int:
-    pairs = list(zip(reversed(first), reversed(second), strict=False))
-    return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))
+    pairs = zip(reversed(first), reversed(second), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -5,10 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from traceq.cli import output
-from traceq.cli.flags import FilesOrNewest, FormatFlag, PictureFlag, read_run, reads_a_run
+from traceq.cli.flags import FilesOrNewest, FlatFlag, FormatFlag, PictureFlag, read_run, reads_a_run
 from traceq.errors import TraceqError
 from traceq.records.options import Options
-from traceq.render import headroom_page
 from traceq.render.attribution_page import Layout
 
 
@@ -19,7 +18,7 @@ def headroom(
     shape: Annotated[
         list[str] | None, Option(metavar="NAME=1x3x224x224", help="A dynamic input's shape in this run; repeatable.")
     ] = None,
-    flat: Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")] = False,
+    flat: FlatFlag = False,
     top: Annotated[int, Option(min=0, metavar="N", help="Rows to show; 0 for all, with names in full.")] = 10,
     target: PictureFlag = None,
     format_: FormatFlag = "table",
@@ -29,6 +28,7 @@ def headroom(
     \b
     traceq headroom run.nsys-rep --onnx model.onnx -o roofline.png
     """
+    from traceq.render import headroom_page
     from traceq.run import check_picture_name
 
     if target:

@@ -8,7 +8,6 @@ from typer import Option
 from traceq.cli import output
 from traceq.cli.flags import FilesOrNewest, FormatFlag, PictureFlag, read_run, reads_a_run
 from traceq.records.options import Options
-from traceq.render import latency_page
 
 
 @reads_a_run
@@ -24,6 +23,7 @@ def latency(
     \b
     traceq latency service.nsys-rep --range 'request *' -o latency.png
     """
+    from traceq.render import latency_page
     from traceq.run import check_picture_name
 
     if target:

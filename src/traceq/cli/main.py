@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from traceq.cli import analyse, batch, capture, ci, headroom, latency, memory, output, show
+from traceq.cli import analyse, batch, capture, ci, doctor, headroom, latency, memory, output, show
 from traceq.cli.flags import Command
 from traceq.cli.output import FAULT, INTERRUPTED, WRONG_USE
 from traceq.errors import TraceqError
@@ -35,7 +35,7 @@ QUESTIONS: dict[Command, str] = {
     analyse.report: "What can I send to a colleague?",
     analyse.sql: "How do I ask a question of my own?",
     capture.trim: "How do I make a trace small enough to share?",
-    capture.doctor: "Is nsys found, and where is the cache?",
+    doctor.doctor: "Is nsys found, and where is the cache?",
 }
 PARSERS = {capture.record: capture.WithProgram}
 HELP = """\

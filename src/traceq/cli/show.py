@@ -9,7 +9,6 @@ from traceq.cli import output
 from traceq.cli.flags import FilesOrNewest, FormatFlag, file_flag, read_run, reads_a_run
 from traceq.common.units import size
 from traceq.records.options import Options
-from traceq.render import show_page
 
 
 @reads_a_run
@@ -29,6 +28,8 @@ def show(
     traceq show copyVectorizedKernel run.nsys-rep --onnx model.onnx
     traceq show blocks.3.mlp run.nsys-rep --onnx model.onnx -o part.onnx
     """
+    from traceq.render import show_page
+
     result = read_run(files, options).show(pattern, target)
     output.show(result, lambda: show_page.of_shown(result, whole), format_)
     if target:

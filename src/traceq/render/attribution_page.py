@@ -9,7 +9,19 @@ from traceq.common.kernel_names import short
 from traceq.common.modules import ROOT
 from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import counted, duration, number, unit_for
-from traceq.render.page import Heading, Line, Page, count, end_of, of_columns, of_notes, share, shortened
+from traceq.render.page import (
+    Heading,
+    Line,
+    Page,
+    count,
+    end_of,
+    engine_title,
+    of_columns,
+    of_notes,
+    share,
+    shortened,
+    sum_of_known,
+)
 from traceq.render.sources import SourceNames
 from traceq.results import Attribution, EngineAttribution, Group, Ncu, Row, Step, time_ns
 
@@ -17,7 +29,7 @@ R = TypeVar("R", Group, Row)
 ALIKE = 0.7  # of the costliest in a folded row, so that no hot spot hides in one
 SMALL = 0.005  # of the total: below it nothing is a hot spot
 NAME_WIDTH, SOURCE_WIDTH, MODULE_WIDTH = 40, 28, 22
-COLUMN_TITLES = {"group": "ONNX nodes", "step": "kernel: ONNX nodes", "source": "code"}
+NAME_LINES, CODE_LINES = 3, 2
 
 
 @dataclass(frozen=True)
@@ -30,7 +42,6 @@ class Entry:
     sources: Sequence[str] = ()  # one for each file
     module: str = ""
     continues: bool = False  # the row above, with another of its files
-
     memory_pct: float | None = None
     compute_pct: float | None = None
 
@@ -51,31 +62,54 @@ def entries(engine: EngineAttribution, by: str, flat: bool = False, with_childre
     """In order of the steps, or else of cost."""
     if by == "step":
         return [_of_step(step, engine) for step in engine.steps]
-    total = sum(time_ns(step) or 0 for step in engine.steps)
     if by == "source":
         files = SourceNames(source for row in engine.rows for source in row.sources)
         found = [_of_source(row, files) for row in engine.rows]
     elif by == "group":
-        groups = [[group] for group in engine.groups]
-        if not flat:
-            groups = _folded(engine.groups, lambda group: _names_of_group(group, engine), _family_of_group, total)
-        found = [_of_groups(alike, engine) for alike in groups]
+        found = _group_entries(engine, flat)
     else:
-        parents = _parents(engine.rows) if with_children else set()
-        rows = [[row] for row in engine.rows]
-        if not flat and by in ("module", "layer"):
-            ending = "/" if by == "module" else ""
-            rows = _folded(
-                engine.rows,
-                lambda row: (row.key + ending,),
-                lambda row, names: (family(names), row.key in parents),
-                total,
-            )
-        found = [
-            _entry(alike, fold(row.key for row in alike) + (" (rest)" if alike[0].key in parents else ""))
-            for alike in rows
-        ]
+        found = _row_entries(engine, by, flat, with_children)
     return sorted(found, key=lambda entry: -(entry.ns or 0))
+
+
+def first_and_rest(rows: list[Entry], most: int, how_to_see_all: str) -> list[Entry]:
+    """A lone row is shown, since a line about it would take the same room."""
+    rest = rows[most:]
+    if len(rest) < 2:
+        return rows
+    ns, launches = sum_of_known(row.ns for row in rest), sum_of_known(row.launches for row in rest)
+    return [*rows[:most], Entry(ns, launches, f"… {len(rest):,} more rows; {how_to_see_all} shows them")]
+
+
+def _total_ns(engine: EngineAttribution) -> int:
+    return sum(time_ns(step) or 0 for step in engine.steps)
+
+
+def _group_entries(engine: EngineAttribution, flat: bool) -> list[Entry]:
+    if flat:
+        return [_of_groups([group], engine) for group in engine.groups]
+    folded = _folded(engine.groups, lambda group: _names_of_group(group, engine), _family_of_group, _total_ns(engine))
+    return [_of_groups(alike, engine) for alike in folded]
+
+
+def _row_entries(engine: EngineAttribution, by: str, flat: bool, with_children: bool) -> list[Entry]:
+    parents = _parents(engine.rows) if with_children else set()
+
+    def names_of(row: Row) -> tuple[str, ...]:
+        return (f"{row.key}/" if by == "module" else row.key,)
+
+    def family_of(row: Row, names: tuple[str, ...]) -> Hashable:
+        return family(names), row.key in parents
+
+    if flat or by not in ("module", "layer"):
+        folded = [[row] for row in engine.rows]
+    else:
+        folded = _folded(engine.rows, names_of, family_of, _total_ns(engine))
+    found = []
+    for alike in folded:
+        keys = fold(row.key for row in alike)
+        found.append(_entry(alike, f"{keys} (rest)" if alike[0].key in parents else keys))
+    return found
 
 
 def _parents(rows: Sequence[Row]) -> set[str]:
@@ -84,47 +118,71 @@ def _parents(rows: Sequence[Row]) -> set[str]:
 
 
 def _engine(engine: EngineAttribution, result: Attribution, layout: Layout) -> Page:
-    by, top, total = result.by, layout.top, sum(time_ns(step) or 0 for step in engine.steps)
-    page: Page = [None, Heading(_title(engine, total))]
+    page: Page = [None, Heading(_title(engine))]
     if engine.coverage:
         shares = ", ".join(f"{share(part, 1)} {name}" for name, part in vars(engine.coverage).items())
         page.append(Line(shares, "Coverage:"))
+    page += _step_table(engine, layout) if result.by == "step" else _table(engine, result, layout)
+    if result.by in ("group", "step") and any(step.inferred for step in engine.steps):
+        page.append(Line("includes nodes inferred from the graph", "~"))
+    if result.by == "step" and any(step.candidates for step in engine.steps):
+        page.append(Line("candidates: it carries out some of these, on parallel branches that look alike", "?"))
+    return page + _stalls(engine)
 
-    rows = entries(engine, by, layout.flat, with_children=bool(result.depth))
+
+def _step_table(engine: EngineAttribution, layout: Layout) -> Page:
+    """The slowest steps stay in their order."""
+    rows = entries(engine, "step")
     places = list(range(len(rows)))
-    if by == "step" and top and not layout.all_steps:
-        places = sorted(sorted(places, key=lambda place: -(rows[place].ns or 0))[:top])
-        rows = [rows[place] for place in places]
-    if by != "step" and 0 < top < len(rows) - 1:
-        rest = rows[top:]
-        ns, launches = _sum([row.ns for row in rest]), _sum([row.launches for row in rest])
-        rows[top:] = [Entry(ns, launches, f"… {len(rest):,} more rows; --top 0 shows them")]
-    if top and by != "step":
-        rows = [line for row in rows for line in _a_line_a_file(row)]
-    unit, title = unit_for(total), COLUMN_TITLES.get(by, by)
-    if by == "module":
-        title = "module, with its children" if result.depth else "module, without its children"
+    if layout.top and not layout.all_steps:
+        slowest_first = sorted(places, key=lambda place: -(rows[place].ns or 0))
+        places = sorted(slowest_first[: layout.top])
+    shown = [rows[place] for place in places]
     columns = {
-        ">step": [str(place) for place in places] if by == "step" else [""] * len(rows),
-        f">{unit}": [number(row.ns, unit) if not row.continues else "" for row in rows],
-        ">share": [share(row.ns, total) if not row.continues else "" for row in rows],
-        ">launches": [count(row.launches) if by != "source" else "" for row in rows],
+        ">step": [str(place) for place in places],
+        **_figures(shown, _total_ns(engine)),
+        "kernel: ONNX nodes": [row.text for row in shown],
+    }
+    page = of_columns(columns, NAME_LINES if layout.top else None)
+    if len(shown) < len(rows):
+        page.append(Line(f"The {len(shown):,} slowest of {len(rows):,} steps; --top 0 shows them all."))
+    return page
+
+
+def _table(engine: EngineAttribution, result: Attribution, layout: Layout) -> Page:
+    rows = entries(engine, result.by, layout.flat, with_children=bool(result.depth))
+    if layout.top:
+        rows = [line for row in first_and_rest(rows, layout.top, "--top 0") for line in _a_line_a_file(row)]
+    columns = {
+        **_figures(rows, _total_ns(engine)),
+        "source": [", ".join(row.sources) for row in rows],
+        "module": [end_of(row.module, MODULE_WIDTH) if layout.top else row.module for row in rows],
+        _last_title(result): [row.text for row in rows],
+    }
+    lines = NAME_LINES
+    if result.by == "source":
+        del columns[">launches"]  # to leave room for the code
+        lines = CODE_LINES
+    return of_columns(columns, lines if layout.top else None)
+
+
+def _figures(rows: list[Entry], total_ns: int) -> dict[str, list[str]]:
+    unit = unit_for(total_ns)
+    return {
+        f">{unit}": ["" if row.continues else number(row.ns, unit) for row in rows],
+        ">share": ["" if row.continues else share(row.ns, total_ns) for row in rows],
+        ">launches": [count(row.launches) for row in rows],
         "class": [row.class_ for row in rows],
         "bound": [row.bound for row in rows],
         ">memory%": [_percent(row.memory_pct) for row in rows],
         ">compute%": [_percent(row.compute_pct) for row in rows],
-        "source": [", ".join(row.sources) for row in rows],
-        "module": [end_of(row.module, MODULE_WIDTH) if top else row.module for row in rows],
-        title: [row.text for row in rows],
     }
-    page += of_columns(columns, (2 if by == "source" else 3) if top else None)
-    if by == "step" and len(rows) < len(engine.steps):
-        page.append(Line(f"The {len(rows):,} slowest of {len(engine.steps):,} steps; --top 0 shows them all."))
-    if by in ("group", "step") and any(step.inferred for step in engine.steps):
-        page.append(Line("includes nodes inferred from the graph", "~"))
-    if by == "step" and any(step.candidates for step in engine.steps):
-        page.append(Line("candidates: it carries out some of these, on parallel branches that look alike", "?"))
-    return page + _stalls(engine)
+
+
+def _last_title(result: Attribution) -> str:
+    if result.by == "module":
+        return "module, with its children" if result.depth else "module, without its children"
+    return {"group": "ONNX nodes", "source": "code"}.get(result.by, result.by)
 
 
 def _a_line_a_file(row: Entry) -> list[Entry]:
@@ -151,8 +209,8 @@ def _stalls(engine: EngineAttribution) -> Page:
     ]
 
 
-def _title(engine: EngineAttribution, total: int) -> str:
-    name = f"Engine {engine.id}, {engine.model}" if engine.model else f"Engine {engine.id}"
+def _title(engine: EngineAttribution) -> str:
+    name, total = engine_title(engine.id, engine.model), _total_ns(engine)
     if engine.steps[0].kind == "layer":
         size = counted(len(engine.steps), "layer")
     else:
@@ -162,10 +220,6 @@ def _title(engine: EngineAttribution, total: int) -> str:
     if engine.steps[0].host_ns is not None:
         return f"{name}: {size}, {duration(total)} on the host on average"
     return f"{name}: {size}, {duration(total)} on average"
-
-
-def _sum(values: list[int | None]) -> int | None:
-    return None if all(value is None for value in values) else sum(value or 0 for value in values)
 
 
 def _names_of_group(group: Group, engine: EngineAttribution) -> tuple[str, ...]:
@@ -191,15 +245,20 @@ def _folded(
         names = names_of(row)
         kind = family_of(row, names)
         seen[kind, names] += 1
-        found = families[kind, seen[kind, names]]
-        if not found or (time_ns(found[-1][0]) or 0) * ALIKE - (time_ns(row) or 0) > SMALL * total:
-            found.append([])
-        found[-1].append(row)
-    return [alike for found in families.values() for alike in found]
+        folded = families[kind, seen[kind, names]]
+        if folded and _cost_alike(folded[-1][0], row, total):
+            folded[-1].append(row)
+        else:
+            folded.append([row])
+    return [alike for folded in families.values() for alike in folded]
+
+
+def _cost_alike(costliest: Group | Row, row: Group | Row, total: int) -> bool:
+    return (time_ns(costliest) or 0) * ALIKE - (time_ns(row) or 0) <= SMALL * total
 
 
 def _entry(rows: Sequence[Group | Row], text: str) -> Entry:
-    return Entry(_sum([time_ns(row) for row in rows]), _sum([row.launches for row in rows]), text)
+    return Entry(sum_of_known(map(time_ns, rows)), sum_of_known(row.launches for row in rows), text)
 
 
 def _of_source(row: Row, files: SourceNames) -> Entry:

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 from traceq.common.name_folding import NUMBER, family, fold
 from traceq.common.units import number, scaled, unit_for
-from traceq.render.attribution_page import Layout
-from traceq.render.page import Heading, Line, Page, of_columns, of_notes, share
+from traceq.render.attribution_page import NAME_LINES, Layout
+from traceq.render.page import Heading, Line, Page, engine_title, of_columns, of_notes, share, sum_if_all_known
 from traceq.results import EngineHeadroom, GroupHeadroom, Headroom
 
 Alike = list[GroupHeadroom]
@@ -19,13 +19,13 @@ def of_headroom(result: Headroom, layout: Layout) -> Page:
 
 
 def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
-    title = f"Engine {engine.id}, {engine.model}" if engine.model else f"Engine {engine.id}"
+    title = engine_title(engine.id, engine.model)
     rows = [[group] for group in engine.groups] if layout.flat else folded(engine.groups)
     rest = rows[layout.top :] if 0 < layout.top < len(rows) - 1 else []
     rows = rows[: len(rows) - len(rest)]
     unit = unit_for(engine.busy_ns or engine.floor_ns or 0)
     columns: dict[str, list[str]] = {
-        f">{unit}": [number(_sum([group.duration_ns for group in row]), unit) for row in rows],
+        f">{unit}": [number(duration_ns(row), unit) for row in rows],
         ">floor" if engine.busy_ns else f">floor {unit}": [number(floor_ns(row), unit) for row in rows],
         ">rate" if engine.busy_ns else ">work": [_rate(row) for row in rows],
         ">useful": [_useful(row) for row in rows],
@@ -34,9 +34,9 @@ def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
         "shapes": [_heaviest(row).shapes or "" for row in rows],
         "where": [_where(row) for row in rows],
     }
-    page: Page = [None, Heading(title), Line(engine.summary), *of_columns(columns, 3 if layout.top else None)]
+    page: Page = [None, Heading(title), Line(engine.summary), *of_columns(columns, NAME_LINES if layout.top else None)]
     if rest:
-        rest_ns = _sum([group.duration_ns for row in rest for group in row])
+        rest_ns = sum_if_all_known([group.duration_ns for row in rest for group in row])
         time = f" take {number(rest_ns, unit)} {unit}" if rest_ns else ""
         page.append(Line(f"… {len(rest):,} more rows{time}; --top 0 shows them"))
     return page
@@ -59,12 +59,12 @@ def folded(groups: list[GroupHeadroom]) -> list[Alike]:
     return sorted(rows.values(), key=lambda row: (row[0].floor_ns is None, -sum(group.above_floor_ns for group in row)))
 
 
-def _sum(values: list[int | None]) -> int | None:
-    return None if None in values else sum(value or 0 for value in values)
+def duration_ns(row: Alike) -> int | None:
+    return sum_if_all_known([group.duration_ns for group in row])
 
 
 def floor_ns(row: Alike) -> int | None:
-    return _sum([group.floor_ns for group in row])
+    return sum_if_all_known([group.floor_ns for group in row])
 
 
 def longest(row: Alike) -> GroupHeadroom:
@@ -79,8 +79,8 @@ def _heaviest(row: Alike) -> GroupHeadroom:
 def _rate(row: Alike) -> str:
     if any(group.beats_floor for group in row):
         return "?"
-    ns, flops = _sum([group.duration_ns for group in row]), _sum([group.flops for group in row])
-    moved = _sum([size for group in row for size in (group.read_bytes, group.written_bytes)])
+    ns, flops = duration_ns(row), sum_if_all_known([group.flops for group in row])
+    moved = sum_if_all_known([size for group in row for size in (group.read_bytes, group.written_bytes)])
     amount, unit = (flops, "FLOP") if flops else (moved, "B")
     if not amount:
         return "-"

@@ -1,11 +1,12 @@
 """The layout of latency."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from traceq.common.stats import median
 from traceq.common.units import counted, duration, number, unit_for
 from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share
-from traceq.results import Latency, Part, RequestStats, SlowRequest
+from traceq.results import Latency, Part, SlowRequest, Stats
 
 PART_WORDS = {
     "gpu": "GPU",
@@ -33,25 +34,24 @@ def of_latency(result: Latency, top: int) -> Page:
     return page + of_notes(result.notes)
 
 
-def _figures(requests: RequestStats, less_profiler: bool) -> str:
-    stats = requests.less_profiler_ns if less_profiler else requests.latency_ns
-    assert stats
+def _figures(stats: Stats) -> str:
     name, tail = next((name, ns) for name in ("p99", "p90", "max") if (ns := getattr(stats, name)) is not None)
     return f"median {duration(stats.median)}, {name} {duration(tail)}"
 
 
 def headline(result: Latency) -> str:
     requests, rate = result.requests, result.throughput_per_s
+    assert requests.latency_ns
     kind = repr(requests.range) if requests.range else "inferences"
     pace = f", {rate:,.{0 if rate >= 100 else 1}f} a second" if rate else ""
-    return f"{counted(requests.n, 'request')} ({kind}): {_figures(requests, less_profiler=False)}{pace}."
+    return f"{counted(requests.n, 'request')} ({kind}): {_figures(requests.latency_ns)}{pace}."
 
 
 def remarks(result: Latency) -> list[str]:
     traced, own = result.requests.latency_ns, result.requests.less_profiler_ns
     sentences = []
     if traced and own and (own.mean or 0) < (1 - NOTABLE) * (traced.mean or 0):
-        sentences.append(f"Less the profiler's own stalls: {_figures(result.requests, less_profiler=True)}.")
+        sentences.append(f"Less the profiler's own stalls: {_figures(own)}.")
     if result.gpu_busy_share is not None:
         sentences.append(f"The GPU is busy {share(result.gpu_busy_share, 1)} of the time.")
     if stage := result.bottleneck:
@@ -67,19 +67,34 @@ def words(part: str, name: str | None) -> str:
     return f"{PART_WORDS[part]}: {name}" if name else PART_WORDS[part]
 
 
+class PartRow(NamedTuple):
+    text: str
+    typical_ns: int
+    mean_ns: int
+
+
 def _parts(parts: list[Part], unit: str, top: int) -> Page:
-    total, mean_total = sum(part.typical_ns for part in parts), sum(part.mean_ns for part in parts)
-    rows = [(part.typical_ns, part.mean_ns, words(part.part, part.name)) for part in parts]
-    kept = [row for row in rows if not top or row[1] >= SMALL * mean_total][: top or None]
-    if len(rest := [row for row in rows if row not in kept]) > 1:
-        rows = [*kept, (sum(row[0] for row in rest), sum(row[1] for row in rest), f"… {len(rest):,} more parts")]
+    rows = [PartRow(words(part.part, part.name), part.typical_ns, part.mean_ns) for part in parts]
+    if top:
+        rows = _first_and_rest(rows, top)
+    total_ns = sum(row.typical_ns for row in rows)
     columns = {
-        f">typical {unit}": [number(typical_ns, unit) for typical_ns, _, _ in rows],
-        ">share": [share(typical_ns, total) for typical_ns, _, _ in rows],
-        f">mean {unit}": [number(mean_ns, unit) for _, mean_ns, _ in rows],
-        "part": [text for _, _, text in rows],
+        f">typical {unit}": [number(row.typical_ns, unit) for row in rows],
+        ">share": [share(row.typical_ns, total_ns) for row in rows],
+        f">mean {unit}": [number(row.mean_ns, unit) for row in rows],
+        "part": [row.text for row in rows],
     }
     return of_columns(columns)
+
+
+def _first_and_rest(rows: list[PartRow], top: int) -> list[PartRow]:
+    least_ns = SMALL * sum(row.mean_ns for row in rows)
+    kept = [row for row in rows if row.mean_ns >= least_ns][:top]
+    rest = [row for row in rows if row not in kept]
+    if len(rest) < 2:
+        return rows
+    typical_ns, mean_ns = sum(row.typical_ns for row in rest), sum(row.mean_ns for row in rest)
+    return [*kept, PartRow(f"… {len(rest):,} more parts", typical_ns, mean_ns)]
 
 
 def cause_words(slow: SlowRequest) -> str:

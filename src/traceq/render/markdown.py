@@ -18,9 +18,7 @@ def draw(page: Page) -> str:
         elif isinstance(block, Line):
             parts.append(_line(block))
         elif isinstance(block, Table):
-            rule = "|" + "|".join("---:" if title.startswith(">") else "---" for title in block.titles) + "|"
-            title, *rows = (_row(row) for row in ([title.lstrip(">") for title in block.titles], *block.rows))
-            parts.append("\n".join(["", title, rule, *rows, ""]))
+            parts.append(_table(block))
         else:
             parts.append("")
     return re.sub(r"\n{3,}", "\n\n", "\n".join(parts)).strip("\n") + "\n"
@@ -41,6 +39,11 @@ def _line(line: Line) -> str:
     if line.label:
         return f"- {text}"
     return f"\n{text}\n"
+
+
+def _table(table: Table) -> str:
+    rule = "|" + "|".join("---:" if is_right else "---" for is_right in table.right_aligned) + "|"
+    return "\n".join(["", _row(table.shown_titles), rule, *map(_row, table.rows), ""])
 
 
 def _row(cells: list[str]) -> str:

@@ -59,8 +59,8 @@ def _block(block: Heading | Line | Table) -> str:
 
 
 def _table(table: Table) -> str:
-    sides = ["right" if title.startswith(">") else "left" for title in table.titles]
-    head = "".join(_cell("th", title.lstrip(">"), side) for title, side in zip(table.titles, sides, strict=True))
+    sides = ["right" if is_right else "left" for is_right in table.right_aligned]
+    head = "".join(_cell("th", title, side) for title, side in zip(table.shown_titles, sides, strict=True))
     rows = [
         "".join(_cell("td", shortened(text, MAX_CELL), side) for text, side in zip(row, sides, strict=True))
         for row in table.rows

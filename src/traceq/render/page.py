@@ -1,6 +1,7 @@
 """A result laid out as headings, lines and tables, which the terminal and Markdown each then draw."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +36,14 @@ class Table:
     rows: list[list[str]]
     lines: int | None = 2  # that the last column may take; None for any number, 0 to leave it on one line
 
+    @property
+    def shown_titles(self) -> list[str]:
+        return [title.lstrip(">") for title in self.titles]
+
+    @property
+    def right_aligned(self) -> list[bool]:
+        return [title.startswith(">") for title in self.titles]
+
 
 Block = Heading | Line | Table | None  # None is a gap
 Page = list[Block]
@@ -61,6 +70,20 @@ def of_columns(columns: dict[str, list[str]], lines: int | None = 2) -> Page:
 
 def of_notes(notes: list[Note]) -> Page:
     return [None, *(Line(note.message, WARNING if note.is_warning else "Note:") for note in notes)]
+
+
+def engine_title(number: int, model: str | None) -> str:
+    return f"Engine {number}, {model}" if model else f"Engine {number}"
+
+
+def sum_of_known(values: Iterable[int | None]) -> int | None:
+    """None if none is known."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def sum_if_all_known(values: Sequence[int | None]) -> int | None:
+    return None if None in values else sum_of_known(values) or 0
 
 
 def count(value: float | None) -> str:

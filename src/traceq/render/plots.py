@@ -13,7 +13,7 @@ from traceq.render.attribution_page import entries
 from traceq.render.json_csv import Record
 from traceq.render.page import end_of, printable
 from traceq.render.palette import COLOURS, FAMILIES
-from traceq.render.verdict_page import where
+from traceq.render.verdict_page import cause, where
 from traceq.results import Attribution, Change, Diff, EngineAttribution, time_ns
 
 ROWS = 14
@@ -71,7 +71,7 @@ def diff(result: Diff, target: Path) -> None:
 
 
 def _label(change: Change) -> str:
-    return figures.label(where(change) if change.noise else f"{change.cause.replace('-', ' ')}: {where(change)}")
+    return figures.label(where(change) if change.noise else f"{cause(change)}: {where(change)}")
 
 
 def _colour(change: Change) -> str:

@@ -7,7 +7,7 @@ from traceq.common.kernel_names import short
 from traceq.common.name_folding import fold
 from traceq.common.units import counted, duration, number, size, unit_for
 from traceq.render import attribution_page
-from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened
+from traceq.render.page import Heading, Line, Page, count, of_columns, of_notes, share, shortened, sum_of_known
 from traceq.render.sources import SourceNames
 from traceq.results import EngineAttribution, Group, Match, Shown, ShownStep, ShownTensor, time_ns
 
@@ -35,7 +35,9 @@ class _MatchPage:
         page.append(Line(self._cost()))
         if match.about:
             page.append(Line(match.about))
-        return [*page, *self._groups(), None, *self._facts(), *self._tensors(), *self._log(), *self._findings()]
+        groups = self._groups()
+        page += [*groups, None] if groups else [None, *self._only_group()]
+        return [*page, *self._facts(), *self._tensors(), *self._log(), *self._findings()]
 
     def _names(self, nodes: Iterable[str]) -> str:
         return fold((self.match.aliases or {}).get(node, node) for node in nodes)
@@ -85,10 +87,8 @@ class _MatchPage:
         groups = sorted(map(_group, by_nodes.values()), key=lambda group: -(time_ns(group) or 0))
         engine = EngineAttribution(0, None, None, list(match.steps), groups, [], aliases=match.aliases)
         rows = attribution_page.entries(engine, "group")
-        if not self.whole and len(rows) > ROWS + 1:
-            rest = rows[ROWS:]
-            ns, launches = _sum(row.ns for row in rest), _sum(row.launches for row in rest)
-            rows[ROWS:] = [attribution_page.Entry(ns, launches, f"… {len(rest):,} more rows; --all shows them")]
+        if not self.whole:
+            rows = attribution_page.first_and_rest(rows, ROWS, "--all")
         unit = unit_for(match.total_ns)
         columns = {
             f">{unit}": [number(row.ns, unit) for row in rows],
@@ -98,18 +98,20 @@ class _MatchPage:
         }
         return of_columns(columns, None if self.whole else 1)
 
+    def _only_group(self) -> Page:
+        """In place of a table of one row."""
+        match, steps = self.match, self.match.steps
+        doubt = " (some inferred)" if any(step.inferred for step in steps) else ""
+        layers = [step.myelin_op or step.layer or "" for step in steps] or match.layers
+        page = self._lines("Nodes", self._names(match.nodes) + doubt)
+        page += self._lines("For", self._names(node for step in steps for node in step.serves))
+        return page + self._lines("Layer", *layers)
+
     def _facts(self) -> Page:
         match, steps = self.match, self.match.steps
-        inferred = any(step.inferred for step in steps)
         reasons = Counter(step.why for step in steps if step.why)
         kinds = [", ".join(filter(None, (step.class_, step.precision))) for step in steps]
-        layers = [step.myelin_op or step.layer or "" for step in steps] or match.layers
-        page: Page = []
-        if not self._groups():
-            page += self._lines("Nodes", self._names(match.nodes) + (" (some inferred)" if inferred else ""))
-            page += self._lines("For", self._names(node for step in steps for node in step.serves))
-            page += self._lines("Layer", *layers)
-        page += self._lines("Why", *(f"{times} × {why}" for why, times in reasons.most_common()))
+        page = self._lines("Why", *(f"{times} × {why}" for why, times in reasons.most_common()))
         if match.fused_with:
             page += self._lines("Fused", f"the time is shared with {self._names(match.fused_with)}")
         page += self._lines("Maybe in", ", ".join(match.candidate_of))
@@ -133,7 +135,7 @@ class _MatchPage:
             grids = list(dict.fromkeys("×".join(map(str, step.grid)) for step in steps if step.grid))
             sizes = list(dict.fromkeys(size(step.bytes) for step in steps if step.bytes))
             detail = f"grid {', '.join(self._first(grids))}" if grids else ", ".join(self._first(sizes))
-            ns = _sum(step.own_ns for step in steps)
+            ns = sum_of_known(step.own_ns for step in steps)
             parts = (f"{len(steps)} × {self._brief(name, NAME_WIDTH)}", None if ns is None else duration(ns), detail)
             found.append(", ".join(filter(None, parts)))
         for kernel in self.match.kernel_totals:
@@ -199,11 +201,6 @@ class _MatchPage:
         return page
 
 
-def _sum(values: Iterable[int | None]) -> int | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
-
-
 def _label(step: ShownStep) -> str:
     return step.myelin_op or step.layer or short(step.name)
 
@@ -215,8 +212,8 @@ def _group(steps: list[ShownStep]) -> Group:
         serves=list(dict.fromkeys(node for step in steps for node in step.serves)),
         role=first.role,
         launches=None if first.kind == "layer" else sum(step.typical for step in steps),
-        own_ns=_sum(step.own_ns for step in steps),
-        host_ns=_sum(step.host_ns for step in steps),
+        own_ns=sum_of_known(step.own_ns for step in steps),
+        host_ns=sum_of_known(step.host_ns for step in steps),
         inferred=first.inferred,
         class_=first.class_,
         label=None if first.nodes else _label(first),
@@ -233,7 +230,7 @@ def _shape(tensor: ShownTensor) -> str:
 def _serving(steps: Sequence[ShownStep]) -> str:
     if not steps:
         return ""
-    ns = _sum(time_ns(step) for step in steps)
+    ns = sum_of_known(time_ns(step) for step in steps)
     text = f"{counted(len(steps), 'other step moves', 'other steps move')} data for it"
     return text if ns is None else f"{text}, in {duration(ns)}"
 

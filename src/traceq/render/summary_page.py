@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from traceq.common.kernel_names import short
 from traceq.common.units import counted, duration, number, round_duration, unit_for
-from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share
-from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, Stats, Summary
+from traceq.render.page import Heading, Line, Page, Table, count, of_notes, share, sum_if_all_known
+from traceq.results import Engine, Explanation, Finding, KernelTime, LogEvent, Summary, median_of
 
 TOP_KERNELS, TOP_FINDINGS, TOP_VARIANTS = 8, 3, 8
 STATS = ("median", "mean", "p90", "p99", "min", "max")
@@ -181,13 +181,13 @@ def _precisions(engine: Engine) -> Page:
 def _variants(engine: Engine) -> Page:
     if len(engine.variants) < 2:
         return []
-    unit = unit_for(_median(engine.busy_ns) or 0)
+    unit = unit_for(median_of(engine.busy_ns) or 0)
     rows = [
         [
             variant.name or "-",
             count(variant.inferences),
             count(variant.launches),
-            number(_median(variant.busy_ns), unit),
+            number(median_of(variant.busy_ns), unit),
         ]
         for variant in engine.variants[:TOP_VARIANTS]
     ]
@@ -195,10 +195,6 @@ def _variants(engine: Engine) -> Page:
     if len(engine.variants) > TOP_VARIANTS:
         page.append(Line(f"… and {len(engine.variants) - TOP_VARIANTS:,} rarer variants"))
     return page
-
-
-def _median(stats: Stats | None) -> float | None:
-    return stats.median if stats else None
 
 
 def _kernels(summary: Summary) -> Page:
@@ -239,13 +235,10 @@ def _by_short_name(kernels: list[KernelTime]) -> list[KernelTime]:
         name = short(kernel.name)
         launches, total_ns = kernel.count, kernel.total_ns
         if earlier := merged.get((name, kernel.class_)):
-            launches, total_ns = _plus(earlier.count, launches), _plus(earlier.total_ns, total_ns)
+            launches = sum_if_all_known([earlier.count, launches])
+            total_ns = sum_if_all_known([earlier.total_ns, total_ns])
         merged[name, kernel.class_] = replace(kernel, name=name, count=launches, total_ns=total_ns)
     return sorted(merged.values(), key=lambda kernel: (-(kernel.total_ns or 0), -(kernel.count or 0)))
-
-
-def _plus(a: int | None, b: int | None) -> int | None:
-    return None if a is None or b is None else a + b
 
 
 def _log(events: list[LogEvent]) -> Page:

@@ -51,7 +51,7 @@ def _changes(engine: EngineDiff) -> Page:
         {
             f">{unit}": [number(change.new_ns - change.base_ns, unit, "+") for change in changes],
             ">launches": [_launches(change) for change in changes],
-            "cause": ["" if change.noise else change.cause.replace("-", " ") for change in changes],
+            "cause": ["" if change.noise else cause(change) for change in changes],
             place: [where(change) for change in changes],
         }
     )
@@ -65,9 +65,13 @@ def main_changes(diff: Diff) -> list[str]:
     changes = [change for engine in diff.engines for change in engine.changes if not change.noise]
     changes.sort(key=lambda change: -abs(change.new_ns - change.base_ns))
     return [
-        f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {where(change)}"
+        f"{signed(change.new_ns - change.base_ns)}, {cause(change)}: {where(change)}"
         for change in changes[:MAIN_CHANGES]
     ]
+
+
+def cause(change: Change) -> str:
+    return change.cause.replace("-", " ")
 
 
 def where(change: Change) -> str:
