@@ -75,8 +75,11 @@ def _engine(part: SubFigure, engine: EngineHeadroom, l2_speedup: float) -> None:
     figures.set_caption(part, remarks)
 
     with_math, without_math = _points(engine.groups, rows)
+    classes = figures.class_patches({COLOURS[group.class_] for group in engine.groups})
     if not with_math and not without_math:
-        _rows(part.subplots(), rows, engine)
+        axes = part.subplots()
+        _rows(axes, rows, engine)
+        axes.legend(handles=classes, loc="upper left", bbox_to_anchor=(1, 1))
         return
     top, bottom = figures.stacked(part, [4, 3])
     if with_math and without_math:
@@ -88,7 +91,7 @@ def _engine(part: SubFigure, engine: EngineHeadroom, l2_speedup: float) -> None:
     else:
         _bandwidth(top.subplots(), without_math, engine.gpu, l2_speedup)
     top.legend(
-        handles=figures.class_patches({COLOURS[group.class_] for group in engine.groups}),
+        handles=classes,
         loc="outside lower center",
         ncols=8,
         title="A point is a group, and grows with its time. The numbers are those of the rows below.",
@@ -144,7 +147,7 @@ def _roofline(axes: Axes, points: list[Point], engine: EngineHeadroom, l2_speedu
 def _bandwidth(axes: Axes, points: list[Point], gpu: Gpu, l2_speedup: float) -> None:
     roofs = _memory_roofs(gpu, l2_speedup)
     _scatter(axes, points, also_x=[], also_y=[roof.bytes_per_s / GIGA for roof in roofs])
-    axes.set(title="Other groups", xlabel="MiB moved", ylabel="GB/s")
+    axes.set(title="Groups that mostly move data", xlabel="MiB moved", ylabel="GB/s")
     for roof in roofs:
         height = roof.bytes_per_s / GIGA
         axes.plot(axes.get_xlim(), [height, height], roof.line, **ROOF)

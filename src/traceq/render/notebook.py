@@ -9,6 +9,7 @@ from traceq.render.page import Heading, Line, Page, Table, printable, shortened
 from traceq.results import Attribution, Check, Diff, Explanation, Headroom, Latency, Result, Shown, Summary
 
 MAX_ROWS, MAX_CELL = 100, 400  # a notebook saves what it shows
+LONG_CELL = 60
 TONES = {"good": "#009e73", "bad": "#d55e00", "doubt": "#e69f00"}
 # Without these classes, Jupyter typesets whatever stands between two dollar signs.
 NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
@@ -81,7 +82,8 @@ def _of_rows(rows: list[str], head: str = "") -> str:
 
 
 def _cell(tag: str, text: str, side: str) -> str:
-    return f'<{tag} style="text-align:{side};vertical-align:top">{_text(text)}</{tag}>'
+    wrap = ";overflow-wrap:anywhere" if len(text) > LONG_CELL else ""  # a kernel's name has no spaces
+    return f'<{tag} style="text-align:{side};vertical-align:top{wrap}">{_text(text)}</{tag}>'
 
 
 def _text(text: str) -> str:
