@@ -18,6 +18,7 @@ RIVAL_SHARE = 0.5  # of the inferences that the best family holds; with fewer, a
 PAIRED_SHARE = 0.9  # of the k-th things lie within the k-th request
 CROSSED_SHARE = 0.1  # of a family's ranges, for it to be one that overlaps or changes threads
 FAMILIES_TRIED = 8
+NAMES_LISTED = 12
 # A family of so few ranges, beside one of so many times more, is the loop around the requests: "epoch 2".
 LOOP_COUNT = 4
 LOOP_RATIO = 10
@@ -44,16 +45,16 @@ class Choice(NamedTuple):
 def choices(ranges: ProgramRanges, markers: Spans, engine: Array, names: list[str], glob: str | None) -> list[Choice]:
     """`markers` and `engine` are those of the inferences."""
     wanted = None if glob is None else _matching(ranges, names, glob)
-    process, range_process = markers["thread"] & ~THREAD_MASK, ranges["thread"] & ~THREAD_MASK
+    of_inference, of_range = markers["thread"] & ~THREAD_MASK, ranges["thread"] & ~THREAD_MASK
     found = []
-    for own in distinct(process).tolist():
-        inferences, rows = np.flatnonzero(process == own), np.flatnonzero(range_process == own)
+    for pid in distinct(of_inference).tolist():
+        inferences, rows = np.flatnonzero(of_inference == pid), np.flatnonzero(of_range == pid)
         rows = rows[np.argsort(ranges["start"][rows], kind="stable")]
-        seen = _Process(ranges, take(markers, inferences), engine[inferences], inferences)
+        process = _Process(ranges, take(markers, inferences), engine[inferences], inferences)
         if wanted is None:
-            found.append(seen.choice(rows, names))
+            found.append(process.choice(rows, names))
         elif wanted[rows].any():
-            found.append(seen.tied(rows[wanted[rows]]))
+            found.append(process.tied(rows[wanted[rows]]))
     if wanted is not None and not found:
         raise TraceqError(f"the ranges that match --range {glob!r} are in a process that ran no inference")
     return found
@@ -63,7 +64,7 @@ def _matching(ranges: ProgramRanges, names: list[str], glob: str) -> Array:
     pattern, texts = globs.compiled(glob), distinct(ranges["text"])
     wanted = np.isin(ranges["text"], [text for text in texts.tolist() if pattern.fullmatch(names[text])])
     if not wanted.any():
-        listed = ", ".join(repr(names[name]) for name in distinct(ranges["name"])[:12].tolist())
+        listed = ", ".join(repr(names[name]) for name in distinct(ranges["name"])[:NAMES_LISTED].tolist())
         known = f"The program's ranges, with N for a number: {listed}" if listed else "The program wrote no ranges"
         raise TraceqError(f"no NVTX range matches --range {glob!r}. {known}")
     return wanted
@@ -76,27 +77,18 @@ class _Process(NamedTuple):
     inferences: Array
 
     def choice(self, rows: Array, names: list[str]) -> Choice:
-        """The outermost family that recurs around the inferences."""
+        """The first of the likely families whose ranges can be tied to the inferences."""
         ranges, passed_over = take(self.ranges, rows), 0
-        on_thread, at_the_time = _held(ranges, self.markers), _held(_threadless(ranges), _threadless(self.markers))
-        families, family = np.unique(ranges["family"], return_inverse=True)
-        holders = np.bincount(family, at_the_time > 0, len(families))
-        held = np.bincount(family, at_the_time, len(families)).clip(max=len(self.inferences))
-        held = held * (holders >= min(2, len(self.inferences)))
-        mean_ns = np.bincount(family, (ranges["end"] - ranges["start"]) * (at_the_time > 0)) / holders.clip(min=1)
-        is_rival = (held > 0) & (held >= RIVAL_SHARE * held.max(initial=0))
-        is_loop = (holders <= LOOP_COUNT) & (LOOP_RATIO * holders <= holders[is_rival].max(initial=0))
-        rivals = np.flatnonzero(is_rival & ~is_loop).tolist()
-        rivals.sort(key=lambda place: (server_of(names[families[place]]) is None, -mean_ns[place]))
-        for place in rivals[:FAMILIES_TRIED]:
-            is_own = family == place
+        on_thread, on_any_thread = _held(ranges, self.markers), _held(_threadless(ranges), _threadless(self.markers))
+        for family in _likely_families(ranges, on_any_thread, len(self.inferences), names)[:FAMILIES_TRIED]:
+            is_own = ranges["family"] == family
             choice = self.tied(rows[is_own])._replace(passed_over=passed_over)
             if choice.tie == Tie.THREAD:
                 return choice._replace(ranges=np.intersect1d(choice.ranges, rows[on_thread > 0]))
             if choice.tie == Tie.ORDER:
                 return choice
-            if ranges["crosses"][is_own].any() or holders[place] >= PAIRED_SHARE * is_own.sum():
-                passed_over = passed_over or int(families[place])
+            if ranges["crosses"][is_own].any() or (on_any_thread[is_own] > 0).sum() >= PAIRED_SHARE * is_own.sum():
+                passed_over = passed_over or family
         return Choice(Tie.INFERENCE, rows[:0], self.inferences, passed_over)
 
     def tied(self, rows: Array) -> Choice:
@@ -108,6 +100,23 @@ class _Process(NamedTuple):
             return Choice(Tie.THREAD, rows[np.sort(outer.rows)], self.inferences)
         is_paired = (by_order(ranges, markers["start"], self.engine) >= 0).any()
         return Choice(Tie.ORDER if is_paired else Tie.NONE, rows, self.inferences)
+
+
+def _likely_families(ranges: ProgramRanges, held: Array, inferences: int, names: list[str]) -> list[int]:
+    """Those that recur around the inferences: a server's first, then the outermost. Each range holds `held` of them.
+
+    Of 100 inferences, "epoch N" holds all in 2 ranges, and is a loop. "warm-up N" holds 5, which is too few.
+    "request N" and "infer" hold 95 in 95 ranges, and "request N" comes first since it lasts longer.
+    """
+    families, family = np.unique(ranges["family"], return_inverse=True)
+    holders = np.bincount(family, held > 0, len(families))
+    total = np.bincount(family, held, len(families)).clip(max=inferences) * (holders >= min(2, inferences))
+    mean_ns = np.bincount(family, (ranges["end"] - ranges["start"]) * (held > 0)) / holders.clip(min=1)
+    is_rival = (total > 0) & (total >= RIVAL_SHARE * total.max(initial=0))
+    is_loop = (holders <= LOOP_COUNT) & (LOOP_RATIO * holders <= holders[is_rival].max(initial=0))
+    places = np.flatnonzero(is_rival & ~is_loop).tolist()
+    places.sort(key=lambda place: (server_of(names[families[place]]) is None, -mean_ns[place]))
+    return [int(families[place]) for place in places]
 
 
 def _threadless(spans: Spans) -> Spans:

@@ -49,40 +49,43 @@ def markers_of(trace: TraceTables) -> Spans:
 
 
 def gather(trace: TraceTables, ranges: ProgramRanges, choices: list[Choice]) -> Members:
+    """Each choice ties some things to its requests outright. The rest go by the anchor that they begin in."""
     markers, fed = markers_of(trace), _inference_fed(trace)
     around_inferences = _around_inferences(trace, markers, fed)
     of_inference, of_range = np.full(len(markers["start"]), -1), np.full(len(ranges["start"]), -1)
     tables: list[Windows] = []
-    anchors: list[Anchors] = []
+    tied = [_anchors(markers, of_inference)]  # none yet, but with the columns
     for choice in choices:
-        first = sum(len(table["start"]) for table in tables)
-        if choice.tie == Tie.INFERENCE:
-            windows = take(around_inferences, choice.inferences)
-            of_inference[choice.inferences] = first + np.arange(len(choice.inferences))
-        else:
-            windows = _of_ranges(take(ranges, choice.ranges), choice.tie)
+        own = choice.inferences
+        windows = take(around_inferences, own) if choice.tie == Tie.INFERENCE else _of_ranges(ranges, choice)
+        numbers = sum(len(table["start"]) for table in tables) + np.arange(len(windows["start"]))
         tables.append(windows)
-        if choice.tie in (Tie.THREAD, Tie.INFERENCE):
-            anchors.append(_anchors(windows, first + np.arange(len(windows["start"]))))
+        if choice.tie == Tie.THREAD:
+            tied.append(_anchors(windows, numbers))
+        elif choice.tie == Tie.INFERENCE:
+            of_inference[own] = numbers
+            tied.append(_anchors(windows, numbers))
         elif choice.tie == Tie.ORDER:
-            stages = np.flatnonzero((ranges["thread"] & ~THREAD_MASK) == (windows["thread"][0] & ~THREAD_MASK))
-            stages = np.setdiff1d(stages, choice.ranges)
-            for owners, spans, rows, kind in (
-                (of_range, ranges, stages, ranges["name"]),
-                (of_inference, markers, choice.inferences, trace.inferences["engine"]),
-            ):
-                request = by_order(windows, spans["start"][rows], kind[rows])
-                paired = rows[request >= 0]
-                owners[paired] = first + request[request >= 0]
-                anchors.append(_anchors(take(spans, paired), owners[paired]))
-    held = concat([_anchors(take(markers, slice(0)), np.zeros(0, np.int64)), *anchors])
-    of_event = pick(of_inference, fed, -1)  # so far, only where the thread does not tell
-    of_event = np.where(of_event >= 0, of_event, _at(held, trace.events["thread"], trace.events["call"]))
-    of_inference = np.where(of_inference >= 0, of_inference, _at(held, markers["thread"], markers["start"]))
-    of_range = np.where(of_range >= 0, of_range, _at(held, ranges["thread"], ranges["start"]))
+            stages, engine = _other_ranges_of_process(ranges, choice), trace.inferences["engine"]
+            of_range[stages] = pick(numbers, by_order(windows, ranges["start"][stages], ranges["name"][stages]), -1)
+            of_inference[own] = pick(numbers, by_order(windows, markers["start"][own], engine[own]), -1)
+            tied += [_anchors(take(ranges, stages), of_range[stages]), _anchors(take(markers, own), of_inference[own])]
+    anchors = concat(tied)
+
+    def completed(request: Array, thread: Array, time: Array) -> Array:
+        return np.where(request >= 0, request, _at(anchors, thread, time))
+
+    of_event = completed(pick(of_inference, fed, -1), trace.events["thread"], trace.events["call"])
+    of_inference = completed(of_inference, markers["thread"], markers["start"])
+    of_range = completed(of_range, ranges["thread"], ranges["start"])
     for choice in choices:
-        of_range[choice.ranges] = -1
-    return Members(concat(tables), held, of_inference, of_event, of_range)
+        of_range[choice.ranges] = -1  # a request is no member of itself
+    return Members(concat(tables), anchors, of_inference, of_event, of_range)
+
+
+def _other_ranges_of_process(ranges: ProgramRanges, choice: Choice) -> Array:
+    process = ranges["thread"] & ~THREAD_MASK
+    return np.setdiff1d(np.flatnonzero(process == process[choice.ranges[0]]), choice.ranges)
 
 
 def _at(anchors: Anchors, thread: Array, time: Array) -> Array:
@@ -90,18 +93,13 @@ def _at(anchors: Anchors, thread: Array, time: Array) -> Array:
 
 
 def _anchors(spans: Spans, request: Array) -> Anchors:
-    return {**select(Spans, spans), "request": request}
+    """Of those that have a request."""
+    return {**take(select(Spans, spans), request >= 0), "request": request[request >= 0]}
 
 
-def _of_ranges(ranges: ProgramRanges, tie: Tie) -> Windows:
-    ties = np.full(len(ranges["start"]), tie)
-    return {
-        **select(Spans, ranges),
-        "text": ranges["text"],
-        "kind": ranges["family"],
-        "tie": ties,
-        "open": ranges["open"],
-    }
+def _of_ranges(ranges: ProgramRanges, choice: Choice) -> Windows:
+    own, ties = take(ranges, choice.ranges), np.full(len(choice.ranges), choice.tie)
+    return {**select(Spans, own), "text": own["text"], "kind": own["family"], "tie": ties, "open": own["open"]}
 
 
 def _inference_fed(trace: TraceTables) -> Array:
@@ -112,7 +110,7 @@ def _inference_fed(trace: TraceTables) -> Array:
     ends = table["call_ns"] + table["host_ns"]
     uploads = uploads[(fed[uploads] < 0) | (events["call"][uploads] > pick(ends, fed[uploads]))]
     thread, call = events["thread"][uploads], events["call"][uploads]
-    following = latest(table["thread"], -table["call_ns"], thread, -call)
+    following = latest(table["thread"], -table["call_ns"], thread, -call)  # with time reversed, the next
     helper = ~np.isin(thread, table["thread"])
     following[helper] = latest(
         table["thread"] & ~THREAD_MASK, -table["call_ns"], thread[helper] & ~THREAD_MASK, -call[helper]

@@ -9,7 +9,7 @@ The requests are laid end to end on one line. Each part then lays its stretches 
 """
 
 from collections.abc import Iterator, Mapping
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from traceq.timeline.markers import Source
 QUEUED = len(PARTS)  # behind the same engine's previous inference; no part of the latency
 OWN_KERNELS, CPU_NODES, ENQUEUE = "the program's kernels", "CPU nodes", "the runtime's enqueue"
 GAPS, PAGEABLE = "gaps between launches already issued", "pageable"
+
+Claim = tuple[PartName | Literal["queued"], Stretches]
 
 
 class Parts(TypedDict):
@@ -72,52 +74,55 @@ def divide(
     """`engines` are their names."""
     line = Line(members.windows["start"], members.windows["end"])
     cover, found = Cover(np.zeros(0, np.int64), np.zeros(0, np.int64)), []
-    for part, laid in _Layers(trace, members, line, names).in_order(ranges, engines):
+    for part, laid in _Claims(trace, members, line, names).in_order(ranges, engines):
         stretches = disjoint(laid)
         start, end = stretches["start"], stretches["end"]
         bare_ns = end - start - cover.within(start, end)
         rows = np.flatnonzero(bare_ns)
+        # A request and a name are packed into one key.
         keys, key = np.unique(line.request_at(start[rows]) << 32 | stretches["name"][rows], return_inverse=True)
         ns = total_by(key, len(keys), bare_ns[rows])
-        found.append(Parts(request=keys >> 32, part=np.full(len(keys), part), name=keys & 0xFFFFFFFF, ns=ns))
+        place = QUEUED if part == "queued" else PARTS.index(part)
+        found.append(Parts(request=keys >> 32, part=np.full(len(keys), place), name=keys & 0xFFFFFFFF, ns=ns))
         if len(rows):
             cover = cover.joined(take(stretches, rows))
     return concat(found)
 
 
-def _place(part: PartName) -> int:
-    return PARTS.index(part)
+class _Claims:
+    """The stretches that each part would take, were they still bare."""
 
-
-class _Layers:
     def __init__(self, trace: TraceTables, members: Members, line: Line, names: Strings) -> None:
         self._trace, self._members, self._line, self._names = trace, members, line, names
         self._events, self._inferences = trace.events, trace.inferences
         self._is_launch = is_launch(trace.events["kind"])
 
-    def in_order(self, ranges: ProgramRanges, engines: Mapping[int, str]) -> Iterator[tuple[int, Stretches]]:
+    def in_order(self, ranges: ProgramRanges, engines: Mapping[int, str]) -> Iterator[Claim]:
         events, line, members, add = self._events, self._line, self._members, self._names.add
         count = int(self._inferences["engine"].max()) + 1
         of_engine = np.array([add(engines.get(engine, f"engine {engine}")) for engine in range(count)])
         name = pick(of_engine[self._inferences["engine"]], events["inference"], add(OWN_KERNELS))
-        yield _place("gpu"), self._of_events(self._is_launch, name)
-        yield _place("transfer"), self._of_events(~self._is_launch, events["pageable"].astype(int) * add(PAGEABLE))
-        yield QUEUED, self._behind_previous()
+        yield "gpu", self._of_events(self._is_launch, name)
+        yield "transfer", self._of_events(~self._is_launch, events["pageable"].astype(int) * add(PAGEABLE))
+        yield "queued", self._behind_previous()
         for waiting in self._behind_others():
-            yield _place("contention"), waiting
+            yield "contention", waiting
         stalls = self._trace.host.stalls
         request = members.at(stalls["thread"], (stalls["start"] + stalls["end"]) // 2)
-        yield _place("profiler"), line.laid(request, stalls["start"], stalls["end"], 0)
+        yield "profiler", line.laid(request, stalls["start"], stalls["end"], 0)
         yield from self._calls()
-        yield _place("host"), self._cpu_nodes()
+        yield "host", self._cpu_nodes()
         table = self._inferences
         request = np.where(np.isin(table["source"], (Source.ENQUEUE, Source.RUN)), members.of_inference, -1)
-        yield _place("launch"), line.laid(request, table["call_ns"], table["call_ns"] + table["host_ns"], add(ENQUEUE))
-        yield _place("host"), self._innermost(ranges)
+        yield (
+            PARTS.index("launch"),
+            line.laid(request, table["call_ns"], table["call_ns"] + table["host_ns"], add(ENQUEUE)),
+        )
+        yield "host", self._innermost(ranges)
         is_issued = table["source"] <= Source.RUN  # by one call or enqueue, so no code of the program's lies between
         span = table["start_ns"], table["start_ns"] + table["span_ns"]
-        yield _place("host"), line.laid(np.where(is_issued, members.of_inference, -1), *span, add(GAPS))
-        yield _place("host"), line.whole()
+        yield "host", line.laid(np.where(is_issued, members.of_inference, -1), *span, add(GAPS))
+        yield "host", line.whole()
 
     def _of_events(self, chosen: Array, name: Array) -> Stretches:
         request = np.where(chosen, self._members.of_event, -1)
@@ -158,20 +163,21 @@ class _Layers:
         request = np.where(self._members.of_event[pieces["name"]] == request[row], -1, request[row])
         return line.laid(request, pieces["start"], pieces["end"], events["name"][pieces["name"]])
 
-    def _calls(self) -> Iterator[tuple[int, Stretches]]:
+    def _calls(self) -> Iterator[Claim]:
         calls, texts, events = self._trace.host.calls, self._trace.strings, self._events
         used = np.flatnonzero(np.bincount(calls["name"], minlength=1))
         part, name = np.zeros(len(texts), np.int8), np.zeros(len(texts), np.int32)
-        part[used] = [_place(cuda_calls.part_of(texts[text])) for text in used.tolist()]
+        part[used] = [PARTS.index(cuda_calls.part_of(texts[text])) for text in used.tolist()]
         name[used] = [self._names.add(cuda_calls.plain(texts[text])) for text in used.tolist()]
         request, of_call = self._members.at(calls["thread"], calls["start"]), part[calls["name"]]
-        for place in (_place("allocation"), _place("sync"), _place("launch")):
-            own = take(calls, of_call == place)
+        for claimant in ("allocation", "sync", "launch"):
+            chosen = of_call == PARTS.index(claimant)
+            own = take(calls, chosen)
             end = own["start"] + own["duration"]
-            yield place, self._line.laid(request[of_call == place], own["start"], end, name[own["name"]])
+            yield claimant, self._line.laid(request[chosen], own["start"], end, name[own["name"]])
         # Where requests cross threads, a transfer's call may lie in none of their ranges.
         request = np.where(self._is_launch, -1, self._members.of_event)
-        yield _place("launch"), self._line.laid(request, events["call"], events["call"] + events["call_ns"], 0)
+        yield "launch", self._line.laid(request, events["call"], events["call"] + events["call_ns"], 0)
 
     def _cpu_nodes(self) -> Stretches:
         """From a download in mid-inference to the next call for that inference."""

@@ -90,11 +90,19 @@ class Requests:
         """For each request, that of the steady ones of its kind."""
         return quantile_by(self.kind[self.steady], self.kind.max() + 1, values[self.steady], share)[self.kind]
 
+    def growth(self, values: Array) -> Array:
+        """For each request, how far it lies above the median of its kind."""
+        return values - self.quantile(values)
+
+    @cached_property
+    def excess_ns(self) -> Array:
+        return self.growth(self.program_ns)
+
     @cached_property
     def slow(self) -> Array:
         median = self.quantile(self.program_ns)
-        deviation = self.quantile(abs(self.program_ns - median))
-        is_long = (self.program_ns >= SLOW_RATIO * median) & (self.program_ns > median + SLOW_DEVIATIONS * deviation)
+        deviation = self.quantile(abs(self.excess_ns))
+        is_long = (self.program_ns >= SLOW_RATIO * median) & (self.excess_ns > SLOW_DEVIATIONS * deviation)
         return self.steady & is_long & (np.bincount(self.kind, self.steady)[self.kind] >= MIN_FOR_SLOW)
 
     @cached_property
@@ -108,9 +116,7 @@ class Requests:
 
     @property
     def throughput_per_s(self) -> float | None:
-        """By when the steady ones ended."""
-        ends = self.windows["end"][self.steady]
-        return (len(ends) - 1) * 1e9 / int(np.ptp(ends)) if len(ends) and np.ptp(ends) else None
+        return rate_per_s(self.windows["end"][self.steady])
 
     def name_of(self, request: int) -> str:
         if text := self.windows["text"][request]:
@@ -123,6 +129,13 @@ class Requests:
         order = np.argsort(self.members.of_inference, kind="stable")
         places = np.searchsorted(self.members.of_inference[order], np.arange(self.count))
         return pick(order, np.where(places < len(order), places, -1), -1)
+
+
+def rate_per_s(ends: Array) -> float | None:
+    """By when things ended. A period will not do, since it is that of one thread."""
+    if not len(ends) or not np.ptp(ends):
+        return None
+    return (len(ends) - 1) * 1e9 / int(np.ptp(ends))
 
 
 def measure(trace: TraceTables, engines: Mapping[int, str], glob: str | None) -> Requests | None:

@@ -15,7 +15,8 @@ from traceq.results import PARTS, Bottleneck, Latency, Note, Part, RequestStats,
 from traceq.runtimes.servers import server_of
 from traceq.timeline.arrays import distinct, pick
 
-NAMED = ("gpu", "host")
+NAMED = ("gpu", "host")  # the parts that have a row for each name
+KINDS_LISTED = 4
 FULL_SHARE = 0.8  # of its time, a stage that sets the rate is at work
 LATE_SHARE = 0.1  # of the launches end after their request
 CAPTURE = "Capture with `traceq record`, or `nsys profile --trace=cuda,nvtx`."
@@ -70,21 +71,16 @@ def _parts(requests: Requests) -> list[Part]:
     return sorted(parts, key=lambda part: (-part.typical_ns, -part.mean_ns))
 
 
-def _extent(requests: Requests) -> tuple[Array, Array]:
-    windows, steady = requests.windows, requests.steady
-    return windows["start"][steady].min(keepdims=True), windows["end"][steady].max(keepdims=True)
-
-
 def _gpu_busy_share(requests: Requests) -> float | None:
     """With anyone's launches, from the first steady request to the last; the mean over the GPUs that they use."""
-    events, (start, end) = requests.trace.events, _extent(requests)
+    events, windows, steady = requests.trace.events, requests.windows, requests.steady
+    start, end = windows["start"][steady].min(keepdims=True), windows["end"][steady].max(keepdims=True)
     launches, shares = is_launch(events["kind"]), []
-    is_ours = (pick(requests.steady, requests.members.of_event) != 0) | (not requests.is_divided)
+    is_ours = (pick(steady, requests.members.of_event) != 0) | (not requests.is_divided)
     for device in distinct(events["device"][launches & is_ours]).tolist():
         rows = launches & (events["device"] == device)
-        shares.append(
-            Cover(events["start"][rows], events["end"][rows]).within(start, end)[0] / max((end - start)[0], 1)
-        )
+        busy_ns = Cover(events["start"][rows], events["end"][rows]).within(start, end)[0]
+        shares.append(busy_ns / max(end[0] - start[0], 1))
     return float(np.mean(shares)) if shares else None
 
 
@@ -106,8 +102,6 @@ def _bottleneck(requests: Requests, gpu_share: float | None) -> Bottleneck | Non
 
 
 def _notes(requests: Requests, families: list[str]) -> Iterator[Note]:
-    windows, events = requests.windows, requests.trace.events
-    ties = set(windows["tie"][requests.steady].tolist())
     if not len(requests.trace.host.calls["start"]):
         yield Note(
             "no-calls", f"The trace has no CUDA calls, so launching, waits and allocation count as host. {CAPTURE}"
@@ -117,6 +111,13 @@ def _notes(requests: Requests, families: list[str]) -> Iterator[Note]:
     for family in families:
         if server := server_of(family):
             yield Note("server", f"{family!r} is taken for {server.name}'s range around {server.covers}.")
+    yield from _how_tied(requests)
+    yield from _ends_late(requests)
+    yield from _kinds(requests)
+
+
+def _how_tied(requests: Requests) -> Iterator[Note]:
+    ties = set(requests.windows["tie"][requests.steady].tolist())
     if Tie.INFERENCE in ties:
         text = "A request here is an inference, from its first transfer or call to its last. For the whole of yours,"
         other_way = ", or name yours with --range" if len(requests.ranges["start"]) else ""
@@ -133,13 +134,15 @@ def _notes(requests: Requests, families: list[str]) -> Iterator[Note]:
     if Tie.NONE in ties:
         text = "These ranges hold no inference on their own threads, and their count is not the inferences'."
         yield Note("unpaired", f"{text} So they have no parts.")
+
+
+def _ends_late(requests: Requests) -> Iterator[Note]:
     request = requests.members.of_event
     ours = np.flatnonzero(pick(requests.steady, request))
-    late = np.count_nonzero(events["end"][ours] > windows["end"][request[ours]])
+    late = np.count_nonzero(requests.trace.events["end"][ours] > requests.windows["end"][request[ours]])
     if late > LATE_SHARE * len(ours):
         text = f"{late / len(ours):.0%} of the GPU's work ends after its request's range, and is not in the latency."
         yield Note("ends-late", f"{text} Close the range after waiting for the result.")
-    yield from _kinds(requests)
 
 
 def _kinds(requests: Requests) -> Iterator[Note]:
@@ -147,9 +150,9 @@ def _kinds(requests: Requests) -> Iterator[Note]:
     if len(kinds) < 2:
         return
     described = []
-    for kind in kinds[:4]:
+    for kind in kinds[:KINDS_LISTED]:
         own = requests.latency_ns[requests.steady & (requests.windows["kind"] == kind)]
         name = repr(requests.names[kind]) if kind >= 0 else requests.engines.get(-1 - kind, f"engine {-1 - kind}")
         described.append(f"{name}: {counted(len(own), 'request')}, median {duration(float(np.median(own)))}")
-    listed = "; ".join(described) + ("; …" if len(kinds) > 4 else "")
+    listed = "; ".join(described) + ("; …" if len(kinds) > KINDS_LISTED else "")
     yield Note("several-kinds", f"The figures mix {len(kinds)} kinds of request ({listed}). Choose with --engine.")
