@@ -1,4 +1,4 @@
-"""Reading the user's TOML files, with errors that give the place and the nearest valid word."""
+"""Reading TOML files: for the user's, with errors that give the place and the nearest valid word."""
 
 import difflib
 import re
@@ -79,6 +79,11 @@ class Table:
         for key, value in self.values.items():
             if key != "name" and isinstance(value, str) and text_input.UNDECODED in value:
                 raise self.error(key, f"{key} has bytes that are not UTF-8, in {value!r}. Save the file as UTF-8")
+
+
+def beside(module: str) -> dict[str, Any]:
+    """traceq's own file of the same name as a module's `__file__`."""
+    return tomllib.loads(Path(module).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
 def read(path: Path) -> Table:

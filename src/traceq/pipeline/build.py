@@ -20,6 +20,7 @@ from traceq.pipeline import (
     load_timeline,
     log_layers,
     merge_files,
+    merge_timing,
     notes,
     scope,
     split_reruns,
@@ -79,21 +80,16 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         if options.labels_from:
             measured, inputs = _with_borrowed_labels(measured, inputs, options.labels_from, options)
         merged = merge_files.merge(measured, inputs, rules, profile if timeline else None, cold)
-        engines = []
-        for item in merged:
-            earlier_notes = len(inputs.notes)
-            engines.append(finish_engine.finish(item, inputs, rules, alone=len(merged) == 1))
-            if options.engine is not None and not engines[-1].engine.answers_to(options.engine):
-                del inputs.notes[earlier_notes:]  # only now is its model known, by which it may be chosen
-    engines = merge_files.with_timing(_chosen(engines, options.engine), inputs)
+        engines = _finished(merged, inputs, rules, options.engine)
+    engines = merge_timing.with_timing(_chosen(engines, options.engine), inputs)
 
-    cpu_nodes = [node for record in engines for node in record.cpu_nodes]
-    cpu_nodes = cpu_nodes or cpu_fallback.from_log(inputs.log, None, next(iter(inputs.models), None))
+    cpu_nodes = cpu_fallback.of_run(engines, inputs)
     models = [graph.model.path for graph in (*inputs.models, *inputs.pinned.values())]
-    files = [*(fact.path for fact in inputs.facts), *models, *filter(None, (options.rules, options.labels_from))]
-    files += options.source_models
+    named = [*filter(None, (options.rules, options.labels_from)), *options.source_models]
+    files = [*(fact.path for fact in inputs.facts), *models, *named]
     logged = [fact.device for fact in inputs.all(LoggedDevice)]
-    inputs.notes.extend(notes.of_setups(inputs.all(LoggedSetup)))
+    setups = inputs.all(LoggedSetup)
+    of_figures = [*notes.of_engines(engines), *notes.of_timeline(timeline, bool(engines))]
     run = RunRecord(
         engines=tuple(engines),
         trace=trace,
@@ -108,15 +104,29 @@ def build_run(paths: Sequence[Path], options: Options, opening: Future[Session])
         log_layers=log_layers.resolve(inputs, engines),
         cpu_nodes=tuple(cpu_nodes),
         logged_cpu_nodes=cpu_fallback.count(cpu_nodes, inputs.log),
-        notes=(*inputs.notes, *notes.of_engines(engines), *notes.of_timeline(timeline, bool(engines))),
+        notes=(*inputs.notes, *notes.of_setups(setups), *of_figures),
         # Absolute, since a program may change its folder before it writes anything.
         models=tuple(path.absolute() for path in models),
         files=tuple(path.absolute() for path in files),
-        setups=tuple(inputs.all(LoggedSetup)),
+        setups=tuple(setups),
         cache=options.cache,
         gpus=gpus.of_engines([record.engine for record in engines], timeline.gpus if timeline else {}, logged),
     )
     return _with_stored(run, stored, options.engine) if stored else run
+
+
+def _finished(
+    measured: list[MeasuredEngine], inputs: Inputs, rules: classify.Rules, wanted: str | None
+) -> list[EngineRecord]:
+    """All of them, since --engine may name a model, which is matched here. Only the wanted ones' notes are kept."""
+    engines = []
+    for item in measured:
+        record, poor_fits = finish_engine.finish(item, inputs, rules, alone=len(measured) == 1)
+        engines.append(record)
+        if wanted is None or record.engine.answers_to(wanted):
+            for message in poor_fits:
+                inputs.note("poor-fit", message)
+    return engines
 
 
 def _with_stored(run: RunRecord, stored: baseline_reader.Baseline, engine: str | None) -> RunRecord:

@@ -19,8 +19,8 @@ class Fit:
     """Some steps, and the model that suits them best."""
 
     graph: Graph | None
-    poor: bool
     assignment: Assignment
+    warning: str | None = None  # that it suits them poorly, or not at all
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,15 @@ class EngineMatch:
         return " + ".join(dict.fromkeys(graph.model.name for graph in self.graphs)) or None
 
     @property
+    def warnings(self) -> list[str]:
+        return [fit.warning for fit in self.fits if fit.warning]
+
+    @property
     def model_fits(self) -> bool | None:
         """None if no model was given."""
         if self.graphs:
-            return not any(fit.poor for fit in self.fits if fit.graph)
-        return False if any(fit.poor for fit in self.fits) else None
+            return not any(fit.warning for fit in self.fits if fit.graph)
+        return False if self.warnings else None
 
 
 def match(engine: Engine, steps: list[ClassifiedStep], layers: list[ClassifiedStep], inputs: Inputs) -> EngineMatch:
@@ -61,9 +65,11 @@ def match(engine: Engine, steps: list[ClassifiedStep], layers: list[ClassifiedSt
         is_programs_own = sub_engine < 0 and len(sub_engines) > 1  # its kernels are in no model
         fits.append(_fit(engine, members, [] if is_programs_own else graphs, inputs))
         by_number.update(zip((step.number for step in members), fits[-1].assignment.matches, strict=True))
-    if layers:
-        fits.append(_fit(engine, layers, graphs, inputs))
-    return EngineMatch([by_number[step.number] for step in steps], fits[-1].assignment.matches if layers else [], fits)
+    of_steps = [by_number[step.number] for step in steps]
+    if not layers:
+        return EngineMatch(of_steps, [], fits)
+    of_layers = _fit(engine, layers, graphs, inputs)
+    return EngineMatch(of_steps, of_layers.assignment.matches, [*fits, of_layers])
 
 
 def match_through_profile(
@@ -80,15 +86,13 @@ def _fit(engine: Engine, steps: list[ClassifiedStep], graphs: Sequence[Graph], i
     names = resolution.best(steps, graphs, inputs.log)
     assignment = assign(steps, names, inputs.log)
     if names.graph is None:
-        return Fit(None, False, assignment)
+        return Fit(None, assignment)
     why = resolution.misfit(steps, assignment.matches, names, partial=engine.found_by == "ncu")
     if why is None:
-        return Fit(names.graph, False, assignment)
+        return Fit(names.graph, assignment)
     model = names.graph.model.path.name
     if names.unmatched_share > resolution.NO_FIT or names.has_no_names:
-        inputs.note("poor-fit", f"{model} is not the model of engine {engine.id}, and is not used for it: {why}.")
-        return Fit(None, True, assign(steps, NameResolution.of(steps, None, inputs.log), inputs.log))
-    inputs.note(
-        "poor-fit", f"{model} fits engine {engine.id} poorly: {why}. Is it the model that the engine was built from?"
-    )
-    return Fit(names.graph, True, assignment)
+        warning = f"{model} is not the model of engine {engine.id}, and is not used for it: {why}."
+        return Fit(None, assign(steps, NameResolution.of(steps, None, inputs.log), inputs.log), warning)
+    warning = f"{model} fits engine {engine.id} poorly: {why}. Is it the model that the engine was built from?"
+    return Fit(names.graph, assignment, warning)

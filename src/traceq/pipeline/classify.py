@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from traceq.common import globs, kernel_names
+from traceq.common import globs, kernel_names, toml_tables
 from traceq.db.session import Session
 from traceq.errors import InputError
 from traceq.pipeline import precision
@@ -89,9 +89,12 @@ def class_of(step: MeasuredStep, placement: Placement, rules: Rules) -> StepClas
     idle = step.kind == "layer" and step.label.layer_type in tensorrt.IDLE_TYPES
     moves, added_by_runtime = default in ("copy", "reformat"), step.label.parsed.kind in ("copy", "reformat")
 
-    class_ = default
-    if not kernel.by_user:
-        class_ = "other" if idle else _overridden(default, step, placement)
+    if kernel.by_user:
+        class_ = default
+    elif idle:
+        class_ = "other"
+    else:
+        class_ = _overridden(default, step, placement)
     if idle:
         is_overhead = not placement.op_types
     else:
@@ -158,8 +161,6 @@ def _library(step: MeasuredStep, kernel: KernelClass) -> Library:
 
 
 def _user_rules(path: Path) -> list[UserRule]:
-    from traceq.common import toml_tables
-
     document = toml_tables.read(path)
     document.only(("rule", "limit", "version"))
     rules = []

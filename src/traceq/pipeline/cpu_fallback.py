@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from traceq.attribution.function_names import FunctionNames
 from traceq.graph.dataflow import Graph
+from traceq.pipeline.inputs import Inputs
 from traceq.records.engine import CpuNode, EngineRecord
 from traceq.records.facts import Log, OrtProfile
 from traceq.records.steps import Names, StepRecord
@@ -13,7 +14,13 @@ from traceq.runtimes.onnxruntime import CPU_PROVIDER, SHAPE_OPS, WITHIN
 MAX_SHAPE_NS = 50_000  # more than shape arithmetic takes
 
 
-def from_log(log: Log, engine: int | None, graph: Graph | None) -> list[CpuNode]:
+def of_run(engines: Sequence[EngineRecord], inputs: Inputs) -> list[CpuNode]:
+    """Those of the engines, or else the log's, which then belong to none."""
+    nodes = [node for record in engines for node in record.cpu_nodes]
+    return nodes or _from_log(inputs.log, None, next(iter(inputs.models), None))
+
+
+def _from_log(log: Log, engine: int | None, graph: Graph | None) -> list[CpuNode]:
     found = []
     functions = FunctionNames(graph)
     for event in log.events:
@@ -27,31 +34,37 @@ def from_log(log: Log, engine: int | None, graph: Graph | None) -> list[CpuNode]
 
 
 def with_cpu_nodes(record: EngineRecord, profile: OrtProfile | None, log: Log, graph: Graph | None) -> EngineRecord:
-    found = {node.node: node for node in from_log(log, record.engine.id, graph)}
+    found = {node.node: node for node in _from_log(log, record.engine.id, graph)}
     providers = {node.name: node.provider for node in profile.nodes} if profile else {}
-    uses_gpu = any(provider != CPU_PROVIDER for provider in providers.values())
-    waits: dict[str, Names] = {}  # by the layer that launches next
-    if uses_gpu:
-        launching = {step.label.layer for step in record.steps}
-        waiting: list[str] = []
-        for layer in record.layers or record.steps:
-            if providers.get(layer.name) == CPU_PROVIDER:
-                node = _of_profile(layer, record.engine.id, graph)
-                logged = layer.name.rpartition(WITHIN)[2]
-                if logged != node.node and logged in found and not (graph and logged in graph.index):
-                    found[node.node] = replace(found.pop(logged), node=node.node)
-                found[node.node] = replace(found.get(node.node, node), host_ns=node.host_ns)
-                if not found[node.node].harmless:
-                    waiting.append(node.node)
-            elif layer.name in launching:
-                waits[layer.name], waiting = tuple(waiting), []
+    total, steps = count(list(found.values()), log), record.steps
+    if set(providers.values()) == {CPU_PROVIDER}:
+        total = len(providers)
+    elif providers:
+        found, waits = _with_profiled(found, record, providers, graph)
+        total = count(list(found.values()), log) or 0
+        steps = tuple(_waiting(step, waits) for step in steps)
+    return replace(record, engine=replace(record.engine, cpu_nodes=total), steps=steps, cpu_nodes=tuple(found.values()))
 
-    nodes = tuple(found.values())
-    total = count(nodes, log)
-    if providers:
-        total = total or 0 if uses_gpu else len(providers)
-    steps = tuple(_waiting(step, waits) for step in record.steps)
-    return replace(record, engine=replace(record.engine, cpu_nodes=total), steps=steps, cpu_nodes=nodes)
+
+def _with_profiled(
+    logged: dict[str, CpuNode], record: EngineRecord, providers: dict[str, str], graph: Graph | None
+) -> tuple[dict[str, CpuNode], dict[str, Names]]:
+    """The log's nodes and the profile's, by name; and for each layer that launches, those that run just before it."""
+    found, waits = dict(logged), {}
+    launching = {step.label.layer for step in record.steps}
+    waiting: list[str] = []
+    for layer in record.layers or record.steps:
+        if providers.get(layer.name) == CPU_PROVIDER:
+            node = _of_profile(layer, record.engine.id, graph)
+            in_log = layer.name.rpartition(WITHIN)[2]
+            if in_log != node.node and in_log in found and not (graph and in_log in graph.index):
+                found[node.node] = replace(found.pop(in_log), node=node.node)
+            found[node.node] = replace(found.get(node.node, node), host_ns=node.host_ns)
+            if not found[node.node].harmless:
+                waiting.append(node.node)
+        elif layer.name in launching:
+            waits[layer.name], waiting = tuple(waiting), []
+    return found, waits
 
 
 def _of_profile(layer: StepRecord, engine: int, graph: Graph | None) -> CpuNode:
@@ -77,4 +90,6 @@ def count(nodes: Sequence[CpuNode], log: Log) -> int | None:
 
 
 def _is_shape(node: str, graph: Graph | None, by_looks: bool) -> bool:
-    return not graph.live[graph.index[node]] if graph and node in graph.index else by_looks
+    if graph and node in graph.index:
+        return not graph.live[graph.index[node]]
+    return by_looks

@@ -12,8 +12,10 @@ from traceq.records.placement import place
 from traceq.records.steps import MeasuredStep, NodeMatch, StepRecord
 
 
-def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alone: bool) -> EngineRecord:
-    """`alone`: it is the run's only engine, so what a log says is about it."""
+def finish(
+    measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alone: bool
+) -> tuple[EngineRecord, list[str]]:
+    """With any warnings about its model. `alone`: it is the run's only engine, so what a log says is about it."""
     steps, layers = _with_profiled_tensors(measured.steps, measured.layers), measured.layers
     matcher = choose_model.match
     if any(layer.label.ort_op for layer in layers) and all(step.label.ort_op for step in steps if step.label.layer):
@@ -31,8 +33,8 @@ def finish(measured: MeasuredEngine, inputs: Inputs, rules: classify.Rules, alon
     )
     profile = next((fact for fact in inputs.all(OrtProfile) if fact.pid == record.engine.pid), None)
     if profile or alone or any(step.work.library == "onnxruntime" for step in defaults):
-        return cpu_fallback.with_cpu_nodes(record, profile, inputs.log, next(iter(match.graphs), None))
-    return record
+        record = cpu_fallback.with_cpu_nodes(record, profile, inputs.log, next(iter(match.graphs), None))
+    return record, match.warnings
 
 
 def _with_profiled_tensors(steps: Sequence[MeasuredStep], layers: Sequence[MeasuredStep]) -> list[MeasuredStep]:

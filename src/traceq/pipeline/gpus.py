@@ -1,19 +1,13 @@
 """Each engine's GPU, with its peaks from gpus.toml."""
 
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from traceq.common import toml_tables
 from traceq.records.device import Device
 from traceq.results import Engine, Gpu
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 MIB = 1 << 20
 INTEGRATED = ("5.3", "6.2", "7.2", "8.7", "10.1", "11.0", "12.1")  # compute capabilities; a log does not say so
@@ -59,7 +53,7 @@ def describe(device: Device) -> Gpu:
 
 @cache
 def _table() -> Row:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return toml_tables.beside(__file__)
 
 
 def _fits(row: Row, device: Device) -> bool:

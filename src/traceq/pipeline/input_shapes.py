@@ -15,6 +15,13 @@ from traceq.timeline.ort_alignment import TICK
 Slot = tuple[str, int]  # a node, and one of its inputs
 
 
+def runs_by_thread(profile: OrtProfile) -> dict[int, list[OrtEvent]]:
+    threads = defaultdict(list)
+    for run in profile.runs:
+        threads[run.thread].append(run)
+    return threads
+
+
 def nodes_by_run(profile: OrtProfile) -> dict[OrtEvent, list[OrtEvent]]:
     """A parallel executor runs nodes on threads of its own; they go with the latest run of any thread."""
     found: dict[OrtEvent, list[OrtEvent]] = {run: [] for run in profile.runs}
@@ -61,22 +68,20 @@ def with_shapes(trace: TraceTables, profile: OrtProfile) -> TraceTables:
     """A thread's inferences are consecutive runs of the profile, and last as long: their lengths show which."""
     table, shapes = trace.inferences, of_runs(nodes_by_run(profile))
     of_profile = (table["source"] == Source.RUN) & (table["thread"] >> THREAD_BITS & THREAD_MASK == profile.pid)
-    threads = defaultdict(list)
-    for run in profile.runs:
-        threads[run.thread].append(run)
     found: dict[int, str] = {}
-    for thread, runs in threads.items():
+    for thread, runs in runs_by_thread(profile).items():
         rows = np.flatnonzero(of_profile & (table["thread"] & THREAD_MASK == thread))
         rows = rows[np.argsort(table["call_ns"][rows])]
-        lengths = _spelled([run.end - run.start for run in runs])
+        lengths = [run.end - run.start for run in runs]
         for slack in (TICK, 0):  # alignment lengthens each run by a tick
-            traced = _spelled((table["host_ns"][rows] - slack).tolist())
-            if len(rows) and 0 <= (at := lengths.find(traced)) == lengths.rfind(traced):
-                matched = runs[lengths.count("<", 0, at) :]
-                found |= {row: shapes[run] for row, run in zip(rows.tolist(), matched, strict=False) if shapes[run]}
+            if (at := _only_place((table["host_ns"][rows] - slack).tolist(), lengths)) is not None:
+                found |= {row: shapes[run] for row, run in zip(rows.tolist(), runs[at:], strict=False) if shapes[run]}
                 break
     return replace(trace, input_shapes=found)
 
 
-def _spelled(lengths: list[int]) -> str:
-    return "".join(f"<{length}>" for length in lengths)
+def _only_place(part: list[int], whole: list[int]) -> int | None:
+    """Where the part begins within the whole, if it lies there just once. As text, the search is quick."""
+    wanted, text = ("".join(f"<{length}>" for length in lengths) for lengths in (part, whole))
+    at = text.find(wanted)
+    return text.count("<", 0, at) if part and 0 <= at == text.rfind(wanted) else None

@@ -1,20 +1,17 @@
 """Adds what a run's other files know to its engines, and warns of those that fit none."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from traceq.attribution import label_transfer, ncu_join
-from traceq.common.units import duration
-from traceq.pipeline import classify, from_profiles
+from traceq.pipeline import classify, from_ort_profile, from_profiles
 from traceq.pipeline.inputs import Inputs
 from traceq.records.engine import EngineRecord, MeasuredEngine
-from traceq.records.facts import Fact, LayerInfo, LayerTimes, NcuKernels, OrtProfile, Timing
+from traceq.records.facts import Fact, LayerInfo, LayerTimes, NcuKernels, OrtProfile
 from traceq.records.options import Warmup
 from traceq.records.steps import LayerLabel, have_layer_names
-from traceq.results import Engine, Untraced, median_of
 
-UNLIKE = 1.5  # an untraced inference takes between the traced busy time and span, give or take this factor
 OTHER_LAYERS = "its layers are not those of any engine in this run"
 
 Engines = list[MeasuredEngine]
@@ -75,7 +72,7 @@ def _with_names_of_layer_list(item: MeasuredEngine, inputs: Inputs, rules: class
 def _with_layer_info(engines: Engines, info: LayerInfo, inputs: Inputs) -> Engines:
     fitting = [label_transfer.shares_names(item.steps, info.layers) for item in engines]
     if not any(fitting):
-        _mismatch(inputs, info, OTHER_LAYERS)
+        note_mismatch(inputs, info, OTHER_LAYERS)
     return [
         _relabelled(item, label_transfer.by_name(item.steps, info.layers)) if fits and info.detailed else item
         for item, fits in zip(engines, fitting, strict=True)
@@ -94,7 +91,7 @@ def _with_layer_times(engines: Engines, times: LayerTimes, inputs: Inputs) -> En
             item = replace(item, engine=engine, layers=layers)
         merged.append(item)
     if not fits_any:
-        _mismatch(inputs, times, OTHER_LAYERS)
+        note_mismatch(inputs, times, OTHER_LAYERS)
     return merged
 
 
@@ -103,7 +100,9 @@ def _with_ncu(engines: Engines, profiled: NcuKernels, inputs: Inputs) -> Engines
         return engines
     joined = [ncu_join.join(item.steps, profiled.kernels) for item in engines]
     if not any(joined):
-        _mismatch(inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build")
+        note_mismatch(
+            inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build"
+        )
     return [
         replace(item, steps=tuple(replace(step, ncu=metrics.get(step.number, step.ncu)) for step in item.steps))
         for item, metrics in zip(engines, joined, strict=True)
@@ -113,7 +112,7 @@ def _with_ncu(engines: Engines, profiled: NcuKernels, inputs: Inputs) -> Engines
 def _with_ort_profile(item: MeasuredEngine, profile: OrtProfile, warmup: Warmup) -> MeasuredEngine:
     if item.engine.pid != profile.pid:
         return item
-    item = replace(item, layers=from_profiles.of_ort_profile(profile, warmup).steps)
+    item = replace(item, layers=from_ort_profile.measured(profile, warmup).steps)
     operators = {layer.name: layer.label.ort_op for layer in item.layers if layer.label.ort_op}
     labels = [step.label for step in item.steps]
     if any(label.layer and label.layer not in operators for label in labels):
@@ -121,66 +120,5 @@ def _with_ort_profile(item: MeasuredEngine, profile: OrtProfile, warmup: Warmup)
     return _relabelled(item, [replace(label, ort_op=operators.get(label.layer or "")) for label in labels])
 
 
-def with_timing(engines: list[EngineRecord], inputs: Inputs) -> list[EngineRecord]:
-    """trtexec's own latency. It comes after --engine, which may say whose it is."""
-    engines = list(engines)
-    for timing in inputs.all(Timing):
-        fitting = _timed_engines(engines, timing, inputs)
-        if len(fitting) > 1:
-            inputs.note(
-                "ignored-file",
-                f"The latency in {timing.path.name} is not used: it does not say which engine it is of. "
-                "Choose one with --engine.",
-            )
-        elif fitting:
-            record = engines[fitting[0]]
-            if why := _contradiction(record.engine, timing):
-                _mismatch(inputs, timing, why)
-            else:
-                engines[fitting[0]] = replace(record, engine=_timed(record.engine, timing))
-    return engines
-
-
-def _timed_engines(engines: list[EngineRecord], timing: Timing, inputs: Inputs) -> list[int]:
-    """The places of those that it could be of, by any layers that its file lists."""
-    lists = [fact for fact in inputs.facts if isinstance(fact, LayerInfo | LayerTimes) and fact.path == timing.path]
-    if not lists or not any(have_layer_names(record.steps) for record in engines):
-        return list(range(len(engines)))
-    return [
-        place
-        for place, record in enumerate(engines)
-        if any(label_transfer.shares_names(record.steps, listed.layers) for listed in lists)
-    ]
-
-
-def _contradiction(engine: Engine, timing: Timing) -> str | None:
-    if timing.gpu and engine.gpu and timing.gpu != engine.gpu:
-        return f"it was measured on {timing.gpu}, and the trace on {engine.gpu}"
-    untraced, busy, span = map(median_of, (timing.untraced.compute_ns, engine.busy_ns, engine.span_ns))
-    if untraced and busy and span and not busy / UNLIKE <= untraced <= span * UNLIKE:
-        return f"its inferences take {duration(untraced)}, and the trace's {duration(span)}"
-    return None
-
-
-def _timed(engine: Engine, timing: Timing) -> Engine:
-    """What an earlier file gave stands."""
-    old, new = engine.untraced or timing.untraced, timing.untraced
-    untraced = Untraced(**{field.name: getattr(old, field.name) or getattr(new, field.name) for field in fields(old)})
-    if engine.mode:
-        return replace(engine, untraced=untraced)
-    # There is no trace, so these are the only times.
-    inferences = engine.inferences or (untraced.compute_ns.n if untraced.compute_ns else None)
-    return replace(
-        engine,
-        untraced=untraced,
-        gpu=engine.gpu or timing.gpu,
-        span_ns=untraced.compute_ns,
-        transfer_ns=engine.transfer_ns or timing.transfer_ns,
-        period_ns=engine.period_ns or timing.period_ns,
-        inferences=inferences,
-        steady=inferences,
-    )
-
-
-def _mismatch(inputs: Inputs, fact: Fact, why: str) -> None:
+def note_mismatch(inputs: Inputs, fact: Fact, why: str) -> None:
     inputs.note("mismatch", f"{fact.path.name} does not belong with the other files, and is not used: {why}.")

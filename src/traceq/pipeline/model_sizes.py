@@ -25,10 +25,8 @@ def of_run(run: RunRecord, shapes: Mapping[str, tuple[int, ...]]) -> dict[int, l
     """By engine; empty for one without a model. `shapes` are the user's, by the input's name."""
     found: dict[int, list[tuple[Graph, ModelSizes]]] = {record.engine.id: [] for record in run.engines}
     with Scratch() as scratch:
-        # A model that came through a pipe cannot be read again.
-        paths = [path for path in dict.fromkeys(run.models) if path.name != "-" and path.is_file()]
-        local = {path: detect.plain_file(path, scratch) for path in paths}
-        graphs = [Graph(onnx_file.read(local[path], path)) for path in paths]
+        local = {path: detect.plain_file(path, scratch) for path in run.model_files}
+        graphs = [Graph(onnx_file.read(file, path)) for path, file in local.items()]
         _require_inputs(shapes, graphs)
         answers: dict[Path, Inferred] = {}  # by cache entry, since several engines may ask the same
         for record in run.engines:

@@ -9,7 +9,7 @@ from traceq.records.engine import EngineRecord
 from traceq.records.facts import LoggedSetup
 from traceq.records.scope import Scope
 from traceq.records.steps import have_layer_names
-from traceq.results import Engine, Note
+from traceq.results import Engine, Note, median_of
 from traceq.timeline.build import Timeline
 
 NO_KERNELS = Note(
@@ -19,15 +19,15 @@ NO_KERNELS = Note(
 NO_INFERENCES = Note(
     "no-inferences",
     "No inferences were found: there are no TensorRT enqueues, graph replays or ONNX Runtime runs, "
-    "and the launches do not "
-    "repeat. Record with `-t cuda,nvtx`, or put an NVTX range around each inference and name it with --range.",
+    "and the launches do not repeat. "
+    "Record with `-t cuda,nvtx`, or put an NVTX range around each inference and name it with --range.",
 )
 LOST_EVENTS = Note("lost-events", "nsys dropped CUDA events, so counts and times may be too low. Record a shorter run.")
 NCU = Note(
     "ncu",
     "Nsight Compute shows kernels only, not memcpys. It runs each alone, with cold caches and locked clocks, "
-    "so its durations "
-    "are longer than in a real run and do not add up to a latency. Add an nsys trace of the engine for that.",
+    "so its durations are longer than in a real run and do not add up to a latency. "
+    "Add an nsys trace of the engine for that.",
 )
 TOTALS_ONLY = Note(
     "totals-only",
@@ -154,11 +154,9 @@ def _of_trace(record: EngineRecord) -> Iterator[Note]:
         yield CYCLES
     if engine.launch_bound:
         yield from _profiler_overhead(engine)
-    if steps and not have_layer_names(record.steps):
+    if steps and not have_layer_names(steps):
         yield Note("no-layer-names", f"The launches have no layer names. {_how_to_get_names(record)}")
-    elif engine.model_fits is None and any(
-        step.label.foreign_node and evidence_of(step) == "unknown" for step in steps
-    ):
+    elif engine.model_fits is None and any(evidence_of(step) == "unknown" for step in steps if step.label.foreign_node):
         yield NO_MODEL
 
 
@@ -174,8 +172,8 @@ def _graph_level(has_steps: bool) -> Note:
 
 
 def _profiler_overhead(engine: Engine) -> Iterator[Note]:
-    untraced = engine.untraced.compute_ns.median if engine.untraced and engine.untraced.compute_ns else None
-    span = engine.span_ns.median if engine.span_ns else None
+    untraced = median_of(engine.untraced.compute_ns) if engine.untraced else None
+    span = median_of(engine.span_ns)
     inflated = "inflated by the profiler, since the GPU waits for launches."
     if not untraced:
         yield Note("profiler-overhead", f"The span may be {inflated} Compare runs by busy time.")

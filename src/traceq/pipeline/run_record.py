@@ -59,6 +59,11 @@ class RunRecord:
     def runs(self) -> tuple["RunRecord", ...]:
         return self, *self.reruns
 
+    @property
+    def model_files(self) -> list[Path]:
+        """Without those that came through a pipe, which cannot be read again."""
+        return [path for path in dict.fromkeys(self.models) if path.name != "-" and path.is_file()]
+
     @cached_property
     def requests(self) -> "Requests | None":
         """None without a trace that has inferences."""

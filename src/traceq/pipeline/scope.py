@@ -14,7 +14,7 @@ from traceq.timeline.build import Timeline
 from traceq.timeline.inferences import gpu_time
 from traceq.timeline.tables import Inferences
 
-# A late warm-up is slow when it takes this many times the median of its like, and longer than this share of them.
+# A late warm-up is slow when it takes this many times the median of its peers, and longer than this share of them.
 SLOW_FACTOR, SLOW_QUANTILE = 1.1, 0.9
 
 
@@ -28,7 +28,7 @@ def of_engines(timeline: Timeline, cold: Warmup) -> list[Scope]:
     lost = damaged & (flags.warm | flags.engine_warm | flags.in_statistics)
     late = flags.engine_warm & ~flags.warm & ~flags.in_statistics & ~damaged
     if late.any():
-        late &= _slower_than_like(table, measured, ~flags.engine_warm & ~damaged)
+        late &= _slower_than_peers(table, measured, ~flags.engine_warm & ~damaged)
 
     # A damaged inference took as long as a whole one or, with none to go by, as its other launches suggest.
     usual = quantile_by(engine[measured], count, ns[measured])[engine]
@@ -37,15 +37,15 @@ def of_engines(timeline: Timeline, cold: Warmup) -> list[Scope]:
     def total(rows: Array, values: Array) -> Array:
         return np.bincount(engine[rows], values[rows], count)
 
-    def astray(is_lost: bool, values: Array) -> Array:
+    def of_strays(is_lost: bool, values: Array) -> Array:
         rows = strays["lost"] == is_lost
         return np.bincount(strays["engine"][rows], values[rows], count)
 
     amounts: dict[GapKind, tuple[Array, Array]] = {
-        "outside": (astray(False, strays["ns"]), astray(False, strays["inferences"])),
+        "outside": (of_strays(False, strays["ns"]), of_strays(False, strays["inferences"])),
         "lost": (
-            total(lost, estimate) + astray(True, strays["ns"]),
-            total(lost, lost) + astray(True, strays["inferences"]),
+            total(lost, estimate) + of_strays(True, strays["ns"]),
+            total(lost, lost) + of_strays(True, strays["inferences"]),
         ),
         "warm-up": (total(late, ns), total(late, late)),
     }
@@ -60,16 +60,16 @@ def of_engines(timeline: Timeline, cold: Warmup) -> list[Scope]:
     return scopes
 
 
-def _slower_than_like(table: Inferences, measured: Array, first: Array) -> Array:
-    """Its like are the measured inferences of its variant, or else of its engine.
+def _slower_than_peers(table: Inferences, measured: Array, first: Array) -> Array:
+    """Its peers are the measured inferences of its variant, or else of its engine.
 
-    A context may set itself up with launches of its own. Then its like is the engine's `first`, which did the same.
+    A context may set itself up with launches of its own. Then they are the engine's `first`, which did the same.
     """
     ns = gpu_time(table)
 
-    def bound(group: Array, like: Array) -> Array:
-        median = quantile_by(group[like], len(group), ns[like])
-        high = quantile_by(group[like], len(group), ns[like], SLOW_QUANTILE)
+    def bound(group: Array, peers: Array) -> Array:
+        median = quantile_by(group[peers], len(group), ns[peers])
+        high = quantile_by(group[peers], len(group), ns[peers], SLOW_QUANTILE)
         return np.maximum(SLOW_FACTOR * median, high)[group]
 
     _, variant = np.unique(mix(table["engine"], table["variant"]), return_inverse=True)

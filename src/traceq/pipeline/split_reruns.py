@@ -40,7 +40,7 @@ def _role(path: Path) -> Role:
     if path.is_dir():
         return "run" if detect.is_table_folder(path) or detect.traces_in(path) != [path] else "shared"
     head = _head(path)
-    if detect.kind_of(head) in ("sqlite", "report", "qdstrm") or is_baseline(path):
+    if detect.kind_of(head) in detect.TRACE_FILES or is_baseline(path):
         return "run"
     return "profile" if b'"cat"' in head and b'"Session"' in head else "shared"
 

@@ -22,6 +22,7 @@ MAGIC: dict[bytes, BinaryFormat] = {
     b"U3w[END]": "qdstrm",
     b"NVR\0": "ncu-rep",
 }
+TRACE_FILES: tuple[TraceFormat, ...] = ("sqlite", "report", "qdstrm")
 ARROW_STREAM = b"\xff\xff\xff\xff"
 ARROW_ADVICE = (
     "this looks like an Arrow stream, as from `nsys export --type=arrow`; export with --type=sqlite or arrowdir"
@@ -101,7 +102,7 @@ def _is_trace(path: Path) -> bool:
         return is_table_folder(path)
     try:
         with text_input.unpacked(path, path) as stream:
-            return kind_of(stream.read(HEAD)) in ("sqlite", "report", "qdstrm")
+            return kind_of(stream.read(HEAD)) in TRACE_FILES
     except InputError:
         return False
 

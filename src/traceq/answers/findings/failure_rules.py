@@ -1,20 +1,14 @@
 """The known causes of failure, from failure_rules.toml, and the wording that failures share."""
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from traceq.answers.findings.context import Context, LogLine
 from traceq.answers.findings.stack import Version
 from traceq.answers.findings.wording import counted, quoted
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from traceq.common import toml_tables
 
 LINES_SHOWN = 5
 NOT_LOGGED = "This log does not hold the cause. Run again with verbose logging (trtexec --verbose)."
@@ -50,7 +44,7 @@ class Rule:
 
 @cache
 def rules() -> tuple[Rule, ...]:
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    table = toml_tables.beside(__file__)
     for row in table["rule"]:
         if change := row.get("by_version"):
             major, minor = change["changed_in"]
