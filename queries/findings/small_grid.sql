@@ -1,8 +1,8 @@
 -- Products, with the size of their grids. One row per step.
 --   blocks  the most that it ever launches
---   alone   kernels of other streams run during less than half its time, in a few inferences from mid-run
+--   alone   kernels of other streams run during less than half its time, in the seven or eight inferences at mid-run
 -- needs: typical_steps, raw_events, raw_step_kernels, marked_inferences
-WITH grids AS (
+WITH grids AS (  -- a kernel's size is its grid, packed as in records/events.py
     SELECT engine, step, max((e.size >> 32) * ((e.size >> 16) & 65535) * (e.size & 65535)) AS blocks
     FROM (SELECT DISTINCT step_kernel, size FROM raw_events WHERE is_kernel(kind)) e
     JOIN raw_step_kernels USING (step_kernel)

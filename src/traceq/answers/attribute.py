@@ -51,12 +51,14 @@ def _missing(run: RunRecord, by: str) -> list[Note]:
     if by == "precision":
         return _missing_precisions(run)
     placements = [step.placement for record in run.engines for step in record.steps]
-    has_rows = {"module": any(item.module for item in placements), "source": any(item.sources for item in placements)}
-    if not placements or has_rows.get(by, True):
+    if by == "module" and placements and not any(placement.module for placement in placements):
+        what = "modules"
+    elif by == "source" and placements and not any(placement.sources for placement in placements):
+        what = "source lines"
+    else:
         return []
     if run.models:
         remedy = "If a simplifier or quantiser dropped them, give the original export with --source-model."
     else:
         remedy = "Give the model with --onnx."
-    what = "modules" if by == "module" else "source lines"
     return [Note(f"no-{by}s", f"These files show no {what}, which torch.onnx.export writes with dynamo=True. {remedy}")]

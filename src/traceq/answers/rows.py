@@ -14,3 +14,8 @@ def by_engine(make: Callable[..., T], rows: list[dict[str, Any]]) -> dict[int, l
         engine = row.pop("engine")
         found[engine].append(make(**row))
     return found
+
+
+def whole_sum(figures: list[int | None]) -> int | None:
+    """None unless all are known."""
+    return None if None in figures else sum(figure or 0 for figure in figures)

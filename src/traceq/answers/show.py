@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from traceq.answers import explain, show_copies
+from traceq.answers import explain, show_copies, show_tensors
 from traceq.answers.findings import build_failure, copy, plugin_copy, reformat, slow_build
 from traceq.answers.findings.rows import distinct, known_sum
-from traceq.answers.show_model import ModelFile, tensors_of_layers
+from traceq.answers.show_model import ModelFile
 from traceq.answers.show_selection import Selection, select
 from traceq.common.file_names import as_text
 from traceq.common.files import Scratch
@@ -26,7 +26,6 @@ from traceq.results import (
     ShownModule,
     ShownSource,
     ShownStep,
-    ShownTensor,
 )
 
 # The findings that a class of work, or a kind of line in a log, is the subject of.
@@ -47,12 +46,7 @@ NO_MODEL = Note("no-tensors", "For tensors and neighbours, give the model with -
 def show(run: RunRecord, session: Session, pattern: str, target: Path | None) -> Shown:
     totals = [KernelTime(**row) for row in session.rows("by_kernel")]
     with Scratch() as scratch:
-        # A model that came through a pipe cannot be read again.
-        models = [
-            ModelFile(path, scratch, run.cache)
-            for path in dict.fromkeys(run.models)
-            if path.name != "-" and path.is_file()
-        ]
+        models = [ModelFile(path, scratch, run.cache) for path in run.model_files]
         unused = [] if any(record.nodes for record in run.engines) else [model.graph for model in models]
         selections = select(pattern, run, totals, unused)
         chosen = [_model_of(selection, models) for selection in selections]
@@ -104,7 +98,7 @@ def _match(
     layers = _distinct([*selection.layers, *(step.label.layer for step in steps)])
     kernels = _distinct([step.name for step in steps if step.kind == "kernel"] + [row.name for row in selection.totals])
     log = _log_lines(run, {*layers, *nodes})
-    before, after = _neighbours(selection, model) if model else ([], [])
+    before, after = show_tensors.neighbours(selection, model) if model else ([], [])
     if record:
         launches = _launches(record, steps)
         own_ns, total_ns = known_sum(step.timing.own_ns for step in steps), sum(step.timing.ns for step in record.steps)
@@ -131,13 +125,13 @@ def _match(
         launches=launches,
         share=time_ns / total_ns if time_ns is not None and total_ns else None,
         about=about.pop() if len(about) == 1 else None,
-        fused_with=sorted({node for step in steps for node in step.match.nodes + step.match.region} - set(nodes)),
+        fused_with=sorted({node for step in steps for node in step.match.nodes + step.match.region} - wanted),
         candidate_of=_distinct(step.label.myelin_op or step.label.layer for step in undecided),
         before=before,
         after=after,
         modules=[ShownModule(module, class_) for module, class_ in classes.items()],
         sources=[ShownSource(source, code) for source, code in sources.items()],
-        tensors=_tensors(selection, model),
+        tensors=show_tensors.tensors(selection, model),
         steps=[_step(step, selection) for step in steps],
         serving=[_step(step, selection) for step in selection.serving],
         kernel_totals=selection.totals,
@@ -175,49 +169,6 @@ def _step(step: StepRecord, selection: Selection) -> ShownStep:
         why=show_copies.reason(step, selection.known),
         typical=step.timing.typical,
     )
-
-
-def _part_copied(step: StepRecord, model: ModelFile) -> str | None:
-    """A Concat's copy moves only one of its parts, after which the layer is named."""
-    layer = step.label.layer or ""
-    part = layer.removesuffix(" copy")
-    return part if part != layer and part in model.graph.producer else None
-
-
-def _neighbours(selection: Selection, model: ModelFile) -> tuple[list[str], list[str]]:
-    graph, parts = model.graph, [(step, _part_copied(step, model)) for step in selection.steps]
-    before, after = model.neighbours(selection.nodes)
-    if selection.kinds in (["kernel"], ["layer"]):  # a Concat's other parts do not feed these copies
-        concats = {node for step, part in parts if part for node in step.match.nodes}
-        feeding = set(model.neighbours(set(selection.nodes) - concats)[0])
-        feeding.update(graph.names[graph.producer[part]] for _, part in parts if part)
-        before = [node for node in before if node in feeding]
-    return before, after
-
-
-def _tensors(selection: Selection, model: ModelFile | None) -> list[ShownTensor]:
-    """The runtime's own account of a step comes first. The model speaks for the rest."""
-    record = selection.record
-    profiled = {layer.name: layer.label for layer in record.layers if layer.label.output_tensors} if record else {}
-    labels, copied, settled = [], [], set[str]()
-    for step in selection.steps:
-        label = step.label if step.label.output_tensors else profiled.get(step.label.layer or "")
-        if label:
-            labels.append(label)
-        elif model and (part := _part_copied(step, model)):
-            copied.append(model.tensor(part, "input"))
-        else:
-            continue
-        settled.update(step.match.nodes)
-    if labels:  # views and constants have no step, and add nothing to the runtime's account
-        rest = {node for step in selection.steps for node in step.match.nodes}.intersection(selection.nodes) - settled
-    else:
-        rest = set(selection.nodes) - settled
-    numbers = {step.number for step in selection.steps}
-    others = [step.label for step in record.steps if step.number not in numbers] if record else []
-    found = tensors_of_layers(labels, others) + copied + (model.tensors_around(rest) if model else [])
-    named = dict.fromkeys(tensor for tensor in found if tensor.name)
-    return [*named, *(tensor for tensor in found if not tensor.name)]
 
 
 def _concerns(finding: Finding, selection: Selection, log: list[LogEvent]) -> bool:

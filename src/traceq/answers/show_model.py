@@ -12,7 +12,6 @@ from traceq.graph.operators import MOVERS, VIEWS
 from traceq.pipeline import model_sizes
 from traceq.readers import detect
 from traceq.records.sizes import ModelSizes
-from traceq.records.steps import LayerLabel
 from traceq.results import Note, ShownTensor, Tensor, TensorOrigin, TensorRole
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ class ModelFile:
         # onnx's own pass follows the names of open sides further. With no tensors at all, it is what crashed.
         if tensor.bytes is None and self._sizes.tensors:
             tensor = self._tensors.get(name, tensor)
-        return _shown(tensor, role, "model")
+        return shown(tensor, role, "model")
 
     def _places(self, nodes: Iterable[str]) -> list[int]:
         return sorted({self.graph.index[node] for node in nodes if node in self.graph.index})
@@ -102,19 +101,5 @@ def _operands(node: onnx_file.Node) -> list[str]:
     return node.inputs[:1] if node.op_type in (VIEWS | MOVERS) - {"Concat"} else node.inputs
 
 
-def tensors_of_layers(labels: Sequence[LayerLabel], others: Iterable[LayerLabel]) -> list[ShownTensor]:
-    """Those that enter and leave the layers. `others` are the rest of the engine's."""
-    written = {tensor.name for label in labels for tensor in label.output_tensors} - {""}
-    inner = {tensor.name for label in labels for tensor in label.input_tensors} & written
-    inner -= {tensor.name for label in others for tensor in label.input_tensors}
-    found = []
-    for label in labels:
-        origin: TensorOrigin = "profile" if label.ort_op else "engine"
-        found += [_shown(tensor, "input", origin) for tensor in label.input_tensors if tensor.name not in written]
-        found += [_shown(tensor, "weight", origin) for tensor in label.constants]
-        found += [_shown(tensor, "output", origin) for tensor in label.output_tensors if tensor.name not in inner]
-    return found
-
-
-def _shown(tensor: Tensor, role: TensorRole, origin: TensorOrigin) -> ShownTensor:
+def shown(tensor: Tensor, role: TensorRole, origin: TensorOrigin) -> ShownTensor:
     return ShownTensor(tensor.name, role, tensor.dims, tensor.dtype, tensor.format, tensor.bytes, origin)

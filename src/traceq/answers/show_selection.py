@@ -81,7 +81,9 @@ def _layers_of(step: StepRecord) -> list[str]:
 
 def _kernel_of(step: StepRecord) -> str | None:
     """A memcpy or a memset goes by that word. A layer has only its tactic."""
-    return {"kernel": step.name, "layer": step.label.tactic}.get(step.kind, step.kind)
+    if step.kind == "layer":
+        return step.label.tactic
+    return step.name if step.kind == "kernel" else step.kind
 
 
 def _index_of_engine(record: EngineRecord) -> Index:
@@ -166,4 +168,6 @@ def _copies_without_kernels(run: RunRecord) -> list[Selection]:
         if layers := {step.name for step in record.steps if step.kind == "layer" and step.work.moves_data}:
             found.append(replace(_in_engine(record, {"layer": layers}), stands_in=True))
     logged = list(dict.fromkeys(row.subject for row in run.log if row.kind in show_copies.LOG_EVENTS))
-    return found or ([Selection(None, {}, ["layer"], layers=logged, stands_in=True)] if logged else [])
+    if logged and not found:
+        return [Selection(None, {}, ["layer"], layers=logged, stands_in=True)]
+    return found

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from traceq.answers.explain import findings
-from traceq.answers.rows import by_engine
+from traceq.answers.rows import by_engine, whole_sum
 from traceq.common.units import counted, duration
 from traceq.db.session import Session
+from traceq.latency.requests import rate_per_s
 from traceq.pipeline.from_trace import stats_of
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
@@ -21,7 +20,9 @@ def summary(run: RunRecord, session: Session) -> Summary:
     is_narrowed = run.trace is not None and run.engine is not None
     if run.trace or run.kernel_totals:
         kernels = session.values(KernelTime, "engine_kernels" if is_narrowed else "by_kernel")
-        totals = Totals(_total([kernel.count for kernel in kernels]), _total([kernel.total_ns for kernel in kernels]))
+        totals = Totals(
+            whole_sum([kernel.count for kernel in kernels]), whole_sum([kernel.total_ns for kernel in kernels])
+        )
     outside, notes = _outside(session) if run.trace else (Outside(None, None), [])
     if is_narrowed:
         outside = Outside(None, None)
@@ -45,14 +46,12 @@ def summary(run: RunRecord, session: Session) -> Summary:
 
 
 def _throughput(run: RunRecord, engine: int) -> float | None:
-    """By when its steady inferences ended. The period will not do, since it is that of one thread."""
     if run.trace is None:
         return None
     table = run.trace.inferences
-    ends = (table["start_ns"] + table["span_ns"])[(table["engine"] == engine) & (table["in_statistics"] != 0)]
-    if not len(ends) or not np.ptp(ends):
-        return None
-    return round((len(ends) - 1) * 1e9 / int(np.ptp(ends)), 3)
+    is_steady = (table["engine"] == engine) & (table["in_statistics"] != 0)
+    rate = rate_per_s((table["start_ns"] + table["span_ns"])[is_steady])
+    return rate and round(rate, 3)
 
 
 def _outside(session: Session) -> tuple[Outside, list[Note]]:
@@ -76,9 +75,8 @@ def _replays(session: Session, is_narrowed: bool) -> list[Note]:
 def _variants(record: EngineRecord, rows: list[dict[str, Any]]) -> list[Variant]:
     samples = record.samples
     if isinstance(samples, Samples):
-        names = {
-            int(rows[0]): name for rows, name in zip(samples.variant_inferences, samples.variant_names, strict=True)
-        }
+        firsts = [int(inferences[0]) for inferences in samples.variant_inferences]
+        names = dict(zip(firsts, samples.variant_names, strict=True))
         return [
             Variant(row["inferences"], row["launches"], stats_of(row["busy_ns"]), names.get(row["first"]))
             for row in rows
@@ -86,7 +84,3 @@ def _variants(record: EngineRecord, rows: list[dict[str, Any]]) -> list[Variant]
     if record.engine.found_by == "layers" and len(samples.variants) > 1:  # a profile, which has no GPU times
         return [Variant(variant.inferences, None, None, variant.name) for variant in samples.variants]
     return []
-
-
-def _total(values: list[int | None]) -> int | None:
-    return None if None in values else sum(value or 0 for value in values)

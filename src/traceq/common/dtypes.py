@@ -30,3 +30,8 @@ WORD = re.compile("[a-z0-9]+")
 def named_in(text: str) -> DType | None:
     """The type in "Half", "int64_t" or "Channel major FP16 format where channel % 8 == 0"."""
     return next((SPELLINGS[word] for word in WORD.findall(text.lower()) if word in SPELLINGS), None)
+
+
+def bits_of(spelling: str) -> int:
+    """In memory, so TF32 has 32."""
+    return BITS[SPELLINGS[spelling]]

@@ -114,10 +114,7 @@ class _Claims:
         yield "host", self._cpu_nodes()
         table = self._inferences
         request = np.where(np.isin(table["source"], (Source.ENQUEUE, Source.RUN)), members.of_inference, -1)
-        yield (
-            PARTS.index("launch"),
-            line.laid(request, table["call_ns"], table["call_ns"] + table["host_ns"], add(ENQUEUE)),
-        )
+        yield "launch", line.laid(request, table["call_ns"], table["call_ns"] + table["host_ns"], add(ENQUEUE))
         yield "host", self._innermost(ranges)
         is_issued = table["source"] <= Source.RUN  # by one call or enqueue, so no code of the program's lies between
         span = table["start_ns"], table["start_ns"] + table["span_ns"]

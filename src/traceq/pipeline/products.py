@@ -11,15 +11,11 @@ from typing import Any
 from traceq.graph.dataflow import Graph
 from traceq.graph.onnx_file import Node
 from traceq.graph.shape_process import Inferred
-from traceq.records.sizes import Product
+from traceq.records.sizes import Product, UnknownShapeError
 
 Shape = tuple[int, ...]
 DOMAINS = ("", "ai.onnx", "com.microsoft")  # in any other, the same name may mean anything
 SECOND_OPERAND = {"QLinearConv": 3, "QLinearMatMul": 3, "QGemm": 3}  # elsewhere it is the second input
-
-
-class _UnknownShapeError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -46,10 +42,10 @@ class _Operands:
     def _shape(self, name: str) -> Shape:
         tensor = self.inferred.tensors.get(name)
         if tensor is None or tensor.dims is None:
-            raise _UnknownShapeError
+            raise UnknownShapeError
         shape = tuple(side for side in tensor.dims if isinstance(side, int))
         if len(shape) < len(tensor.dims):
-            raise _UnknownShapeError
+            raise UnknownShapeError
         return shape
 
 
@@ -63,7 +59,7 @@ def of_graph(graph: Graph, inferred: Inferred) -> dict[str, Product]:
             continue
         try:
             product = RULES[node.op_type](_Operands(node, inferred))
-        except (_UnknownShapeError, ValueError, LookupError, ZeroDivisionError):  # the others: a malformed node
+        except (UnknownShapeError, ValueError, LookupError, ZeroDivisionError):  # the others: a malformed node
             product = Product(None)
         found[name] = product if graph.live[place] else replace(product, flops=0)
     return found
@@ -75,9 +71,9 @@ def _text(read: Iterable[int], width: int) -> str:
 
 def _conv(operands: _Operands) -> Product:
     data, weights, result = operands.input(0), operands.second(), operands.output()
-    channels_last = operands.node.op_type.startswith("Nhwc") or operands.attributes.get("channels_last")
-    inner = slice(1, -1) if channels_last else slice(2, None)
-    kernel = weights[1:-1] if operands.node.op_type.startswith("Nhwc") else weights[2:]
+    is_nhwc = operands.node.op_type.startswith("Nhwc")
+    inner = slice(1, -1) if is_nhwc or operands.attributes.get("channels_last") else slice(2, None)
+    kernel = weights[1:-1] if is_nhwc else weights[2:]
     share = math.prod(
         min(1.0, steps * taps / side) for side, steps, taps in zip(data[inner], result[inner], kernel, strict=True)
     )
@@ -152,7 +148,7 @@ def _by_head(shape: Shape, heads: int | None) -> Shape:
     if len(shape) == 4:
         return shape
     if not heads:
-        raise _UnknownShapeError
+        raise UnknownShapeError
     batch, length, hidden = shape
     return batch, heads, length, hidden // heads
 
@@ -173,7 +169,7 @@ def _projecting_attention(operands: _Operands) -> Product:
     heads = operands.attributes["num_heads"]
     query, _, value = operands.attributes.get("qkv_hidden_sizes") or [projected // 3] * 3
     if operands.attributes.get("past_present_share_buffer"):
-        raise _UnknownShapeError
+        raise UnknownShapeError
     place = 8 if operands.node.op_type == "QAttention" else 4
     past = operands.input(place)[3] if operands.has(place) else 0
     scores = _scores(batch, heads, length, past + length, query // heads, value // heads)
@@ -196,7 +192,7 @@ def _multi_head_attention(operands: _Operands) -> Product:
 def _group_query_attention(operands: _Operands) -> Product:
     (batch, queries, hidden), heads = operands.input(0), operands.attributes["num_heads"]
     if operands.has(3) and operands.input(3)[2]:  # how much of its cache is in use is data, and no shape
-        raise _UnknownShapeError
+        raise UnknownShapeError
     width = hidden // (heads if operands.has(1) else heads + 2 * operands.attributes["kv_num_heads"])
     return _scores(batch, heads, queries, queries, width, width)
 

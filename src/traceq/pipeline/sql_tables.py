@@ -10,7 +10,6 @@ from traceq.db.session import Session
 from traceq.pipeline import from_trace, load_timeline, warmup
 from traceq.pipeline.classify import KernelClass
 from traceq.pipeline.run_record import LogLayer, RunRecord
-from traceq.records.engine import CpuNode
 from traceq.records.events import numbered_text
 from traceq.records.facts import KernelTotal
 from traceq.records.nodes import NodeRecord
@@ -96,7 +95,6 @@ def offer(session: Session, run: RunRecord) -> None:
     session.provide("step_records", StepRow, steps)
     session.provide("node_rows", NodeRow, nodes)
     session.provide("totals_without_engines", KernelTotal, () if engines else run.kernel_totals or ())
-    session.provide("cpu_nodes", CpuNode, run.cpu_nodes)
     session.provide("log_events", LogEvent, run.log)
     session.provide("log_layers", LogLayer, run.log_layers)
 

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from traceq.results import Note, Tensor
 
 
+class UnknownShapeError(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Product:
     """A convolution, matrix product, attention or recurrent cell."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context, LogLine
 from traceq.answers.findings.failure_rules import NOT_LOGGED, diagnose, evidence, lines_of, named, rule_for
-from traceq.answers.findings.wording import counted, quoted
+from traceq.answers.findings.wording import counted, quoted, uncosted
 from traceq.common.units import duration, size
 from traceq.results import Finding
 from traceq.runtimes import layer_names
@@ -46,16 +46,7 @@ def _place(context: Context, unparsed: list[LogLine]) -> str:
 
 def _failure(context: Context, summary: str, nodes: list[str], lines: list[LogLine]) -> Finding:
     because, advice = diagnose(context, lines)
-    return Finding(
-        code=CODE,
-        engine=None,
-        nodes=nodes,
-        launches=None,
-        cost_ns=None,
-        summary=summary + because,
-        evidence=evidence(lines),
-        advice=advice,
-    )
+    return uncosted(CODE, summary + because, evidence(lines), advice, nodes=nodes)
 
 
 def _no_implementation(context: Context, failure: LogLine, building: list[LogLine]) -> Finding:
@@ -73,16 +64,8 @@ def _no_implementation(context: Context, failure: LogLine, building: list[LogLin
         lines = evidence([row for row in building if row.kind != "gave_up"])
     layer = "a ForeignNode" if failure.subject.startswith("{ForeignNode") else failure.subject
     because = f", because {rule.because}" if rule else ""
-    return Finding(
-        code=CODE,
-        engine=None,
-        nodes=failure.nodes,
-        launches=None,
-        cost_ns=None,
-        summary=f"The build failed: no implementation for {layer} (line {failure.line}){because}",
-        evidence=[_extent(context, failure), *lines],
-        advice=advice,
-    )
+    summary = f"The build failed: no implementation for {layer} (line {failure.line}){because}"
+    return uncosted(CODE, summary, [_extent(context, failure), *lines], advice, nodes=failure.nodes)
 
 
 def _extent(context: Context, failure: LogLine) -> str:

@@ -19,23 +19,6 @@ from traceq.results import Latency
 Row = TypeVar("Row")
 
 
-class EngineFacts(NamedTuple):
-    """A row of engines.sql."""
-
-    engine: int
-    found_by: str
-    mode: str | None
-    model: str | None
-    steady: int | None
-    launches: int | None
-    launch_bound: bool | None
-    busy_ns: int | None
-    span_ns: int | None
-    host_ns: int | None
-    untraced_ns: int | None
-    enqueue_ns: int | None
-
-
 class CostTotal(NamedTuple):
     """A row of cost_totals.sql."""
 
@@ -66,8 +49,7 @@ class Context:
         self.records = {record.engine.id: record for record in run.engines}
         self._session = session
         self._log = self.rows(LogLine, "log")
-        self.gpus = run.gpus
-        self.engines = {row.engine: row for row in self.rows(EngineFacts, "engines")}
+        self.engines = {record.engine.id: record.engine for record in run.engines}
         self.totals = {row.engine: row for row in self.rows(CostTotal, "cost_totals")}
         self.has_steps = any(engine is not None for engine in self.totals)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.wording import counted, quoted
+from traceq.answers.findings.wording import counted, quoted, uncosted
 from traceq.results import Finding
 
 CODE = "conv-fallback"
@@ -20,12 +20,9 @@ def find(context: Context) -> Iterator[Finding]:
         subject = counted(len(nodes), "convolution runs", "convolutions run")
     else:
         subject = "Convolutions run"
-    yield Finding(
-        code=CODE,
-        engine=None,
+    yield uncosted(
+        CODE,
         nodes=nodes,
-        launches=None,
-        cost_ns=None,
         summary=f"{subject} in cuDNN's fallback mode, which may be very slow",
         evidence=[context.write_nodes(None, nodes), quoted(convs[0].line, convs[0].text)],
         advice="The CUDA provider's cudnn_conv_algo_search = DEFAULT chooses this mode. "

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import grouped, known_sum
-from traceq.answers.findings.wording import counted, quoted
+from traceq.answers.findings.wording import counted, quoted, uncosted
 from traceq.common.units import duration
+from traceq.records.engine import CpuNode
 from traceq.results import Finding
 
 CODE = "cpu-fallback"
@@ -31,31 +32,18 @@ class RoundTrip(NamedTuple):
     to_device_ns: int
 
 
-class CpuNode(NamedTuple):
-    engine: int | None
-    node: str
-    op_type: str
-    harmless: bool
-    host_ns: int | None
-    line: int | None
-    text: str | None
-
-
 def find(context: Context) -> Iterator[Finding]:
     trips = grouped(context.rows(RoundTrip, "cpu_fallback"), lambda trip: trip.engine)
-    on_cpu = grouped(context.rows(CpuNode, "cpu_fallback_nodes"), lambda node: node.engine)
+    in_order = sorted(context.run.cpu_nodes, key=lambda node: (node.engine, node.line is None, node.line, node.node))
+    on_cpu = grouped(in_order, lambda node: node.engine)
     for engine in dict.fromkeys([*trips, *on_cpu]):
         if engine in trips or not all(node.harmless for node in on_cpu[engine]):
             yield _finding(context, engine, trips.get(engine, []), on_cpu.get(engine, []))
     if not trips and not on_cpu and _memcpy_nodes(context) > 0:
         yield _finding(context, None, [], [])
     if sessions := context.logged("all_on_cpu"):
-        yield Finding(
-            code=CODE,
-            engine=None,
-            nodes=[],
-            launches=None,
-            cost_ns=None,
+        yield uncosted(
+            CODE,
             summary="A whole session runs on the CPU",
             evidence=[quoted(row.line, row.text) for row in sessions],
             advice="Install the GPU package, name CUDAExecutionProvider among the providers, "
@@ -70,7 +58,8 @@ def _memcpy_nodes(context: Context) -> int:
 def _finding(context: Context, engine: int | None, trips: list[RoundTrip], on_cpu: list[CpuNode]) -> Finding:
     fallen = [node for node in on_cpu if not node.harmless]
     summary = _headline(context, trips, fallen)
-    if (cost_ns := known_sum(trip.gap_ns for trip in trips)) is not None:
+    cost_ns = waits_ns = known_sum(trip.gap_ns for trip in trips)
+    if waits_ns is not None:
         summary += f": {duration(cost_ns)} with {counted(sum(trip.transfers for trip in trips), 'transfer')}"
     elif (cost_ns := known_sum(node.host_ns for node in fallen)) is not None:
         summary += f": {duration(cost_ns)} on the host, without the transfers"
@@ -96,7 +85,7 @@ def _finding(context: Context, engine: int | None, trips: list[RoundTrip], on_cp
         evidence=evidence,
         advice=f"{opening} Use operators that the CUDA provider has, export at another opset, "
         "or try a newer ONNX Runtime.",
-        saving_ns=known_sum(trip.gap_ns for trip in trips),
+        saving_ns=waits_ns,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.wording import counted, quoted
+from traceq.answers.findings.wording import counted, quoted, uncosted
 from traceq.results import Finding
 
 CODE = "dla-fallback"
@@ -23,12 +23,9 @@ def find(context: Context) -> Iterator[Finding]:
         summary += f", and the DLA's work is cut into {subgraphs} subgraphs"
     reasons = context.logged_by_subject("dla_reason")
     quotes = [reasons.get(row.subject, [row])[0] for row in fallen[:LAYERS_QUOTED]]
-    yield Finding(
-        code=CODE,
-        engine=None,
+    yield uncosted(
+        CODE,
         nodes=list(dict.fromkeys(node for row in fallen for node in row.nodes)),
-        launches=None,
-        cost_ns=None,
         summary=summary,
         evidence=[context.write_nodes(None, layers), *(quoted(row.line, row.text) for row in quotes)],
         advice="Data is handed over at each change between the DLA and the GPU. Rewrite these layers within the DLA's "

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from traceq.answers.findings.context import Context, EngineFacts
+from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import reaches
 from traceq.answers.findings.stack import Stack
-from traceq.answers.findings.wording import counted
+from traceq.answers.findings.wording import counted, uncosted
 from traceq.common.units import duration, round_duration
 from traceq.latency.parts import GAPS
-from traceq.results import Finding, Latency, median_of
+from traceq.results import Engine, Finding, Latency, median_of
 
 CODE = "launch-bound"
 PROFILER_PERCENT = 56  # the most that it has lengthened such a span; discounted unless trtexec's own timing is at hand
@@ -37,9 +37,9 @@ def find(context: Context) -> Iterator[Finding]:
     stalled_ns = {row.engine: row.stalled_ns for row in context.rows(Stalls, "launch_bound")}
     for engine in context.engines.values():
         if engine.launch_bound and engine.steady:
-            yield from _from_trace(context, engine, stalled_ns.get(engine.engine, 0))
+            yield from _from_trace(context, engine, stalled_ns.get(engine.id, 0))
         if engine.mode is None:
-            yield from _from_timing(engine, context.stack(engine.engine))
+            yield from _from_timing(engine, context.stack(engine.id))
 
 
 def less_profiler(ns: int) -> float:
@@ -59,19 +59,20 @@ def _rounded(ns: float, digits: int) -> int:
     return int(round(ns, digits - 1 - math.floor(math.log10(max(ns, 1)))))
 
 
-def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Iterator[Finding]:
-    if engine.span_ns is None or engine.busy_ns is None or engine.launches is None:
+def _from_trace(context: Context, engine: Engine, stalled_ns: int) -> Iterator[Finding]:
+    span_ns, busy_ns, host_ns = map(median_of, (engine.span_ns, engine.busy_ns, engine.host_ns))
+    if span_ns is None or busy_ns is None or engine.launches is None:
         return
-    if _timed_by_trtexec(engine) and not reaches(engine.enqueue_ns, engine.untraced_ns, MIN_ENQUEUE_SHARE):
+    untraced_ns, enqueue_ns = _by_trtexec(engine)
+    is_timed = untraced_ns is not None
+    if is_timed and enqueue_ns is not None and not reaches(enqueue_ns, untraced_ns, MIN_ENQUEUE_SHARE):
         return
-    span_ns = engine.span_ns - stalled_ns
-    real_ns = less_profiler(span_ns) if engine.untraced_ns is None else engine.untraced_ns
-    graph_ns = engine.busy_ns * (100 + GRAPH_GAPS_PERCENT) / 100
-    is_timed = engine.untraced_ns is not None
-    whole_ns = real_ns + (median_of(context.records[engine.engine].engine.transfer_ns) or 0)
-    if real_ns - graph_ns <= (MIN_SAVING if is_timed else MIN_ESTIMATED_SAVING) * whole_ns:
-        return
-    if not _limits_requests(context.latency):
+    span_ns -= stalled_ns
+    real_ns = less_profiler(span_ns) if untraced_ns is None else untraced_ns
+    graph_ns = busy_ns * (100 + GRAPH_GAPS_PERCENT) / 100
+    whole_ns = real_ns + (median_of(engine.transfer_ns) or 0)
+    min_saving = MIN_SAVING if is_timed else MIN_ESTIMATED_SAVING
+    if real_ns - graph_ns <= min_saving * whole_ns or not _limits_requests(context.latency):
         return
 
     saving_ns = None if engine.found_by == "run" else _rounded(real_ns - graph_ns, 2 if is_timed else 1)
@@ -79,33 +80,34 @@ def _from_trace(context: Context, engine: EngineFacts, stalled_ns: int) -> Itera
     summary = f"The GPU waits for the host to make {counted(engine.launches, 'launch', 'launches')}"
     if cost_ns is not None:
         summary += f": about {round_duration(cost_ns)} per inference"
-    stack = context.stack(engine.engine)
-    evidence = []
-    if engine.host_ns is not None:
-        evidence.append(
-            f"traced: launching takes {duration(engine.host_ns)} and the span is {duration(span_ns)}, "
-            f"with the GPU busy for {duration(engine.busy_ns)}"
-        )
+    evidence = [_without_profiler(engine)]
+    if host_ns is not None:
+        traced = f"launching takes {duration(host_ns)} and the span is {duration(span_ns)}"
+        evidence.insert(0, f"traced: {traced}, with the GPU busy for {duration(busy_ns)}")
+    expected = f"With a graph, expect about {round_duration(_rounded(graph_ns, 2))}."
     yield Finding(
         code=CODE,
-        engine=engine.engine,
+        engine=engine.id,
         nodes=[],
         launches=engine.launches,
         cost_ns=cost_ns,
         summary=summary,
-        evidence=[*evidence, _without_profiler(engine)],
-        advice=f"{stack.cuda_graph()} With a graph, expect about {round_duration(_rounded(graph_ns, 2))}.",
+        evidence=evidence,
+        advice=f"{context.stack(engine.id).cuda_graph()} {expected}",
         saving_ns=saving_ns,
     )
 
 
-def _timed_by_trtexec(engine: EngineFacts) -> bool:
-    return engine.untraced_ns is not None and engine.enqueue_ns is not None
+def _by_trtexec(engine: Engine) -> tuple[int | None, int | None]:
+    """Its GPU Compute Time and Enqueue Time, without a profiler."""
+    timed = engine.untraced
+    return (median_of(timed.compute_ns), median_of(timed.enqueue_ns)) if timed else (None, None)
 
 
-def _without_profiler(engine: EngineFacts) -> str:
-    if _timed_by_trtexec(engine):
-        return f"untraced: {duration(engine.untraced_ns)}, and the enqueue takes {duration(engine.enqueue_ns)}"
+def _without_profiler(engine: Engine) -> str:
+    untraced_ns, enqueue_ns = _by_trtexec(engine)
+    if untraced_ns is not None and enqueue_ns is not None:
+        return f"untraced: {duration(untraced_ns)}, and the enqueue takes {duration(enqueue_ns)}"
     if engine.found_by == "run":
         return "ONNX Runtime's own profiling adds to this; trace a run without it for the cost"
     return (
@@ -114,20 +116,10 @@ def _without_profiler(engine: EngineFacts) -> str:
     )
 
 
-def _from_timing(engine: EngineFacts, stack: Stack) -> Iterator[Finding]:
-    if engine.untraced_ns is None or engine.untraced_ns < MIN_LATENCY_ALONE_NS:
-        return
-    if reaches(engine.enqueue_ns, engine.untraced_ns, MIN_ENQUEUE_SHARE_ALONE):
-        yield Finding(
-            code=CODE,
-            engine=engine.engine,
-            nodes=[],
-            launches=None,
-            cost_ns=None,
-            summary="The enqueue takes as long as the inference, so the GPU probably waits for the host",
-            evidence=[
-                f"trtexec: Enqueue Time {duration(engine.enqueue_ns)}, GPU Compute Time {duration(engine.untraced_ns)}",
-            ],
-            advice=f"{stack.cuda_graph()} "
-            "A trace would show how long the GPU is busy, which is about what a graph takes.",
-        )
+def _from_timing(engine: Engine, stack: Stack) -> Iterator[Finding]:
+    untraced_ns, enqueue_ns = _by_trtexec(engine)
+    if (untraced_ns or 0) >= MIN_LATENCY_ALONE_NS and reaches(enqueue_ns, untraced_ns, MIN_ENQUEUE_SHARE_ALONE):
+        summary = "The enqueue takes as long as the inference, so the GPU probably waits for the host"
+        evidence = [f"trtexec: Enqueue Time {duration(enqueue_ns)}, GPU Compute Time {duration(untraced_ns)}"]
+        advice = f"{stack.cuda_graph()} A trace would show how long the GPU is busy, which is about what a graph takes."
+        yield uncosted(CODE, summary, evidence, advice, engine=engine.id)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 
 from traceq.answers.findings.rows import cost_of, distinct, known_sum, reaches
-from traceq.common import dtypes
+from traceq.common.dtypes import bits_of
 from traceq.graph.operators import HEAVY
 from traceq.records.engine import EngineRecord
 from traceq.records.nodes import NodeRecord
@@ -16,7 +16,7 @@ from traceq.records.steps import LayerLabel, StepRecord
 MIN_END_SHARE = 0.05  # a network's first and last products are often left wide on purpose
 QUANTISED = ("int8", "fp8", "fp4")
 FLOATS = ("fp32", "fp16", "bf16")
-PRODUCT_CLASSES = ("conv", "gemm", "sparse_gemm")
+PRODUCT_CLASSES = ("conv", "gemm", "sparse_gemm")  # with weights, so not attention
 # The first pair of types in a kernel's name is what it reads and what it writes, as in "_i8f32_i8i32_f32_".
 READS_AND_WRITES = re.compile(r"_(?:i8|e4m3|e5m2)(i8|i32|e4m3|e5m2|f16|bf16|f32)_")
 WRITTEN = {"f16": "fp16", "bf16": "bf16", "f32": "fp32"}
@@ -90,10 +90,6 @@ class Layer:
         return is_cast or (work.class_ == "reformat" and work.role == "overhead")
 
 
-def bits_of(precision: str) -> int:
-    return dtypes.BITS[dtypes.SPELLINGS[precision]]
-
-
 def layers_of(record: EngineRecord) -> list[Layer]:
     """Their costs are those of typical_steps.sql. Layers that take no time launch nothing, and are left out."""
     counts_gaps = record.engine.mode == "graph-node"
@@ -130,10 +126,9 @@ def wider_than(bits: int, layers: Sequence[Layer]) -> list[Layer]:
         return []
     first, last = narrow[0].position, narrow[-1].position
     named = [layer for layer in wide if first < layer.position < last]
-    for end in (
-        [layer for layer in wide if layer.position < first],
-        [layer for layer in wide if layer.position > last],
-    ):
+    before = [layer for layer in wide if layer.position < first]
+    after = [layer for layer in wide if layer.position > last]
+    for end in (before, after):
         # Where most products are wide, it is the narrow ones that are the exception.
         if len(end) <= len(narrow) and reaches(cost_of(end), cost_of(layers), MIN_END_SHARE):
             named += end

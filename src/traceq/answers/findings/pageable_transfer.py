@@ -6,7 +6,7 @@ from typing import NamedTuple
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import grouped, reaches
 from traceq.common.units import duration, size
-from traceq.results import Finding
+from traceq.results import Finding, median_of
 
 CODE = "pageable-transfer"
 MIN_COST_NS = 20_000
@@ -38,21 +38,21 @@ def find(context: Context) -> Iterator[Finding]:
     usual = grouped((row for row in rows if reaches(row.seen, row.inferences, MIN_INFERENCES)), lambda row: row.engine)
     some = grouped((row for row in rows if row.seen >= MIN_SOME), lambda row: row.engine)
     for engine in context.engines.values():
-        directions = usual.get(engine.engine) or some.get(engine.engine)
+        directions = usual.get(engine.id) or some.get(engine.id)
         if not engine.steady or not directions:
             continue
         cost_ns = mean_ns = sum(row.cost_ns for row in directions)
         where = "per inference"
-        if engine.engine not in usual:
+        if engine.id not in usual:
             seen, inferences = max(row.seen for row in directions), directions[0].inferences
             mean_ns = sum(row.cost_ns * row.seen for row in directions) / inferences
             where = f"in each of {seen:,} of {inferences:,} inferences"
-        work_ns = engine.span_ns if engine.busy_ns is None else engine.busy_ns
+        work_ns = median_of(engine.busy_ns or engine.span_ns)
         if cost_ns < MIN_COST_NS or not reaches(cost_ns, work_ns, MIN_SHARE):
             continue
         yield Finding(
             code=CODE,
-            engine=engine.engine,
+            engine=engine.id,
             nodes=[],
             launches=None,
             cost_ns=round(mean_ns),
@@ -62,5 +62,5 @@ def find(context: Context) -> Iterator[Finding]:
                 f"{row.direction}: {size(row.bytes)} in {duration(row.cost_ns)}, {row.gb_per_s} GB/s"
                 for row in directions
             ],
-            advice=f"{ADVICE} {context.stack(engine.engine).bind_buffers()}".rstrip(),
+            advice=f"{ADVICE} {context.stack(engine.id).bind_buffers()}".rstrip(),
         )

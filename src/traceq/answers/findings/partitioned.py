@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.wording import quoted
+from traceq.answers.findings.wording import quoted, uncosted
 from traceq.results import Finding
 from traceq.runtimes.onnxruntime import MEMCPY_OPS, TENSORRT_OP
 
@@ -51,4 +51,4 @@ def _finding(context: Context, engine: int | None, engines: int, outside: list[t
         summary += f" and {len(operators) - OPERATORS_SHOWN} more"
     evidence = [f"outside TensorRT: {context.write_nodes(engine, nodes)}"] if nodes else []
     advice = ADVICE if outside else f"{ADVICE} The log at log_severity_level = 0 names the nodes."
-    return Finding(CODE, engine, nodes, None, None, summary, [*evidence, quote], advice)
+    return uncosted(CODE, summary, [*evidence, quote], advice, nodes=nodes, engine=engine)

@@ -10,7 +10,6 @@ from traceq.answers.findings.layers import (
     MIN_END_SHARE,
     QUANTISED,
     Layer,
-    bits_of,
     conversions_beside,
     launches_of,
     narrowing_saves,
@@ -21,6 +20,7 @@ from traceq.answers.findings.quantize_tensors import Tensors
 from traceq.answers.findings.rows import cost_of, distinct
 from traceq.answers.findings.stack import Stack
 from traceq.answers.findings.wording import counted, with_time
+from traceq.common.dtypes import bits_of
 from traceq.common.name_folding import fold
 from traceq.graph.operators import VIEWS
 from traceq.records.nodes import NodeRecord
@@ -46,14 +46,11 @@ PASSING_CLASSES = ("pool", "resize", "copy", "reformat")
 class Faults:
     lone: list[Layer]  # Quantize nodes that run alone
     entering: list[Layer]  # those of them that no placement avoids
+    avoidable: list[Layer]  # the rest of them
     writers: list[Layer]  # quantised products that write floats
     passing: list[Layer]  # layers that carry those floats on
     unquantised: list[Layer]
     conversions: list[Layer]
-
-    @property
-    def avoidable(self) -> list[Layer]:
-        return [layer for layer in self.lone if layer not in self.entering]
 
     @property
     def layers(self) -> list[Layer]:
@@ -92,6 +89,11 @@ def _passes(layer: Layer) -> bool:
 
 
 def _faults(layers: Sequence[Layer], tensors: Tensors) -> Faults:
+    """Sorts the layers around each two quantised products.
+
+    Quantize   Conv to floats   Add       Quantize    Conv
+    entering   writer           passing   avoidable
+    """
     quantised = [layer for layer in layers if layer.is_quantised]
     lone = [layer for layer in layers if _is_lone(layer)]
     entering = [layer for layer in lone if layer.position < quantised[0].position or tensors.reads_network_input(layer)]
@@ -105,12 +107,11 @@ def _faults(layers: Sequence[Layer], tensors: Tensors) -> Faults:
             working = [layer for layer in between if layer.main.work.role == "compute" and layer.nodes]
             passing += [layer for layer in working if not all(map(_is_quantiser, layer.nodes))]
     wide = unquantised(layers)
-    beside = conversions_beside(
-        [*(layer for layer in lone if layer not in entering), *writers, *passing, *wide], layers
-    )
+    avoidable = [layer for layer in lone if layer not in entering]
+    beside = conversions_beside(avoidable + writers + passing + wide, layers)
     counted_already = {*lone, *passing}
     conversions = [layer for layer in beside if layer not in counted_already and type_kept(layer) not in QUANTISED]
-    return Faults(lone, entering, writers, passing, wide, conversions)
+    return Faults(lone, entering, avoidable, writers, passing, wide, conversions)
 
 
 def _saving_ns(faults: Faults, tensors: Tensors) -> int | None:
@@ -134,22 +135,20 @@ def _misplaced(context: Context, engine: int) -> Iterator[Finding]:
     if not (matters or faults.unquantised):
         return
     precision = " or ".join(distinct([(layer.precision or "").upper()] for layer in layers if layer.is_quantised))
-    headings = [
-        (faults.lone, counted(len(faults.lone), "Quantize node runs alone", "Quantize nodes run alone")),
-        (
-            faults.writers,
-            counted(len(faults.writers), f"{precision} layer writes", f"{precision} layers write") + " floats",
-        ),
-        (faults.unquantised, counted(len(faults.unquantised), "product is", "products are") + " not quantised"),
-    ]
-    summary = ", ".join(heading for group, heading in headings if group)
-    headings.append((faults.passing, counted(len(faults.passing), "layer carries", "layers carry") + " floats on"))
+    writers = counted(len(faults.writers), f"{precision} layer writes", f"{precision} layers write")
+    in_summary = {
+        counted(len(faults.lone), "Quantize node runs alone", "Quantize nodes run alone"): faults.lone,
+        f"{writers} floats": faults.writers,
+        counted(len(faults.unquantised), "product is", "products are") + " not quantised": faults.unquantised,
+    }
+    in_evidence = in_summary | {
+        counted(len(faults.passing), "layer carries", "layers carry") + " floats on": faults.passing,
+        "unavoidable, where floats first come in": faults.entering,
+        "in floats despite a Q/DQ pair on the input": list(filter(tensors.has_pairs, faults.unquantised)),
+    }
+    summary = ", ".join(heading for heading, group in in_summary.items() if group)
     needed = _pairs_needed(layers, faults, tensors)
-    evidence = needed + [_listed(context, engine, heading, group) for group, heading in headings if group]
-    if faults.entering:
-        evidence.append(_listed(context, engine, "unavoidable, where floats first come in", faults.entering))
-    if refused := [layer for layer in faults.unquantised if tensors.has_pairs(layer)]:
-        evidence.append(_listed(context, engine, "in floats despite a Q/DQ pair on the input", refused))
+    evidence = needed + [_listed(context, engine, heading, group) for heading, group in in_evidence.items() if group]
     if faults.conversions:
         reformats = counted(len(faults.conversions), "reformat moves", "reformats move")
         evidence.append(with_time(f"{reformats} the floats beside these", cost_of(faults.conversions)))

@@ -23,7 +23,7 @@ def may_have_tail(trace: TraceTables, launch_bound: list[int]) -> bool:
         return False
     work_ns = np.where(np.isin(table["engine"], launch_bound), table["busy_ns"], table["span_ns"])
     engine, ns = table["engine"][steady], (work_ns + table["transfer_ns"])[steady]
-    usual_ns = quantile_by(engine, int(engine.max()) + 1, ns, 0.5)[engine]
+    usual_ns = quantile_by(engine, int(engine.max()) + 1, ns)[engine]
     is_long = ns >= (1 + MARGIN * (SLOW_RATIO - 1)) * usual_ns
     excess_ns = (ns - usual_ns)[is_long].sum()
     return bool(np.count_nonzero(is_long) >= MIN_SLOW and excess_ns >= MARGIN * MIN_EXCESS_SHARE * ns.sum())

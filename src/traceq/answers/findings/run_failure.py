@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.failure_rules import diagnose, evidence, lines_of, named
+from traceq.answers.findings.wording import uncosted
 from traceq.results import Finding
 
 CODE = "run-failure"
@@ -24,13 +25,4 @@ def find(context: Context) -> Iterator[Finding]:
     if nodes := named(errors):
         summary += f", at {context.write_nodes(None, nodes)}"
     because, advice = diagnose(context, lines)
-    yield Finding(
-        code=CODE,
-        engine=None,
-        nodes=nodes,
-        launches=None,
-        cost_ns=None,
-        summary=f"{summary} (line {errors[0].line}){because}",
-        evidence=evidence(lines),
-        advice=advice,
-    )
+    yield uncosted(CODE, f"{summary} (line {errors[0].line}){because}", evidence(lines), advice, nodes=nodes)

@@ -31,7 +31,7 @@ class Launch(NamedTuple):
 
 def find(context: Context) -> Iterator[Finding]:
     for engine, products in grouped(context.rows(Launch, "small_grid"), lambda launch: launch.engine).items():
-        gpu = context.gpus.get(engine)
+        gpu = context.run.gpus.get(engine)
         if gpu is None or gpu.sms is None:
             continue
         small = [launch for launch in products if launch.alone and 0 < launch.blocks < MAX_FILL * gpu.sms]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from traceq.answers.findings.context import Context, LogLine
 from traceq.answers.findings.rows import cost_of, distinct, grouped
-from traceq.answers.findings.wording import counted, quoted
+from traceq.answers.findings.wording import counted, quoted, uncosted
 from traceq.common.name_folding import fold
 from traceq.results import Finding
 
@@ -60,12 +60,9 @@ def _not_picked(left_out: list[LogLine], picked: list[str]) -> Finding:
     evidence = [quoted(left_out[0].line, fold([row.subject for row in left_out]))]
     if picked:
         evidence.append(f"picked: {fold(picked)}")
-    return Finding(
-        code=CODE,
-        engine=None,
+    return uncosted(
+        CODE,
         nodes=distinct(row.nodes for row in left_out),
-        launches=None,
-        cost_ns=None,
         summary=f"{counted(len(left_out), 'layer was', 'layers were')} eligible for sparse math and not picked",
         evidence=evidence,
         advice="TensorRT picks a sparse kernel only where it timed faster than the dense one, "

@@ -1,9 +1,9 @@
 """The runtime and version that an engine ran on, and every piece of advice that depends on them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
@@ -11,6 +11,7 @@ from traceq.runtimes.runtime import ONNXRUNTIME, TENSORRT
 
 Runtime = Literal["tensorrt", "onnxruntime", "provider", "unknown"]  # provider: TensorRT within ONNX Runtime
 Version = tuple[int, int]
+T = TypeVar("T")
 
 STRONGLY_TYPED_SINCE = (11, 0)  # with no precision flags, no calibrator, and trtexec's CUDA graph on by default
 OPTIMIZATION_LEVEL_SINCE = (8, 6)
@@ -26,7 +27,7 @@ ORT_GRAPH_NEEDS = "It needs IOBinding, fixed shapes, no If, Loop or Scan, and no
 class Stack:
     runtime: Runtime
     version: Version | None = None  # TensorRT's
-    is_11: bool | None = None  # or later; None where the files do not tell
+    is_11_or_later: bool | None = None  # None where the files do not tell
     graph_asked: bool | None = None  # of trtexec
     failed_capture: bool = False
 
@@ -35,14 +36,15 @@ class Stack:
         is_since = self._is_since(changed_in)
         if is_since is None:
             major, minor = changed_in
-            last, first = (f"Before {major}.{minor}", f"{major}.{minor}") if minor else (f"Up to {major - 1}", major)
-            return f"{NO_VERSION} {last}, {before}; from {first}, {since}."
+            if minor:
+                return f"{NO_VERSION} Before {major}.{minor}, {before}; from {major}.{minor}, {since}."
+            return f"{NO_VERSION} Up to {major - 1}, {before}; from {major}, {since}."
         sentence = since if is_since else before
         return f"{sentence[0].upper()}{sentence[1:]}."
 
     def _is_since(self, version: Version) -> bool | None:
         if version == STRONGLY_TYPED_SINCE:
-            return self.is_11
+            return self.is_11_or_later
         return None if self.version is None else self.version >= version
 
     def cuda_graph(self) -> str:
@@ -75,14 +77,14 @@ class Stack:
         if self.runtime != "tensorrt":
             return f"{in_model[0].upper()}{in_model[1:]}."
         lift = f"lift their constraint (trtexec --layerPrecisions) or, in a strongly typed network, {in_model}"
-        return self.by_version(lift, "convert them in the model" if self.is_11 is None else in_model)
+        return self.by_version(lift, "convert them in the model" if self.is_11_or_later is None else in_model)
 
     def io_formats(self) -> str:
         advice = "Pass inputs and outputs in the engine's own type and layout."
         if self.runtime != "tensorrt":
             return advice
         flags = "with trtexec's --inputIOFormats and --outputIOFormats"
-        only_layout = "the layout with those flags" if self.is_11 is None else f"the layout {flags}"
+        only_layout = "the layout with those flags" if self.is_11_or_later is None else f"the layout {flags}"
         return f"{advice} " + self.by_version(f"set both {flags}", f"set the type in the model, and {only_layout}")
 
     def channels_last(self) -> str:
@@ -101,7 +103,7 @@ class Stack:
 
     def calibrator(self) -> str:
         """For quantised layers without Q/DQ nodes."""
-        if self.is_11 or self.runtime == "onnxruntime":
+        if self.is_11_or_later or self.runtime == "onnxruntime":
             return "The files show no Q/DQ nodes: give --onnx to name the tensors."
         return (
             "The files show no Q/DQ nodes: with a calibrator, which TensorRT has only up to 10, the builder picks "
@@ -125,23 +127,22 @@ def stack_of(run: RunRecord, records: Sequence[EngineRecord]) -> Stack:
     if runtime == "onnxruntime":
         return Stack(runtime)
     versions = {setup.version for setup in run.setups if setup.version}
-    ages = {version >= STRONGLY_TYPED_SINCE for version in versions}
-    if any(map(OLD_LAYER_NAME.search, _names(records))):
-        ages.add(False)
+    new_enough = {version >= STRONGLY_TYPED_SINCE for version in versions}
+    labels = [step.label for record in records for step in record.steps]
+    if any(OLD_LAYER_NAME.search(name) for label in labels for name in (label.layer, label.myelin_op) if name):
+        new_enough.add(False)
     asked = {setup.graph_asked for setup in run.setups if setup.graph_asked is not None}
     return Stack(
         runtime,
-        version=versions.pop() if len(versions) == 1 else None,
-        is_11=ages.pop() if len(ages) == 1 else None,
-        graph_asked=asked.pop() if len(asked) == 1 else None,
+        version=_agreed(versions),
+        is_11_or_later=_agreed(new_enough),
+        graph_asked=_agreed(asked),
         failed_capture=any(setup.capture_failed for setup in run.setups),
     )
 
 
-def _names(records: Sequence[EngineRecord]) -> Iterable[str]:
-    for record in records:
-        for step in record.steps:
-            yield from filter(None, (step.label.layer, step.label.myelin_op))
+def _agreed(values: set[T]) -> T | None:
+    return next(iter(values)) if len(values) == 1 else None
 
 
 def _runtime(run: RunRecord, records: Sequence[EngineRecord]) -> Runtime:

@@ -34,9 +34,9 @@ def find(context: Context) -> Iterator[Finding]:
     if latency is None or not (stats := latency.requests.less_profiler_ns):
         return
     slow, count = latency.slow, latency.requests.n
-    counted = [request for request in slow if not _is_jitter(request, latency.requests.range)]
-    counted_ns = sum(request.excess_ns for request in counted)
-    if len(counted) < MIN_SLOW or counted_ns < MIN_EXCESS_SHARE * count * (stats.mean or 0):
+    real = [request for request in slow if not _is_jitter(request, latency.requests.range)]
+    real_ns = sum(request.excess_ns for request in real)
+    if len(real) < MIN_SLOW or real_ns < MIN_EXCESS_SHARE * count * (stats.mean or 0):
         return
     groups = by_cause(slow)
     advice = dict.fromkeys(ADVICE[group[0].cause] for _, group in groups if group[0].cause in ADVICE)

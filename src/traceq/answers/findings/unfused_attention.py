@@ -66,7 +66,7 @@ def find(context: Context) -> Iterator[Finding]:
 
 
 def _members(context: Context) -> Iterator[Member]:
-    without_model = [engine.engine for engine in context.engines.values() if engine.model is None]
+    without_model = [engine.id for engine in context.engines.values() if engine.model is None]
     if len(without_model) < len(context.engines):
         yield from context.rows(Member, "unfused_attention")
     if without_model:
@@ -116,7 +116,7 @@ def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Bl
         + context.costing(engine, cost_ns),
         evidence=evidence,
         advice=advice,
-        saving_ns=_saving(cost_ns, unfused, fused_costs, narrows=not plugins and _are_wide(unfused)),
+        saving_ns=_saving(cost_ns, unfused, fused_costs, narrows=not plugins and _are_32_bit(unfused)),
     )
 
 
@@ -131,7 +131,7 @@ def _saving(cost_ns: int | None, unfused: list[Block], fused_costs: list[int], n
     return round(cost_ns - left_ns) if left_ns < cost_ns else None
 
 
-def _are_wide(blocks: list[Block]) -> bool:
+def _are_32_bit(blocks: list[Block]) -> bool:
     return any(member.matmuls and member.precision in ("fp32", "tf32") for block in blocks for member in block)
 
 
@@ -155,7 +155,7 @@ def _advice(context: Context, engine: int, fused: list[Block], unfused: list[Blo
         )
     if stack.runtime == "unknown":
         return "Use a fused attention operator, in FP16 if accuracy allows. The files do not show the runtime."
-    if _are_wide(unfused):
+    if _are_32_bit(unfused):
         return f"These run in FP32, and TensorRT's fused attention is for 16 bits or fewer. {stack.half_precision()}"
     return (
         "TensorRT fuses it in FP16, BF16, INT8 or FP8, for supported head sizes, "

@@ -1,8 +1,10 @@
-"""Phrases that findings share."""
+"""Phrases and forms that findings share."""
 
 import math
+from collections.abc import Sequence
 
 from traceq.common.units import duration
+from traceq.results import Finding
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -23,3 +25,10 @@ def quoted(line: int, text: str) -> str:
 def with_time(text: str, ns: int | None, joint: str = ", ") -> str:
     """As in "4 copies, 12.0 µs". The text alone where the files show no times."""
     return text if ns is None else f"{text}{joint}{duration(ns)}"
+
+
+def uncosted(
+    code: str, summary: str, evidence: list[str], advice: str, *, nodes: Sequence[str] = (), engine: int | None = None
+) -> Finding:
+    """A finding with no launches and no time, as those from logs are."""
+    return Finding(code, engine, list(nodes), None, None, summary, evidence, advice)

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 from traceq.answers.headroom import floor, groups, sentences, stated
 from traceq.answers.headroom.edge import Edges
-from traceq.answers.headroom.groups import PRODUCT_CLASSES, TimedGroup, Variant
-from traceq.answers.headroom.work import Work, bits_of
-from traceq.common.dtypes import BITS
+from traceq.answers.headroom.groups import TimedGroup, Variant
+from traceq.answers.headroom.work import Work
+from traceq.answers.rows import whole_sum
+from traceq.common.dtypes import BITS, bits_of
 from traceq.graph.dataflow import Graph
 from traceq.pipeline import model_sizes
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
 from traceq.records.sizes import ModelSizes
-from traceq.records.steps import LayerLabel, StepRecord
+from traceq.records.steps import PRODUCTS, LayerLabel, StepRecord
 from traceq.results import EngineHeadroom, Gpu, GroupHeadroom, Headroom, Note
 
 Models = Sequence[tuple[Graph, ModelSizes]]
@@ -45,9 +46,8 @@ def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: Variant | N
     found = []
     for place, group in enumerate(timed):
         by_model = next(filter(None, (model.work(place) for model in edges)), Work())
-        found.append(
-            _group(group, _combined(_stated(group, profiled, record.changes_shape), by_model, group), gpu, record)
-        )
+        by_runtime = _stated(group, profiled, record.changes_shape)
+        found.append(_group(group, _combined(by_runtime, by_model, group), gpu, record))
     found.sort(key=lambda group: -(group.flops or 0))
     if any(group.duration_ns for group in found):
         found.sort(key=lambda group: (group.floor_ns is None, -group.above_floor_ns))
@@ -71,9 +71,9 @@ def _engine(record: EngineRecord, models: Models, gpu: Gpu, variant: Variant | N
 
 def _float_bits(steps: Sequence[StepRecord]) -> int | None:
     """TensorRT may keep a model's FP32 in 16 bits, and does unless all its products are wide. ONNX Runtime never."""
-    if any(step.label.ort_op or step.work.library == "onnxruntime" for step in steps):
+    if groups.in_onnxruntime(steps):
         return None
-    precisions = {step.work.precision for step in steps if step.work.class_ in PRODUCT_CLASSES}
+    precisions = {step.work.precision for step in steps if step.work.class_ in PRODUCTS}
     widths = {bits_of(precision) for precision in precisions if precision}
     return BITS["fp32"] if widths == {BITS["fp32"]} else BITS["fp16"]
 
@@ -89,15 +89,11 @@ def _stated(group: TimedGroup, profiled: Mapping[str | None, LayerLabel], change
     layers = {groups.layer_of(step): step for step in by_cost}.values()
     works = [stated.work(step, profiled.get(step.label.layer, step.label)) for step in layers]
     return Work(
-        _total([work.flops for work in works]),
-        _total([work.read_bytes for work in works]),
-        _total([work.written_bytes for work in works]),
+        whole_sum([work.flops for work in works]),
+        whole_sum([work.read_bytes for work in works]),
+        whole_sum([work.written_bytes for work in works]),
         max(works, key=lambda work: work.flops or 0).shapes,
     )
-
-
-def _total(values: list[int | None]) -> int | None:
-    return None if None in values else sum(value or 0 for value in values)
 
 
 def _combined(by_runtime: Work, by_model: Work, group: TimedGroup) -> Work:
@@ -106,15 +102,15 @@ def _combined(by_runtime: Work, by_model: Work, group: TimedGroup) -> Work:
     moves = by_runtime if by_runtime.read_bytes is not None else by_model
     computes = by_model if by_model.flops or by_runtime.flops is None else by_runtime
     flops = computes.flops
-    if not flops and main.work.class_ in PRODUCT_CLASSES:  # the node that it multiplies for is not known
+    if not flops and main.work.class_ in PRODUCTS:  # the node that it multiplies for is not known
         flops, moves = None, by_runtime
     elif main.placement.in_plugin and not flops:
         flops = None
     elif flops is None and not main.is_opaque and main.work.class_ != "other":
         flops = 0
     figures = (flops, moves.read_bytes, moves.written_bytes)
-    repeated = [None if figure is None else round(figure * group.repeats) for figure in figures]
-    return Work(repeated[0], repeated[1], repeated[2], computes.shapes or by_runtime.shapes or by_model.shapes)
+    flops, read, wrote = (None if figure is None else round(figure * group.repeats) for figure in figures)
+    return Work(flops, read, wrote, computes.shapes or by_runtime.shapes or by_model.shapes)
 
 
 def _group(group: TimedGroup, work: Work, gpu: Gpu, record: EngineRecord) -> GroupHeadroom:
@@ -146,7 +142,7 @@ def _group(group: TimedGroup, work: Work, gpu: Gpu, record: EngineRecord) -> Gro
         shown=record.shown(group.nodes or main.match.serves),
         beats_floor=beaten,
         attention=next(filter(None, blocks)) if is_unfused else None,
-        counted_bytes=_total([ncu.read_bytes for ncu in counted]) if counted else None,
+        counted_bytes=whole_sum([ncu.read_bytes for ncu in counted]) if counted else None,
     )
 
 
@@ -155,9 +151,8 @@ def _unclaimed_flops(record: EngineRecord, models: Models, found: list[GroupHead
     if any(group.flops and not group.nodes for group in found):  # those are the same products, counted from layers
         return 0
     elsewhere = {node for group in found for node in group.nodes} | {node.node for node in record.cpu_nodes}
-    return sum(
-        product.flops or 0
-        for graph, sizes in models
-        for node in (node.name for node in graph.model.nodes)
-        if (product := sizes.products.get(node)) and node not in elsewhere
-    )
+    flops = 0
+    for graph, sizes in models:
+        names = (node.name for node in graph.model.nodes if node.name not in elsewhere)
+        flops += sum(sizes.products[name].flops or 0 for name in names if name in sizes.products)
+    return flops

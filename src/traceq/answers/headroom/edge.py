@@ -9,21 +9,20 @@ are fused somewhere, so a tensor is followed through them to its smallest form. 
 from collections import defaultdict
 from collections.abc import Sequence
 
+from traceq.answers.headroom import overhead
 from traceq.answers.headroom.groups import TimedGroup
-from traceq.answers.headroom.work import Work, bits_of, elements, written
-from traceq.common.dtypes import BITS
+from traceq.answers.headroom.work import Work, bits_kept, known_elements, largest_shape
+from traceq.answers.rows import whole_sum
+from traceq.common.dtypes import BITS, bits_of
 from traceq.graph.dataflow import READ_ONLY_SHAPE, Graph
 from traceq.graph.operators import MOVERS, QUANTISERS, VIEWS, is_plugin
-from traceq.records.sizes import ModelSizes
-from traceq.records.steps import StepRecord
+from traceq.records.sizes import ModelSizes, Product, UnknownShapeError
 
 # These read no more of their first input than they write.
 SELECTORS = frozenset({"Slice", "Gather", "GatherElements", "GatherND", "Resize", "GridSample", "RoiAlign", "Pad"})
 REACH = 8  # unclaimed nodes that a tensor is followed through
-
-
-class UnknownShapeError(Exception):
-    pass
+MAX_SOURCES = 3  # of an unclaimed node's inputs; counting fewer only lowers the floor
+RELABELLING = VIEWS | QUANTISERS | {"Transpose"}  # an element of the output stands for one of the input
 
 
 class Edges:
@@ -42,26 +41,25 @@ class Edges:
 
     def work(self, place: int) -> Work | None:
         """None if the group has nothing to do with this model."""
-        group, members = self._groups[place], self._members[place]
+        graph, sizes, group, members = self._graph, self._sizes, self._groups[place], self._members[place]
         if not members:
-            serves = any(node in self._graph.index for node in group.main.match.serves)
-            return self._overhead(group) if serves else None
-        products = [self._sizes.products[node] for node in group.nodes if node in self._sizes.products]
-        flops: int | None = sum(product.flops or 0 for product in products)
-        if any(product.flops is None for product in products) or any(is_plugin(self._graph.ops[n]) for n in members):
-            flops = flops if products and all(product.flops for product in products) else None
+            serves = any(node in graph.index for node in group.main.match.serves)
+            return overhead.work(group, graph, sizes, self._float_bits) if serves else None
+        products = [sizes.products[node] for node in group.nodes if node in sizes.products]
+        flops = _flops(products, has_plugin=any(is_plugin(graph.ops[node]) for node in members))
         inputs, outputs = self._inputs(members), self._outputs(place)
+        read_width = written_width = self._float_bits
         if products:
             shapes = max(products, key=lambda product: product.flops or 0).shapes
+            if self._float_bits and (precision := group.main.work.precision):
+                read_width = bits_of(precision)
+                if read_width >= BITS["fp16"]:  # an 8-bit product whose result is not quantised writes floats
+                    written_width = read_width
         else:
-            shapes = self._largest([tensor for tensor in (*outputs, *inputs) if tensor])
-        precision = group.main.work.precision if products else None
-        bits = bits_of(precision) if precision and self._float_bits else self._float_bits
+            shapes = largest_shape([*outputs, *inputs], graph, sizes)
         try:
-            read = sum(self._stored(tensor, bits, REACH) * self._needed(tensor, place) for tensor in inputs)
-            # An 8-bit product whose result is not quantised writes the engine's floats.
-            wide_bits = bits if bits and bits >= BITS["fp16"] else self._float_bits
-            wrote = sum(self._kept(tensor, wide_bits, REACH) for tensor in outputs)
+            read = sum(self._least_read(tensor, read_width) * self._share_read(tensor, place) for tensor in inputs)
+            wrote = sum(self._least_written(tensor, written_width) for tensor in outputs)
         except UnknownShapeError:
             return Work(flops, shapes=shapes)
         return Work(flops, round(read / 8), round(wrote / 8), shapes)
@@ -80,12 +78,13 @@ class Edges:
         """A node that takes several groups gives its results in the last."""
         finished = [node for node in sorted(self._members[place]) if self._claims[node][-1] == place]
         tensors = (tensor for node in finished for tensor in self._graph.nodes[node].outputs if tensor)
-        return [tensor for tensor in tensors if self._leaves(tensor, place, REACH)]
+        return [tensor for tensor in tensors if self._leaves(tensor, place)]
 
     def _readers(self, tensor: str) -> list[int]:
         return [node for node in self._graph.consumers.get(tensor, ()) if self._graph.live[node]]
 
-    def _leaves(self, tensor: str, place: int, reach: int) -> bool:
+    def _leaves(self, tensor: str, place: int, reach: int = REACH) -> bool:
+        """Whether it reaches another group or the model's outputs."""
         if tensor in self._graph.model.outputs or not reach:
             return True
         for node in self._readers(tensor):
@@ -96,24 +95,11 @@ class Edges:
                 return True
         return False
 
-    def _elements(self, tensor: str) -> int:
-        if (count := elements(self._sizes.tensors.get(tensor))) is None:
-            raise UnknownShapeError
-        return count
-
-    def _bits(self, tensor: str, float_bits: int | None) -> int:
-        count, dtype = self._elements(tensor), self._sizes.tensors[tensor].dtype
-        if dtype is None:
-            raise UnknownShapeError
-        if float_bits and dtype in ("fp64", "fp32", "fp16", "bf16"):
-            return count * float_bits
-        return count * (min(BITS[dtype], BITS["int32"]) if float_bits else BITS[dtype])
-
-    def _stored(self, tensor: str, float_bits: int | None, reach: int) -> int:
+    def _least_read(self, tensor: str, float_bits: int | None, reach: int = REACH) -> int:
         """The bits of the smallest form that an input may be read from."""
         graph, producer = self._graph, self._graph.producer.get(tensor)
         try:
-            bits = self._bits(tensor, float_bits)
+            bits = bits_kept(self._sizes.tensors.get(tensor), float_bits)
         except UnknownShapeError:
             if producer is not None and not graph.live[producer]:  # shape arithmetic, which no kernel reads
                 return 0
@@ -124,76 +110,45 @@ class Edges:
         if not sources or graph.ops[producer] in READ_ONLY_SHAPE:
             return bits
         try:
-            return min(bits, sum(self._stored(source, float_bits, reach - 1) for source in sources[:3]))
+            return min(bits, sum(self._least_read(source, float_bits, reach - 1) for source in sources[:MAX_SOURCES]))
         except UnknownShapeError:
             return bits
 
-    def _kept(self, tensor: str, float_bits: int | None, reach: int) -> int:
+    def _least_written(self, tensor: str, float_bits: int | None, reach: int = REACH) -> int:
         """The bits of the smallest form that an output may be written in."""
-        bits, readers = self._bits(tensor, float_bits), self._readers(tensor)
-        if not reach or not readers or tensor in self._graph.model.outputs or any(n in self._claims for n in readers):
+        bits, readers = bits_kept(self._sizes.tensors.get(tensor), float_bits), self._readers(tensor)
+        is_read_as_it_is = tensor in self._graph.model.outputs or any(node in self._claims for node in readers)
+        if is_read_as_it_is or not readers or not reach:
             return bits
+        results = [self._graph.nodes[node].outputs for node in readers]
         try:
-            forms = [[self._kept(out, float_bits, reach - 1) for out in self._graph.nodes[n].outputs] for n in readers]
+            forms = [sum(self._least_written(name, float_bits, reach - 1) for name in names) for names in results]
         except UnknownShapeError:
             return bits
-        return min(bits, max(map(sum, forms)))
+        return min(bits, max(forms))
 
-    def _needed(self, tensor: str, place: int, reach: int = REACH) -> float:
+    def _share_read(self, tensor: str, place: int, reach: int = REACH) -> float:
         """The share of a tensor that the group reads."""
-        graph, share = self._graph, 0.0
+        graph, known, share = self._graph, self._sizes.tensors, 0.0
         for node in self._members[place].intersection(graph.consumers.get(tensor, ())):
             op, output = graph.ops[node], graph.nodes[node].outputs[0]
             is_first = graph.nodes[node].inputs[0] == tensor
             if is_first and op in SELECTORS:
-                share += self._elements(output) / max(self._elements(tensor), 1)
+                share += known_elements(known.get(output)) / max(known_elements(known.get(tensor)), 1)
             elif is_first and (product := self._sizes.products.get(graph.names[node])):
                 share += product.read_share
             elif op in MOVERS and len(self._claims[node]) > 1:  # each of its groups moves a part
                 share += 1 / len(self._claims[node])
-            elif reach and op in VIEWS | QUANTISERS | {"Transpose"} and not self._leaves(output, place, REACH):
-                share += self._needed(output, place, reach - 1) or 1
+            elif reach and op in RELABELLING and not self._leaves(output, place):
+                share += self._share_read(output, place, reach - 1) or 1
             else:
                 return 1
         return min(share, 1)
 
-    def _largest(self, tensors: list[str]) -> str | None:
-        known = [self._sizes.tensors[name] for name in tensors if name in self._sizes.tensors]
-        flowing = [tensor for tensor in known if tensor.name not in self._graph.model.weights]
-        return written(max(flowing, key=lambda tensor: elements(tensor) or 0).dims) if flowing else None
 
-    def _overhead(self, group: TimedGroup) -> Work:
-        """Each of its layers moves one tensor of the node that it serves, which must be beyond doubt."""
-        read = wrote = 0
-        moved = []
-        for step in (step for step in group.steps if not step.label.same_range_as_previous):
-            tensors = self._may_move(step)
-            if len({elements(self._sizes.tensors.get(tensor)) for tensor in tensors}) != 1:
-                return Work(0)
-            model = self._graph.model
-            try:
-                read += min(self._bits(t, None if t in model.inputs else self._float_bits) for t in tensors)
-                wrote += min(self._bits(t, None if t in model.outputs else self._float_bits) for t in tensors)
-            except UnknownShapeError:
-                return Work(0, shapes=self._largest(tensors))
-            moved += tensors
-        if not moved:
-            return Work(0)
-        return Work(0, round(read / 8 / group.repeats), round(wrote / 8 / group.repeats), self._largest(moved))
-
-    def _may_move(self, step: StepRecord) -> list[str]:
-        graph, layer = self._graph, step.label.layer or ""
-        served = [graph.index[node] for node in step.match.serves if node in graph.index]
-        inputs = [tensor for node in served for tensor in graph.data[node]]
-        outputs = [tensor for node in served for tensor in graph.nodes[node].outputs]
-        if "{ForeignNode" in layer:  # its name does not say which of the region's tensors it is
-            inputs += self._floats(graph.model.inputs) if set(inputs) & set(graph.model.inputs) else []
-            outputs += self._floats(graph.model.outputs) if set(outputs) & set(graph.model.outputs) else []
-        if "for Input Tensor" in layer:
-            return self._floats(inputs)
-        return self._floats(outputs if "for Output Tensor" in layer else inputs + outputs)
-
-    def _floats(self, tensors: list[str]) -> list[str]:
-        """Without indices and masks, which are never reformatted."""
-        known = self._sizes.tensors
-        return [name for name in tensors if name not in known or known[name].dtype not in ("int64", "int32", "bool")]
+def _flops(products: list[Product], has_plugin: bool) -> int | None:
+    """A plugin's arithmetic is known only where it stands for products."""
+    counts = [product.flops for product in products]
+    if has_plugin and not (counts and all(counts)):
+        return None
+    return whole_sum(counts)

@@ -10,9 +10,7 @@ import numpy as np
 from traceq.records.engine import EngineRecord
 from traceq.records.events import Array
 from traceq.records.samples import Samples
-from traceq.records.steps import Names, StepRecord
-
-PRODUCT_CLASSES = ("conv", "gemm", "sparse_gemm", "attention")
+from traceq.records.steps import PRODUCTS, Names, StepRecord
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class TimedGroup:
     @cached_property
     def main(self) -> StepRecord:
         """The step that speaks for it: its costliest product, or else its costliest."""
-        return max(self.steps, key=lambda step: (step.work.class_ in PRODUCT_CLASSES, step.timing.ns))
+        return max(self.steps, key=lambda step: (step.work.class_ in PRODUCTS, step.timing.ns))
 
     @property
     def launches(self) -> int | None:
@@ -65,6 +63,10 @@ def variant_for(record: EngineRecord, shapes: Iterable[tuple[int, ...]]) -> Vari
     named = [place for place, held in enumerate(words) if wanted <= held]
     place = named[0] if named else 0
     return Variant(place, names[place], len(record.samples.variant_inferences[place]), len(names), not named)
+
+
+def in_onnxruntime(steps: Iterable[StepRecord]) -> bool:
+    return any(step.label.ort_op or step.work.library == "onnxruntime" for step in steps)
 
 
 def nodes_of(step: StepRecord) -> Names:

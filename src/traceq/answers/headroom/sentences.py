@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from traceq.answers.headroom.groups import Variant
+from traceq.answers.headroom.groups import Variant, in_onnxruntime
 from traceq.common.name_folding import fold
 from traceq.common.units import counted, duration, scaled
 from traceq.records.engine import EngineRecord
@@ -11,6 +11,7 @@ from traceq.results import EngineHeadroom, Note
 
 WHOLE = 0.95  # of the time: with less of it known, no rate stands for the engine
 SOME_PRECISION = 0.02  # of the FLOPs, for a precision to be named
+GROUPS_NAMED = 3
 
 
 def summary(engine: EngineHeadroom, variant: Variant | None) -> str:
@@ -20,15 +21,14 @@ def summary(engine: EngineHeadroom, variant: Variant | None) -> str:
     known_share = engine.known_share or 0
     if not known_share and not engine.flops:
         return f"{duration(engine.busy_ns)}, and no shapes to judge it by."
-    sound = [group for group in engine.groups if not group.beats_floor]
-    if len(sound) < len(engine.groups):
+    if any(group.beats_floor for group in engine.groups):
         return f"{duration(engine.busy_ns)}. No rate is given, since the shapes or the GPU cannot be right."
     if engine.flops is None:  # the unknown groups may hold every product
         text = f"{duration(engine.busy_ns)}, with no convolution or matrix product whose work is known."
-    elif all(group.flops is not None for group in sound) or known_share >= WHOLE:
+    elif all(group.flops is not None for group in engine.groups) or known_share >= WHOLE:
         text = _rate(engine, engine.flops or 0, engine.busy_ns)
     else:
-        known = [group for group in sound if group.flops is not None]
+        known = [group for group in engine.groups if group.flops is not None]
         known_ns = sum(group.own_ns or 0 for group in known)
         text = _rate(engine, sum(group.flops or 0 for group in known), known_ns)
         text += f" That is {known_ns / engine.busy_ns:.0%} of {duration(engine.busy_ns)}; the rest is unknown."
@@ -74,7 +74,7 @@ def _limits(engine: EngineHeadroom) -> str:
 def notes(engine: EngineHeadroom, variant: Variant | None) -> Iterator[Note]:
     name = f"Engine {engine.id}"
     if beaten := [group for group in engine.groups if group.beats_floor]:
-        where = fold(node for group in beaten[:3] for node in group.shown or [group.label or ""])
+        where = fold(node for group in beaten[:GROUPS_NAMED] for node in group.shown or [group.label or ""])
         yield Note(
             "beats-floor",
             f"{name}: {counted(len(beaten), 'group')} ran faster than this GPU allows ({where}), so their floors are "
@@ -102,7 +102,7 @@ def notes(engine: EngineHeadroom, variant: Variant | None) -> Iterator[Note]:
 def unknown_work(engine: EngineHeadroom, record: EngineRecord, has_model: bool) -> Iterator[Note]:
     if (engine.known_share or 0) < WHOLE:
         remedy = "The engine's layer info (trtexec --profilingVerbosity=detailed --exportLayerInfo=layers.json)"
-        if any(step.label.ort_op or step.work.library == "onnxruntime" for step in record.steps):
+        if in_onnxruntime(record.steps):
             remedy = "ONNX Runtime's profile of this run"
         if not has_model:
             remedy = "The model (--onnx)"

@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from traceq.answers.headroom.groups import PRODUCT_CLASSES
 from traceq.answers.headroom.work import Work, elements, sides, written
 from traceq.common.dtypes import BITS
 from traceq.records.sizes import Convolution
-from traceq.records.steps import LayerLabel, StepRecord
+from traceq.records.steps import PRODUCTS, LayerLabel, StepRecord
 
 Sides = tuple[int, ...]
 READS_A_PART = ("gather", "copy", "resize", "pad")  # of its input, at most as much as it writes
@@ -26,7 +25,7 @@ def work(step: StepRecord, label: LayerLabel) -> Work:
     inputs, outputs = label.input_tensors, label.output_tensors
     if not outputs or step.is_opaque or label.layer_type == "Myelin":  # those are a whole region's
         return Work()
-    is_product = bool(label.convolution) or step.work.class_ in PRODUCT_CLASSES
+    is_product = bool(label.convolution) or step.work.class_ in PRODUCTS
     if any(tensor.bytes is None for tensor in (*inputs, *outputs)):
         return Work(None if is_product else 0, shapes=written((inputs or outputs)[0].dims))
     read, wrote = [tensor.bytes or 0 for tensor in inputs], sum(tensor.bytes or 0 for tensor in outputs)

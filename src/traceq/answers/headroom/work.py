@@ -1,10 +1,13 @@
 """What a group has to do, however it is known."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from traceq.common.dtypes import BITS
-from traceq.results import Dims, Precision, Tensor
+from traceq.graph.dataflow import Graph
+from traceq.records.sizes import ModelSizes, UnknownShapeError
+from traceq.results import Dims, Tensor
 
 
 @dataclass(frozen=True)
@@ -34,5 +37,23 @@ def written(dims: Dims | None) -> str | None:
     return "×".join("?" if side is None else str(side) for side in dims) if dims else None
 
 
-def bits_of(precision: Precision) -> int:
-    return BITS["fp32" if precision == "tf32" else precision]
+def known_elements(tensor: Tensor | None) -> int:
+    if (count := elements(tensor)) is None:
+        raise UnknownShapeError
+    return count
+
+
+def bits_kept(tensor: Tensor | None, float_bits: int | None) -> int:
+    """`float_bits` is the width in which the engine keeps the model's floats; None if it keeps the model's types."""
+    if tensor is None or tensor.dtype is None:
+        raise UnknownShapeError
+    width = BITS[tensor.dtype]
+    if float_bits:
+        width = float_bits if tensor.dtype in ("fp64", "fp32", "fp16", "bf16") else min(width, BITS["int32"])
+    return known_elements(tensor) * width
+
+
+def largest_shape(names: Iterable[str], graph: Graph, sizes: ModelSizes) -> str | None:
+    """Among those that are no weights."""
+    known = [sizes.tensors[name] for name in names if name in sizes.tensors and name not in graph.model.weights]
+    return written(max(known, key=lambda tensor: elements(tensor) or 0).dims) if known else None
