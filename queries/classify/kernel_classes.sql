@@ -18,6 +18,7 @@ WITH subjects AS (
     WHERE regexp_extract(name, 'copyPackedKernel<([\w ]+), ([\w ]+),', 1)
         != regexp_extract(name, 'copyPackedKernel<([\w ]+), ([\w ]+),', 2)
     UNION ALL
+    -- A negative rank comes before all of traceq's own, and marks the rule as the user's.
     SELECT name, rank - 1000000, class, library FROM kernel_names JOIN user_rules ON name GLOB kernel OR short GLOB kernel
 )
 SELECT name,

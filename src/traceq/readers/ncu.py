@@ -167,17 +167,18 @@ class Ncu(LineReader):
                 measured[key][field] = numbers(cell)
             elif is_number(cell):
                 measured[key][field] = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1 and not self.invocations)
-        kernels = [replace(kernel, **measured[key]) for key, kernel in self.kernels.items()]
-        facts: list[Fact] = []
         if self.invocations:
             return self._totals(numbers, measured, mid_row)
+        kernels = [replace(kernel, **measured[key]) for key, kernel in self.kernels.items()]
+        untimed = sum(kernel.duration_ns is None for kernel in kernels)
+        facts: list[Fact] = []
         if self.kernels:
             facts.append(NcuKernels(self.path, kernels))
         elif self.progress:
             facts.append(KernelTotals(self.path, [KernelTotal(name, 1, None) for name in self.progress], "ncu"))
         if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
             facts.append(cut_short(self.path, f"after {len(self.kernels or self.progress)} kernels"))
-        elif 0 < (untimed := sum(kernel.duration_ns is None for kernel in kernels)) < len(kernels):
+        elif 0 < untimed < len(kernels):
             message = (
                 f"{self.path.name} gives no duration for {untimed:,} of its {len(kernels):,} kernels, "
                 "so times leave them out. Lines may have been lost or wrapped."
@@ -221,7 +222,6 @@ def _tensor_operations(counts: dict[str, int]) -> int | None:
     It also holds op_hmma_src_fp16 and op_hgmma_src_fp16, which count by instruction.
     """
     paths = {name.removesuffix(".sum"): count for name, count in counts.items() if name != READ_BYTES}
-
     widest = [count for path, count in paths.items() if not _wider(path) & paths.keys()]
     return sum(widest) if paths else None
 

@@ -13,7 +13,7 @@ SHAPE_OPS = frozenset({
     "Floor", "Ceil", "Equal", "Where", "Range", "Expand", "ConstantOfShape", "ReduceProd", "Min", "Max", "Transpose",
     "Split",
 })  # fmt: skip
-IDLE_OPS = frozenset({"Reshape", "MemcpyToHost", "MemcpyFromHost"})  # they compute nothing
+IDLE_OPS = frozenset({"Reshape", *MEMCPY_OPS})  # they compute nothing
 
 # What its fused nodes do, beyond any node that their names give.
 CODES_OF_OPERATOR = {

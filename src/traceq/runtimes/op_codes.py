@@ -86,10 +86,14 @@ def of_words(pieces: tuple[str, ...]) -> tuple[str, ...]:
     """The idioms that TensorRT writes out in an op's name, in no fixed order."""
     words = {piece.partition("__mye")[0] for piece in pieces}
     gelu = [word for word in words if word.startswith("gelu_")]
-    spelled = [GELU_TANH if any("tanh" in word for word in gelu) else GELU] if gelu else []
+    spelled = []
+    if gelu:
+        spelled.append(GELU_TANH if any("tanh" in word for word in gelu) else GELU)
     if any(piece.endswith("_pooling") and piece.startswith("__mye") for piece in pieces):
         spelled.append("Poo")
-    return tuple(" ".join([*spelled, SOFTMAX if {"exp", "sum"} <= words else ""]).split())
+    if {"exp", "sum"} <= words:
+        spelled.append(SOFTMAX)
+    return tuple(" ".join(spelled).split())
 
 
 def of_op(op_type: str) -> list[tuple[str, ...]]:

@@ -5,6 +5,7 @@ A table pasted into a chat loses its line breaks, so rows are found by their cel
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from traceq.readers.text.lines import LineReader, csv_cells, csv_header
 from traceq.readers.text.numbers import Numbers, is_number, ungroup
@@ -23,13 +24,20 @@ SECTION = re.compile(
 WHOLE_PCT = 99.0  # what the shares of a whole table add up to, at least
 
 
+class Row(NamedTuple):
+    name: str
+    share: str
+    time: str
+    unit: str
+    calls: str
+
+
 class NvprofText(LineReader):
     TRIGGERS = ("GPU activities", "Profiling result:", "Time(%)")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.rows: list[tuple[str, str, str, str]] = []  # name, calls, time, unit
-        self.shares: list[str] = []  # of each row
+        self.rows: list[Row] = []
         self.on_gpu = True
         self.in_ranges = False  # the NVTX part lists the same kernels again
         self.columns: list[str] = []
@@ -61,8 +69,8 @@ class NvprofText(LineReader):
         rows = list(CELLS.finditer(text))
         ends = [row.start() for row in rows[1:]] + [len(text)]
         for row, end in zip(rows, ends, strict=False):
-            self.rows.append((text[row.end() : end].strip(), row[4], row[2], row[3]))
-            self.shares.append(row[1])
+            share, time, unit, calls = row.groups()[:4]
+            self.rows.append(Row(text[row.end() : end].strip(), share, time, unit, calls))
 
     def _csv_row(self, row: dict[str, str]) -> None:
         if row.get("Time(%)") == "%":
@@ -70,21 +78,21 @@ class NvprofText(LineReader):
             return
         on_gpu = self.on_gpu and not self.in_ranges and row.get("Type", "GPU activities") == "GPU activities"
         if on_gpu and is_number(row.get("Calls", "")) and row.get("Name"):
-            self.rows.append((row["Name"], row["Calls"], row.get("Time", ""), self.unit))
-            self.shares.append(row.get("Time(%)", ""))
+            self.rows.append(Row(row["Name"], row.get("Time(%)", ""), row.get("Time", ""), self.unit, row["Calls"]))
 
     def finish(self, ends_in_newline: bool) -> list[Fact]:
-        numbers = Numbers(self.path, [*self.shares, *(row[2] for row in self.rows)], [row[1] for row in self.rows])
+        cells = [cell for row in self.rows for cell in (row.share, row.time)]
+        numbers = Numbers(self.path, cells, whole=[row.calls for row in self.rows])
         kernels = [
-            KernelTotal(name, numbers.count(calls), numbers.time(time, unit))
-            for name, calls, time, unit in self.rows
-            if name and not name.startswith("[CUDA ")
+            KernelTotal(row.name, numbers.count(row.calls), numbers.time(row.time, row.unit))
+            for row in self.rows
+            if row.name and not row.name.startswith("[CUDA ")
         ]
         if not kernels:
             return []
-        listed_pct = sum(numbers(share) or 0 for share in self.shares)
+        listed_pct = sum(numbers(row.share) or 0 for row in self.rows)
         if not 0 < listed_pct < WHOLE_PCT:
             return [KernelTotals(self.path, kernels, "nvprof")]
-        listed_ns = sum(numbers.time(time, unit) or 0 for _, _, time, unit in self.rows)
+        listed_ns = sum(numbers.time(row.time, row.unit) or 0 for row in self.rows)
         rest, remark = missing_rows(self.path, listed_ns, listed_pct, with_transfers=True)
         return [KernelTotals(self.path, [*kernels, rest], "nvprof"), remark]

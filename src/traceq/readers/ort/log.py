@@ -8,6 +8,7 @@ from traceq.readers.ort.partitions import Partitions
 from traceq.readers.text.lines import LineReader
 from traceq.records.facts import Fact, Log, Remark
 from traceq.results import LogEvent, Note
+from traceq.runtimes.onnxruntime import CPU_PROVIDER
 
 PREFIX = re.compile(
     r"\[([VIWEF]):onnxruntime:[^\]]{0,400}\] ?"
@@ -30,7 +31,6 @@ SOME_PLACED = re.compile(r"Node\(s\) placed on \[(\w{1,100})\]")
 CONV = re.compile(r"\bOP (\w{1,200})\((.*)")
 NODE_COUNT = re.compile(r"Number of nodes: (\d{1,9})")
 LISTED_NODE = re.compile(r" {1,8}(\w{1,200}) \((.*)\)")
-CPU = "CPUExecutionProvider"
 
 
 class OrtLog(LineReader):
@@ -114,7 +114,7 @@ class OrtLog(LineReader):
 
     def _all_placed(self, event: LogEvent, match: re.Match[str]) -> None:
         self.provider, self.knows_placement = "", True
-        if match[1] == CPU:
+        if match[1] == CPU_PROVIDER:
             self.unplaced.clear()
             self.events.append(replace(event, kind="all_on_cpu", amount=_node_count(event.text, default=1)))
         else:
@@ -127,7 +127,7 @@ class OrtLog(LineReader):
 
     def _listed(self, event: LogEvent) -> None:
         self.partitions.placed.append(replace(event, kind="outside_trt"))
-        if self.provider != CPU:
+        if self.provider != CPU_PROVIDER:
             return
         self._node(replace(event, kind="cpu_placed"))
         self.unplaced.discard(event.subject)

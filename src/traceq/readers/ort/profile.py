@@ -32,22 +32,7 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
         if category == "Session" and name == "model_run":
             runs.append(OrtEvent(name, thread, *times))
         elif category == "Node" and name.endswith(SUFFIX):
-            op_type, provider = str(args.get("op_name", "")), str(args.get("provider", ""))
-            inputs, outputs = _shapes(args.get("input_type_shape")), _shapes(args.get("output_type_shape"))
-            node = name.removesuffix(SUFFIX)
-            nodes.append(
-                OrtEvent(
-                    node,
-                    thread,
-                    *times,
-                    op_type,
-                    provider,
-                    input_shapes=inputs,
-                    output_shapes=outputs,
-                    input_types=_types(args.get("input_type_shape")),
-                    output_types=_types(args.get("output_type_shape")),
-                )
-            )
+            nodes.append(_node(name.removesuffix(SUFFIX), thread, times, args))
             pid = int(json_text.number(record, "pid") or 0) & ID_MASK
         elif category == "Kernel":
             parent = str(args.get("parent_name", ""))
@@ -66,21 +51,29 @@ def read(path: Path, text: str, start: int) -> list[Fact]:
     return [profile] if complete else [profile, cut_short(path, f"after {len(runs)} runs")]
 
 
-def _types(tensors: object) -> tuple[str, ...]:
-    """Of the tensors that _shapes gives."""
-    if not isinstance(tensors, list):
-        return ()
-    entries = [entry for tensor in tensors if isinstance(tensor, dict) for entry in tensor.items()]
-    return tuple(sys.intern(kind) for kind, shape in entries if isinstance(shape, list))
-
-
-def _shapes(tensors: object) -> tuple[str, ...]:
-    """From a list such as [{"float": [8, 3]}, {"int64": []}]."""
-    if not isinstance(tensors, list):
-        return ()
-    shapes = [shape for tensor in tensors if isinstance(tensor, dict) for shape in tensor.values()]
-    return tuple(
-        sys.intern("x".join([str(side) for side in shape if isinstance(side, int)]))
-        for shape in shapes
-        if isinstance(shape, list)
+def _node(name: str, thread: int, times: tuple[int, int], args: dict[str, object]) -> OrtEvent:
+    input_types, input_shapes = _tensors(args.get("input_type_shape"))
+    output_types, output_shapes = _tensors(args.get("output_type_shape"))
+    return OrtEvent(
+        name,
+        thread,
+        *times,
+        op_type=str(args.get("op_name", "")),
+        provider=str(args.get("provider", "")),
+        input_shapes=input_shapes,
+        output_shapes=output_shapes,
+        input_types=input_types,
+        output_types=output_types,
     )
+
+
+def _tensors(listed: object) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The types and the shapes in a list such as [{"float": [8, 3]}, {"int64": []}]."""
+    if not isinstance(listed, list):
+        return (), ()
+    types, shapes = [], []
+    for kind, shape in (entry for tensor in listed if isinstance(tensor, dict) for entry in tensor.items()):
+        if isinstance(shape, list):
+            types.append(sys.intern(kind))
+            shapes.append(sys.intern("x".join([str(side) for side in shape if isinstance(side, int)])))
+    return tuple(types), tuple(shapes)

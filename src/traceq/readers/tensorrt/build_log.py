@@ -8,6 +8,7 @@ from pathlib import Path
 from traceq.readers.tensorrt import placement
 from traceq.readers.tensorrt.attempts import Attempts, layer_name
 from traceq.readers.tensorrt.layer_json import onnx_nodes
+from traceq.readers.tensorrt.messages import QUOTED
 from traceq.readers.text.numbers import Numbers, ungroup
 from traceq.records.facts import Fact, Log
 from traceq.results import LogEvent
@@ -18,7 +19,6 @@ BUILT = re.compile(r"Engine (?:built|generation completed) in ([0-9][0-9., ]{0,3
 REQUESTED = re.compile(r"requested size of ([0-9][0-9., ]{0,24}) ")
 PRECISIONS = {"Float": "FP32", "Half": "FP16", "Int8": "INT8", "BFloat16": "BF16", "FP8": "FP8"}
 PRECISION = re.compile(rf"\b({'|'.join(PRECISIONS)})\(")
-QUOTED = 400  # characters of a line that are kept as evidence
 
 
 class Build:

@@ -8,12 +8,12 @@ from pathlib import Path
 from traceq.common.units import counted
 from traceq.readers.tensorrt import error_forms as forms
 from traceq.readers.tensorrt.attempts import NEAR, Attempts, layer_name
+from traceq.readers.tensorrt.messages import QUOTED
 from traceq.records.facts import Fact, Log, Remark
 from traceq.results import LogEvent, Note
 
 MAX_ERRORS = 20  # of one kind and stage
 ERROR_TAIL = 80  # errors that end in this many of the same characters are one error
-QUOTED = 400  # characters of a line that are kept as evidence
 SEARCHED = 4000  # characters of a line
 MAX_NODE_LINES = 200  # of the parser's dump of a node, whose end a paste may lack
 CAUSE = re.compile("NVRTC|out of memory|OutOfMemory|Assertion|insufficient memory")

@@ -39,17 +39,18 @@ def layer_from_json(entry: Any) -> Layer | None:
     if not isinstance(entry, dict) or not isinstance(entry.get("Name"), str):
         return None
     metadata = entry.get("Metadata") or entry.get("Layers") or ""
+    read, written = _tensors(entry.get("Inputs")), _tensors(entry.get("Outputs"))
     return Layer(
         entry["Name"],
-        _text(entry.get("LayerType")),
-        _text(entry.get("TacticName")),
-        onnx_nodes("".join(map(str, metadata)) if isinstance(metadata, list) else str(metadata)),
-        _format(entry.get("Inputs")),
-        _format(entry.get("Outputs")),
-        _names(entry.get("Inputs")),
-        _names(entry.get("Outputs")),
-        input_tensors=_tensors(entry.get("Inputs")),
-        output_tensors=_tensors(entry.get("Outputs")),
+        type=_text(entry.get("LayerType")),
+        tactic=_text(entry.get("TacticName")),
+        nodes=onnx_nodes("".join(map(str, metadata)) if isinstance(metadata, list) else str(metadata)),
+        input_format=_format(entry.get("Inputs")),
+        output_format=_format(entry.get("Outputs")),
+        inputs=[item.name for item in read],
+        outputs=[item.name for item in written],
+        input_tensors=read,
+        output_tensors=written,
         constants=_tensors(entry.get("Constants")),
         convolution=_convolution(entry),
     )
@@ -67,12 +68,6 @@ def layer_from_payload(payload: str) -> Layer | None:
 
 def _text(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
-
-
-def _names(tensors: Any) -> list[str]:
-    if not isinstance(tensors, list):
-        return []
-    return [str(tensor.get("Name")) for tensor in tensors if isinstance(tensor, dict)]
 
 
 def _tensors(entries: Any) -> tuple[Tensor, ...]:

@@ -43,22 +43,21 @@ def _worth(layers: list[Layer]) -> tuple[bool, ...]:
 
 def _described(message: str) -> Layer:
     name, _, rest = message.removeprefix("Name: ").partition(", LayerType: ")
-    inputs, _, outputs = rest.partition(", Outputs: ")
-    sides = inputs.partition(", Constants: ")[0], outputs
-    taken, given = map(_format, sides)
-    reads, writes = ([entry.partition(", ")[0] for entry in side.split("{ Name: ")[1:]] for side in sides)
+    before, _, outputs = rest.partition(", Outputs: ")
+    inputs, _, constants = before.partition(", Constants: ")
+    read, written = _tensors(inputs), _tensors(outputs)
     return Layer(
         name,
-        rest.partition(",")[0],
-        rest.partition(", TacticName: ")[2].partition(",")[0].strip() or None,
-        onnx_nodes(rest.rpartition("Metadata: ")[2]),
-        taken,
-        given,
-        reads,
-        writes,
-        input_tensors=_tensors(sides[0]),
-        output_tensors=_tensors(outputs),
-        constants=_tensors(inputs.partition(", Constants: ")[2]),
+        type=rest.partition(",")[0],
+        tactic=rest.partition(", TacticName: ")[2].partition(",")[0].strip() or None,
+        nodes=onnx_nodes(rest.rpartition("Metadata: ")[2]),
+        input_format=_format(inputs),
+        output_format=_format(outputs),
+        inputs=[entry.name for entry in read],
+        outputs=[entry.name for entry in written],
+        input_tensors=read,
+        output_tensors=written,
+        constants=_tensors(constants),
     )
 
 
@@ -77,9 +76,14 @@ def _format(tensors: str) -> str | None:
 def _described_before_10(message: str) -> Layer:
     kind, _, rest = message.removeprefix("Layer(").partition("): ")
     name, _, tensors = rest.partition(", Tactic: ")
-    inputs, outputs = (OLD_TENSOR.split(side) for side in tensors.partition(", ")[2].rpartition(" -> ")[::2])
-    taken, given = (side[1] if len(side) > 1 else None for side in (inputs, outputs))
-    reads, writes = (tuple(map(tensor, side[::3], side[2::3], side[1::3])) for side in (inputs, outputs))
-    return Layer(
-        name, kind, None, [], taken, given, inputs[:-1:3], outputs[:-1:3], input_tensors=reads, output_tensors=writes
-    )
+    inputs, _, outputs = tensors.partition(", ")[2].rpartition(" -> ")
+    (input_format, read), (output_format, written) = _old_tensors(inputs), _old_tensors(outputs)
+    names = [entry.name for entry in read], [entry.name for entry in written]
+    return Layer(name, kind, None, [], input_format, output_format, *names, input_tensors=read, output_tensors=written)
+
+
+def _old_tensors(side: str) -> tuple[str | None, tuple[Tensor, ...]]:
+    """The first one's type, and the tensors, of a text such as `x (Half[1,3]), y (Float[1])`."""
+    cells = OLD_TENSOR.split(side)
+    names, types, dims = cells[::3], cells[1::3], cells[2::3]
+    return next(iter(types), None), tuple(map(tensor, names, dims, types))

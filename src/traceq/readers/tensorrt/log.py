@@ -10,8 +10,9 @@ from traceq.readers.tensorrt.device import DeviceSection
 from traceq.readers.tensorrt.errors import Errors
 from traceq.readers.tensorrt.layer_list import LayerList
 from traceq.readers.tensorrt.messages import FORM, INDENT, POLYGRAPHY, unwrap
+from traceq.readers.tensorrt.performance_summary import Summary
+from traceq.readers.tensorrt.profile_table import ProfileTable, bare_row
 from traceq.readers.tensorrt.setup import Setup
-from traceq.readers.tensorrt.tables import ProfileTable, Summary, bare_row
 from traceq.readers.text.lines import LineReader, cut_short
 from traceq.records.facts import Fact, Log, LoggedSetup, Remark
 from traceq.results import Note
@@ -32,7 +33,7 @@ class TrtLog(LineReader):
         *("[TRT]", "[TensorRT", "TensorRT.trtexec", "TensorRT version: ", "] [I] ", "] [E] ", "[I] ==="),
         *error_forms.TRIGGERS,
         *placement.TRIGGERS,
-        *("=== Profile (", "=== Performance summary", "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
+        *(*ONCE_A_RUN, "GPU Compute Time: ", "Avg.(ms)", "Avg. Time (ms)"),
         *(", LayerType: ", "Engine Layer Information", "Timing Runner: ", "Could not find any implementation"),
     )
 
@@ -97,7 +98,7 @@ class TrtLog(LineReader):
         if not level and "&&&& " in line:
             self.running, self.passed = "&&&& RUNNING" in line, "&&&& PASSED" in line
         if line.startswith(ONCE_A_RUN):
-            self.titles[line[:9]] += 1
+            self.titles.update(filter(line.startswith, ONCE_A_RUN))
         for part in self.parts:
             part.feed(number, level, line)
 

@@ -3,6 +3,7 @@
 import re
 
 PREFIX_WITHIN = 300  # characters of the start of a line
+QUOTED = 400  # characters of a message that are kept as evidence
 WORDS = "VERBOSE|TRACE|DEBUG|GRAPH|INFO|WARNING|WARN|INTERNAL[_ ]ERROR|ERROR|FATAL|CRITICAL|BUG"
 LEVELS = {
     **dict.fromkeys(("V", "X", "U", "VERBOSE", "TRACE", "DEBUG", "GRAPH"), "V"),

@@ -1,7 +1,6 @@
 """trtexec's --exportLayerInfo, --exportProfile and --exportTimes."""
 
 import re
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -74,7 +73,7 @@ def _as_written(path: Path, text: str) -> tuple[list[tuple[str, float | None]], 
             cells.append((name, average[1]))
     complete = bool(re.search(r"^\s{0,9}\]", text, re.MULTILINE))
     listed = max(len(ROW.findall(text)), text.count('"timeMs"'))
-    if len(cells) < listed - (not complete):
+    if len(cells) < (listed if complete else listed - 1):  # a cut may spoil the last row
         return [], None, False
     count = COUNT.search(text)
     numbers = Numbers(path, [cell for _, cell in cells])
@@ -97,9 +96,10 @@ def times(path: Path, text: str, start: int) -> list[Fact]:
     def stats(values: list[float]) -> Stats | None:
         return Stats.of([nanoseconds(path, max(value, 0) * 1e6) for value in values])
 
-    untraced = Untraced(stats(_column(records, "computeMs")), stats(_column(records, "latencyMs")), stats(enqueue))
-    untraced = replace(
-        untraced,
+    untraced = Untraced(
+        compute_ns=stats(_column(records, "computeMs")),
+        latency_ns=stats(_column(records, "latencyMs")),
+        enqueue_ns=stats(enqueue),
         to_device_ns=stats([to_device for to_device, _ in copies]),
         to_host_ns=stats([to_host for _, to_host in copies]),
         throughput_per_s=round(1000 * len(period) / sum(period), 3) if sum(period) else None,

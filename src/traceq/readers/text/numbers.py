@@ -51,7 +51,7 @@ class Numbers:
         if either := EITHER_WAY.fullmatch(bare):
             if not whole and self.mark is None and either[1] == ",":
                 raise self._ambiguous(cell)
-            mark = OTHER[either[1]] if whole else self.mark or "."
+            mark = OTHER[either[1]] if whole else (self.mark or ".")
         elif MYRIAD.fullmatch(bare):
             if whole and not self.is_proven:
                 raise self._ambiguous(cell)
@@ -97,7 +97,7 @@ def _bare(cell: str) -> str:
 
 
 def _decimal_mark(cell: str) -> str | None:
-    """The decimal mark that the cell proves, if it proves one."""
+    """The decimal mark that the cell proves: a comma for 1.234,5 and 1.234.567 and 0,5, and none for 1,234."""
     marks = [character for character in cell if character in OTHER]
     if not marks or EITHER_WAY.fullmatch(cell):
         return None
