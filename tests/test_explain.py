@@ -6,6 +6,7 @@ import re
 import pytest
 from support import ROOT, codes, model, opened
 
+import traceq
 from traceq.answers.explain import CHECKS
 from traceq.answers.findings.rows import reaches
 
@@ -71,6 +72,21 @@ def test_zero_pads_can(trace, tmp_path):
     run = trace.infer([("p", "_PadKernel", 20_000), ("c", "fprop_implicit_gemm", 80_000)]).open(onnx=onnx)
 
     assert "could absorb 1" in finding(run, "pad").advice
+
+
+def test_a_summary_that_lacks_one_pads_duration_warns_and_counts_the_other(write):
+    summary = write(
+        '"Kernel Name","Invocations","Metric Name","Metric Unit","Average"\n'
+        '"_PadKernel<float>",10,"Duration","us",50.5\n'
+        '"_PadKernel<half>",10,"Memory Throughput","%",50.5\n'
+        '"sgemm",10,"Duration","us",50.5\n'
+    )
+
+    run = traceq.open(summary)
+
+    assert finding(run, "pad").launches == 10
+    assert finding(run, "pad").cost_ns == 505_000
+    assert any("no duration for 1 of its 3 kernels" in note.message for note in run.notes)
 
 
 @pytest.mark.parametrize(("memory", "found"), [(0, ["pageable-transfer"]), (1, [])])

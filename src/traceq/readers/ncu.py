@@ -167,33 +167,36 @@ class Ncu(LineReader):
                 measured[key][field] = numbers(cell)
             elif is_number(cell):
                 measured[key][field] = numbers.time(cell, unit, whole=NS_PER.get(unit) == 1 and not self.invocations)
-        if self.invocations:
-            return self._totals(numbers, measured, mid_row)
-        kernels = [replace(kernel, **measured[key]) for key, kernel in self.kernels.items()]
-        untimed = sum(kernel.duration_ns is None for kernel in kernels)
         facts: list[Fact] = []
-        if self.kernels:
+        if self.invocations:
+            facts.append(KernelTotals(self.path, self._totals(numbers, measured), "ncu"))
+        elif self.kernels:
+            kernels = [replace(kernel, **measured[key]) for key, kernel in self.kernels.items()]
             facts.append(NcuKernels(self.path, kernels))
         elif self.progress:
             facts.append(KernelTotals(self.path, [KernelTotal(name, 1, None) for name in self.progress], "ncu"))
-        if facts and (self.connected or mid_row or 0 < len(self.kernels) < len(self.progress)):
-            facts.append(cut_short(self.path, f"after {len(self.kernels or self.progress)} kernels"))
-        elif 0 < untimed < len(kernels):
+
+        lacks_launches = not self.invocations and (self.connected or 0 < len(self.kernels) < len(self.progress))
+        untimed = sum(figures.get("duration_ns") is None for figures in measured.values())
+        if facts and (mid_row or lacks_launches):
+            facts.append(
+                cut_short(self.path, f"after {len(self.invocations or self.kernels or self.progress)} kernels")
+            )
+        elif 0 < untimed < len(measured):
             message = (
-                f"{self.path.name} gives no duration for {untimed:,} of its {len(kernels):,} kernels, "
+                f"{self.path.name} gives no duration for {untimed:,} of its {len(measured):,} kernels, "
                 "so times leave them out. Lines may have been lost or wrapped."
             )
             facts.append(Remark(self.path, Note("cut-short", message)))
         return facts
 
-    def _totals(self, numbers: Numbers, measured: dict[Key, dict[str, Any]], mid_row: bool) -> list[Fact]:
+    def _totals(self, numbers: Numbers, measured: dict[Key, dict[str, Any]]) -> list[KernelTotal]:
         totals = []
         for key, cell in self.invocations.items():
             count, mean_ns = numbers.count(cell), measured[key].get("duration_ns")
             total_ns = None if count is None else numbers.scaled(mean_ns, count)
             totals.append(KernelTotal(self.kernels[key].name, count, total_ns))
-        facts: list[Fact] = [KernelTotals(self.path, totals, "ncu")]
-        return [*facts, cut_short(self.path, f"after {len(totals)} kernels")] if mid_row else facts
+        return totals
 
     def _counted(self, numbers: Numbers) -> dict[Key, dict[str, Any]]:
         counts: dict[Key, dict[str, int]] = {key: {} for key in self.kernels}
