@@ -1,9 +1,5 @@
 -- What build logs and ONNX Runtime logs say. One row per statement.
---   kind              from TensorRT: concat_copy, slice_copy, reformat, foreign_node, layer_time, skipped_tactics,
---                     build_time, sparse_eligible, sparse_picked, failure, attempt, cause, parse_failure, error,
---                     gave_up, warning_before, survived_error, dla_layer, gpu_layer, dla_refused, dla_reason;
---                     from ONNX Runtime: cpu_node, shape_node, cpu_placed, all_on_cpu, memcpy_node,
---                     memcpy_count, profile_full, conv_fallback, trt_engines, outside_trt
+--   kind              one of those in runtimes/log_kinds.py
 --   subject           the layer, node or tensor
 --   detail            a reason, a precision, an operator, or an error's stage: parse, build or run
 --   amount            nanoseconds, bytes or a count; for outside_trt, the line of its session's trt_engines

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from traceq.answers.findings.request_gate import has_ranges
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.steps import StepRecord
+from traceq.runtimes.log_kinds import LogKind
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _enqueue_times(run: RunRecord) -> bool:
     return _trace(run) or any(record.engine.untraced and record.engine.untraced.enqueue_ns for record in run.engines)
 
 
-def _logged(run: RunRecord, *kinds: str) -> bool:
+def _logged(run: RunRecord, *kinds: LogKind) -> bool:
     return any(event.kind in kinds for event in run.log)
 
 

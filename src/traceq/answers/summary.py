@@ -20,9 +20,8 @@ def summary(run: RunRecord, session: Session) -> Summary:
     is_narrowed = run.trace is not None and run.engine is not None
     if run.trace or run.kernel_totals:
         kernels = session.values(KernelTime, "engine_kernels" if is_narrowed else "by_kernel")
-        totals = Totals(
-            whole_sum([kernel.count for kernel in kernels]), whole_sum([kernel.total_ns for kernel in kernels])
-        )
+        counts, times = [kernel.count for kernel in kernels], [kernel.total_ns for kernel in kernels]
+        totals = Totals(whole_sum(counts), whole_sum(times))
     outside, notes = _outside(session) if run.trace else (Outside(None, None), [])
     if is_narrowed:
         outside = Outside(None, None)

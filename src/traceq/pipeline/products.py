@@ -11,7 +11,7 @@ from typing import Any
 from traceq.graph.dataflow import Graph
 from traceq.graph.onnx_file import Node
 from traceq.graph.shape_process import Inferred
-from traceq.records.sizes import Product, UnknownShapeError
+from traceq.records.sizes import Product, UnknownShapeError, known_sides
 
 Shape = tuple[int, ...]
 DOMAINS = ("", "ai.onnx", "com.microsoft")  # in any other, the same name may mean anything
@@ -40,11 +40,7 @@ class _Operands:
         return self._shape(self.node.outputs[place])
 
     def _shape(self, name: str) -> Shape:
-        tensor = self.inferred.tensors.get(name)
-        if tensor is None or tensor.dims is None:
-            raise UnknownShapeError
-        shape = tuple(side for side in tensor.dims if isinstance(side, int))
-        if len(shape) < len(tensor.dims):
+        if (shape := known_sides(self.inferred.tensors.get(name))) is None:
             raise UnknownShapeError
         return shape
 

@@ -41,3 +41,11 @@ class ModelSizes:
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
     products: Mapping[str, Product] = field(default_factory=dict)  # by node; every product has an entry
     notes: tuple[Note, ...] = ()  # why shapes are missing, and what would supply them
+
+
+def known_sides(tensor: Tensor | None) -> tuple[int, ...] | None:
+    """Its dimensions, if all are known."""
+    if tensor is None or tensor.dims is None:
+        return None
+    known = tuple(side for side in tensor.dims if isinstance(side, int))
+    return known if len(known) == len(tensor.dims) else None

@@ -15,6 +15,7 @@ from traceq.common.units import duration
 from traceq.db.session import Session
 from traceq.pipeline.run_record import RunRecord
 from traceq.results import Latency
+from traceq.runtimes.log_kinds import LogKind
 
 Row = TypeVar("Row")
 
@@ -30,7 +31,7 @@ class CostTotal(NamedTuple):
 class LogLine(NamedTuple):
     """A row of log.sql."""
 
-    kind: str
+    kind: LogKind
     line: int
     subject: str
     detail: str
@@ -73,11 +74,11 @@ class Context:
     def rows(self, kind: Callable[..., Row], query: str) -> list[Row]:
         return self._session.values(kind, query)
 
-    def logged(self, *kinds: str) -> list[LogLine]:
+    def logged(self, *kinds: LogKind) -> list[LogLine]:
         """The logs' statements of these kinds, by line."""
         return [row for row in self._log if row.kind in kinds]
 
-    def logged_by_subject(self, kind: str) -> dict[str, list[LogLine]]:
+    def logged_by_subject(self, kind: LogKind) -> dict[str, list[LogLine]]:
         return grouped(self.logged(kind), lambda row: row.subject)
 
     def write_nodes(self, engine: int | None, nodes: Iterable[str]) -> str:

@@ -79,16 +79,16 @@ def _finding(context: Context, engine: int | None, copies: list[Copy]) -> Findin
 
 def _advice(context: Context, engine: int | None, copies: list[Copy]) -> str:
     operators = {copy.operator for copy in copies}
-    in_tensorrt = context.stack(engine).runtime in ("tensorrt", "provider")
+    could_be_views = operators & VIEW_OPERATORS and context.stack(engine).runtime in ("tensorrt", "provider")
     sentences = []
-    if in_tensorrt and operators & VIEW_OPERATORS:
+    if could_be_views:
         sentences.append(VIEWS_ADVICE)
     if "Split" in operators:
         sentences.append(TWO_CONVS)
     if engine is not None and "Identity" in operators:
         identities = distinct(copy.nodes for copy in copies if copy.operator == "Identity")
         sentences.append(_of_identities(context.records[engine], identities))
-    if in_tensorrt and operators & VIEW_OPERATORS:
+    if could_be_views:
         sentences.append("A verbose build log gives the reason for a Slice's or Concat's copy.")
     return " ".join(sentences) or "See whether the model can do without these moves; the files show no cause for them."
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context
+from traceq.answers.findings.rows import distinct
 from traceq.answers.findings.wording import counted, quoted, uncosted
 from traceq.results import Finding
 
@@ -25,7 +26,7 @@ def find(context: Context) -> Iterator[Finding]:
     quotes = [reasons.get(row.subject, [row])[0] for row in fallen[:LAYERS_QUOTED]]
     yield uncosted(
         CODE,
-        nodes=list(dict.fromkeys(node for row in fallen for node in row.nodes)),
+        nodes=distinct(row.nodes for row in fallen),
         summary=summary,
         evidence=[context.write_nodes(None, layers), *(quoted(row.line, row.text) for row in quotes)],
         advice="Data is handed over at each change between the DLA and the GPU. Rewrite these layers within the DLA's "

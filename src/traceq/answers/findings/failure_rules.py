@@ -9,6 +9,7 @@ from traceq.answers.findings.context import Context, LogLine
 from traceq.answers.findings.stack import Version
 from traceq.answers.findings.wording import counted, quoted
 from traceq.common import toml_tables
+from traceq.readers.tensorrt.error_forms import Stage
 
 LINES_SHOWN = 5
 NOT_LOGGED = "This log does not hold the cause. Run again with verbose logging (trtexec --verbose)."
@@ -57,7 +58,7 @@ def rule_for(*texts: str) -> Rule | None:
     return next((rule for rule in rules() if re.search(rule.pattern, text, re.IGNORECASE)), None)
 
 
-def lines_of(context: Context, *stages: str) -> list[LogLine]:
+def lines_of(context: Context, *stages: Stage) -> list[LogLine]:
     return [row for row in context.logged("error", "gave_up", "warning_before") if row.detail in stages]
 
 

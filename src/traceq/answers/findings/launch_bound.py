@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import reaches
@@ -28,16 +27,10 @@ RAISED_WHEN = (
 )
 
 
-class Stalls(NamedTuple):
-    engine: int
-    stalled_ns: int
-
-
 def find(context: Context) -> Iterator[Finding]:
-    stalled_ns = {row.engine: row.stalled_ns for row in context.rows(Stalls, "launch_bound")}
     for engine in context.engines.values():
         if engine.launch_bound and engine.steady:
-            yield from _from_trace(context, engine, stalled_ns.get(engine.id, 0))
+            yield from _from_trace(context, engine)
         if engine.mode is None:
             yield from _from_timing(engine, context.stack(engine.id))
 
@@ -59,7 +52,7 @@ def _rounded(ns: float, digits: int) -> int:
     return int(round(ns, digits - 1 - math.floor(math.log10(max(ns, 1)))))
 
 
-def _from_trace(context: Context, engine: Engine, stalled_ns: int) -> Iterator[Finding]:
+def _from_trace(context: Context, engine: Engine) -> Iterator[Finding]:
     span_ns, busy_ns, host_ns = map(median_of, (engine.span_ns, engine.busy_ns, engine.host_ns))
     if span_ns is None or busy_ns is None or engine.launches is None:
         return
@@ -67,7 +60,9 @@ def _from_trace(context: Context, engine: Engine, stalled_ns: int) -> Iterator[F
     is_timed = untraced_ns is not None
     if is_timed and enqueue_ns is not None and not reaches(enqueue_ns, untraced_ns, MIN_ENQUEUE_SHARE):
         return
-    span_ns -= stalled_ns
+    # Faster launching would not shorten a wait for a round trip to the host.
+    timings = (step.timing for step in context.records[engine.id].steps)
+    span_ns -= sum(timing.gap_ns or 0 for timing in timings if timing.typical and timing.round_trip)
     real_ns = less_profiler(span_ns) if untraced_ns is None else untraced_ns
     graph_ns = busy_ns * (100 + GRAPH_GAPS_PERCENT) / 100
     whole_ns = real_ns + (median_of(engine.transfer_ns) or 0)

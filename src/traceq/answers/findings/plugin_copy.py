@@ -7,7 +7,7 @@ from traceq.answers.findings.context import Context, LogLine
 from traceq.answers.findings.rows import cost_of, distinct, grouped
 from traceq.answers.findings.wording import counted, quoted, with_time
 from traceq.common.units import size
-from traceq.results import Finding
+from traceq.results import Finding, StepKind
 
 CODE = "plugin-copy"
 MIN_SHARE = 0.01
@@ -21,7 +21,7 @@ REMEDIES = {
 class Copy(NamedTuple):
     engine: int
     operator: Literal["Slice", "Concat"]
-    kind: str
+    kind: StepKind
     cost_ns: int | None
     bytes: int | None
     nodes: list[str]

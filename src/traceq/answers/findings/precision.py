@@ -26,7 +26,7 @@ RAISED_WHEN = (
     f"or takes {MIN_OFF_SHARE:.0%} off the tensor cores that most others use"
 )
 KINDS_SHOWN = 8
-HALF_BITS = 16
+HALF_BITS, WIDE_BITS = 16, 32
 ALIGNMENT = 8  # channels: tensor cores load 16 bytes at a time
 CUDA_CORES = re.compile(r"ffma|simt|sgemm|scudnn_(?!.*tensor)|_f32f32_f32f32_")
 TENSOR_CORES = re.compile(r"tensor\d+x|tensorop|warpgroup|[hi]mma|nvjet|tf32|_[hsi](?:884|1688|16816)")
@@ -42,7 +42,7 @@ def find(context: Context) -> Iterator[Finding]:
             yield _finding(context, engine, wider, off)
 
 
-def _is_off(layer: Layer) -> bool:
+def _on_cuda_cores(layer: Layer) -> bool:
     """Only a kernel's name shows it: a layer of FP32 tensors may well run in TF32."""
     return bool(CUDA_CORES.search(layer.kernel)) and not TENSOR_CORES.search(layer.kernel)
 
@@ -50,7 +50,7 @@ def _is_off(layer: Layer) -> bool:
 def _off_tensor_cores(layers: Sequence[Layer]) -> list[Layer]:
     """Where most products are off them, the GPU has none for that type or the build forbids them."""
     products = [layer for layer in layers if layer.is_product]
-    off = [layer for layer in products if _is_off(layer)]
+    off = [layer for layer in products if _on_cuda_cores(layer)]
     if sum(1 for layer in products if TENSOR_CORES.search(layer.kernel)) <= len(off):
         return []
     if off and off[0] is products[0] and off[0].main.work.class_ == "conv" and not _channels(off[0]):
@@ -74,7 +74,7 @@ def _is_thin(layer: Layer) -> bool:
 
 def _misfit(layer: Layer) -> str | None:
     """The size that keeps it off the tensor cores, if one does."""
-    if not _is_off(layer) or not (sides := _channels(layer)):
+    if not _on_cuda_cores(layer) or not (sides := _channels(layer)):
         return None
     if layer.main.work.class_ == "conv" and sides[1] % ALIGNMENT:
         return f"{counted(sides[1], 'channel')} a group"
@@ -86,14 +86,14 @@ def _finding(context: Context, engine: int, wider: list[Layer], off: list[Layer]
     products = wider + off
     conversions = [layer for layer in conversions_beside(wider, layers) if not type_kept(layer)]
     cost_ns = cost_of(products + conversions)
-    kinds = grouped(products, lambda layer: (layer.precision, _is_off(layer), _misfit(layer))).values()
+    kinds = grouped(products, lambda layer: (layer.precision, _on_cuda_cores(layer), _misfit(layer))).values()
     evidence = [_evidence(context, engine, kind) for kind in dearest_first(kinds, cost_of)[:KINDS_SHOWN]]
     if conversions:
         text = counted(len(conversions), "reformat or Cast converts", "reformats or Casts convert")
         evidence.append(with_time(f"{text} to and from that type", cost_of(conversions)))
     saving_ns = None
     if wider and cost_ns is not None:  # how a product would fare on the tensor cores in its own type is not known
-        narrowed_ns = sum(narrowing_saves(layer, 2 * HALF_BITS, HALF_BITS) for layer in wider)
+        narrowed_ns = sum(narrowing_saves(layer, WIDE_BITS, HALF_BITS) for layer in wider)
         saving_ns = round(narrowed_ns) + (cost_of(conversions) or 0)
     return Finding(
         code=CODE,
@@ -116,7 +116,7 @@ def _summary(layers: Sequence[Layer], wider: list[Layer], off: list[Layer]) -> s
     parts = []
     if wider:
         narrow = [layer for layer in layers if layer.is_product and (layer.bits or 0) <= HALF_BITS]
-        where = ", off the tensor cores," if all(map(_is_off, wider)) else ""
+        where = ", off the tensor cores," if all(map(_on_cuda_cores, wider)) else ""
         run = counted(len(wider), "product runs", "products run")
         parts.append(f"{run} in {_types(wider)}{where} among others in {_types(narrow)}")
     if off:
@@ -126,19 +126,19 @@ def _summary(layers: Sequence[Layer], wider: list[Layer], off: list[Layer]) -> s
 
 def _evidence(context: Context, engine: int, alike: list[Layer]) -> str:
     first = alike[0]
-    facts = [_types(alike), "off the tensor cores" if _is_off(first) else ""]
+    facts = [_types(alike), "off the tensor cores" if _on_cuda_cores(first) else ""]
     nodes = context.write_nodes(engine, distinct(layer.names for layer in alike))
     text = with_time(f"{nodes}: {', '.join(filter(None, facts))}", cost_of(alike))
     if misfit := _misfit(first):
         return f"{text}; it has {misfit}, not a multiple of {ALIGNMENT}"
-    if first.bits == 2 * HALF_BITS and TENSOR_CORES.search(first.kernel):
+    if first.bits == WIDE_BITS and TENSOR_CORES.search(first.kernel):
         return f"{text}; its sizes suit the tensor cores, so the model or the build probably asks for FP32 there"
     return text
 
 
 def _advice(stack: Stack, wider: list[Layer], off: list[Layer]) -> str:
     sentences = []
-    if any(map(_is_off, wider + off)):
+    if any(map(_on_cuda_cores, wider + off)):
         sentences.append(
             f"Make the channels of each group, and a matrix's sides, multiples of {ALIGNMENT}, or use fewer groups."
         )

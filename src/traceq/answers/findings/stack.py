@@ -13,6 +13,7 @@ Runtime = Literal["tensorrt", "onnxruntime", "provider", "unknown"]  # provider:
 Version = tuple[int, int]
 T = TypeVar("T")
 
+WITHIN_ORT: tuple[Runtime, ...] = ("onnxruntime", "provider")
 STRONGLY_TYPED_SINCE = (11, 0)  # with no precision flags, no calibrator, and trtexec's CUDA graph on by default
 OPTIMIZATION_LEVEL_SINCE = (8, 6)
 NO_CUDNN_SINCE = (10, 0)  # among the default tactic sources
@@ -88,7 +89,7 @@ class Stack:
         return f"{advice} " + self.by_version(f"set both {flags}", f"set the type in the model, and {only_layout}")
 
     def channels_last(self) -> str:
-        if self.runtime in ("onnxruntime", "provider"):
+        if self.runtime in WITHIN_ORT:
             return "Set the CUDA provider's prefer_nhwc = 1 (from ONNX Runtime 1.20, with cuDNN 9), and measure again."
         if self.runtime == "tensorrt":
             return "Look for a plugin that calls it. " + self.by_version(
@@ -97,9 +98,7 @@ class Stack:
         return "The files do not show the runtime. Keep tensors in NHWC: in ONNX Runtime, with prefer_nhwc = 1."
 
     def bind_buffers(self) -> str:
-        if self.runtime in ("onnxruntime", "provider"):
-            return "Give them to ONNX Runtime with IOBinding."
-        return ""
+        return "Give them to ONNX Runtime with IOBinding." if self.runtime in WITHIN_ORT else ""
 
     def calibrator(self) -> str:
         """For quantised layers without Q/DQ nodes."""
@@ -111,7 +110,7 @@ class Stack:
         )
 
     def faster_build(self) -> str:
-        if self.runtime in ("onnxruntime", "provider"):
+        if self.runtime in WITHIN_ORT:
             return "Keep caches between builds: set the provider's trt_timing_cache_enable and trt_engine_cache_enable."
         advice = "Keep a timing cache between builds (trtexec --timingCacheFile), and use fewer optimisation profiles."
         if self.version is None:

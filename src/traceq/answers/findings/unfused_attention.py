@@ -10,7 +10,7 @@ from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import cost_of, distinct, grouped, known_sum
 from traceq.answers.findings.wording import counted
 from traceq.common.units import duration
-from traceq.results import Finding
+from traceq.results import Class, Finding, Library, Precision
 
 CODE = "unfused-attention"
 MIN_SHARE = 0.02
@@ -29,17 +29,17 @@ class Member(NamedTuple):
     matmuls: int
     nodes: list[str]
     cost_ns: int | None = None
-    precision: str | None = None
-    library: str | None = None
+    precision: Precision | None = None
+    library: Library | None = None
 
 
 class Step(NamedTuple):
     engine: int
     step: int
-    class_: str
+    class_: Class
     cost_ns: int | None
-    precision: str | None
-    library: str
+    precision: Precision | None
+    library: Library
     nodes: list[str]
 
 

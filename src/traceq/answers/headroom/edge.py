@@ -67,9 +67,8 @@ class Edges:
     def _inputs(self, members: set[int]) -> list[str]:
         """Without those that only come back in through a node that no step claims."""
         graph = self._graph
-        inside = members | graph.reach(
-            members, graph.after, lambda node: node not in self._claims, REACH * len(members)
-        )
+        unclaimed = graph.reach(members, graph.after, lambda node: node not in self._claims, REACH * len(members))
+        inside = members | unclaimed
         nodes = [graph.nodes[node] for node in sorted(members) if graph.ops[node] not in READ_ONLY_SHAPE]
         tensors = dict.fromkeys(tensor for node in nodes for tensor in node.inputs if tensor)
         return [tensor for tensor in tensors if graph.producer.get(tensor) not in inside]

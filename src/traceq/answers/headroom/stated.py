@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from traceq.answers.headroom.work import Work, elements, sides, written
+from traceq.answers.headroom.work import Work, elements, written
 from traceq.common.dtypes import BITS
-from traceq.records.sizes import Convolution
+from traceq.records.sizes import Convolution, known_sides
 from traceq.records.steps import PRODUCTS, LayerLabel, StepRecord
 
 Sides = tuple[int, ...]
@@ -42,7 +42,7 @@ def work(step: StepRecord, label: LayerLabel) -> Work:
 
 
 def _product(step: StepRecord, label: LayerLabel) -> StatedProduct | None:
-    inputs, output = [sides(tensor) or () for tensor in label.input_tensors], sides(label.output_tensors[0]) or ()
+    *inputs, output = (known_sides(tensor) or () for tensor in (*label.input_tensors, label.output_tensors[0]))
     if not all(inputs[0]) or not all(output) or not output:
         return None
     if label.convolution:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from traceq.common.dtypes import BITS
 from traceq.graph.dataflow import Graph
-from traceq.records.sizes import ModelSizes, UnknownShapeError
+from traceq.records.sizes import ModelSizes, UnknownShapeError, known_sides
 from traceq.results import Dims, Tensor
 
 
@@ -20,16 +20,8 @@ class Work:
     shapes: str | None = None
 
 
-def sides(tensor: Tensor | None) -> tuple[int, ...] | None:
-    """Its dimensions, if all are known."""
-    if tensor is None or tensor.dims is None:
-        return None
-    known = tuple(side for side in tensor.dims if isinstance(side, int))
-    return known if len(known) == len(tensor.dims) else None
-
-
 def elements(tensor: Tensor | None) -> int | None:
-    known = sides(tensor)
+    known = known_sides(tensor)
     return None if known is None else math.prod(known)
 
 

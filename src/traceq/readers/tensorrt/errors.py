@@ -96,9 +96,9 @@ class Errors:
 
     def _node_field(self, message: str) -> None:
         """The node's own name comes before its operator. Those after it are its attributes'."""
-        if "op_type: " in message or self.unparsed is None:
+        if "op_type: " in message:
             self.unparsed = None
-        elif name := forms.NODE_FIELD.search(message):
+        elif self.unparsed is not None and (name := forms.NODE_FIELD.search(message)):
             self.open[self.unparsed] = replace(self.open[self.unparsed], subject=name[1])
             self.unparsed = None
 
