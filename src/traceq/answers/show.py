@@ -1,6 +1,6 @@
 """The answer of show: all that the files know of what a pattern selects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from traceq.answers import explain, show_copies, show_tensors
@@ -13,7 +13,6 @@ from traceq.common.files import Scratch
 from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.pipeline.run_record import RunRecord
-from traceq.records.engine import EngineRecord
 from traceq.records.events import unpacked_grid
 from traceq.records.steps import StepRecord
 from traceq.results import (
@@ -99,12 +98,7 @@ def _match(
     kernels = _distinct([step.name for step in steps if step.kind == "kernel"] + [row.name for row in selection.totals])
     log = _log_lines(run, {*layers, *nodes})
     before, after = show_tensors.neighbours(selection, model) if model else ([], [])
-    if record:
-        launches = _launches(record, steps)
-        own_ns, total_ns = known_sum(step.timing.own_ns for step in steps), sum(step.timing.ns for step in record.steps)
-    else:
-        launches = known_sum(kernel.count for kernel in selection.totals)
-        own_ns, total_ns = known_sum(kernel.total_ns for kernel in selection.totals), kernel_ns or 0
+    launches, own_ns, total_ns = _figures(selection, kernel_ns)
     host_ns = known_sum(step.timing.host_ns for step in steps)
     time_ns = host_ns if own_ns is None else own_ns
     about = {show_copies.about(name) for name in ([pattern] if selection.stands_in else kernels)}
@@ -146,11 +140,14 @@ def _distinct(names: Iterable[str | None]) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _launches(record: EngineRecord, steps: Sequence[StepRecord]) -> int | None:
-    """Of a typical inference. None where the files show only layers."""
-    if all(step.kind == "layer" for step in record.steps):
-        return None
-    return sum(step.timing.typical for step in steps)
+def _figures(selection: Selection, kernel_ns: int | None) -> tuple[int | None, int | None, int]:
+    """Its launches, its GPU time and the time of the whole: in a typical inference, or else in the whole run."""
+    record, steps, kernels = selection.record, selection.steps, selection.totals
+    if record is None:
+        return known_sum(row.count for row in kernels), known_sum(row.total_ns for row in kernels), kernel_ns or 0
+    only_layers = all(step.kind == "layer" for step in record.steps)
+    launches = None if only_layers else sum(step.timing.typical for step in steps)
+    return launches, known_sum(step.timing.own_ns for step in steps), sum(step.timing.ns for step in record.steps)
 
 
 def _log_lines(run: RunRecord, names: set[str]) -> list[LogEvent]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from traceq.answers import show_copies, show_patterns
+from traceq.answers.findings.rows import distinct
 from traceq.common import kernel_names, modules
 from traceq.errors import TraceqError
 from traceq.graph.dataflow import Graph
@@ -153,13 +154,11 @@ def _in_no_engine(
     run: RunRecord, known: dict[str, NodeRecord], totals: list[KernelTime], hits: dict[MatchKind, set[str]]
 ) -> Selection:
     named, layers = _named_nodes(hits), hits.get("layer", set())
-    nodes = [node for node in known if node in named]
-    nodes += [node for layer in run.log_layers if layer.layer in layers for node in layer.nodes]
+    of_layers = [layer.nodes for layer in run.log_layers if layer.layer in layers]
+    nodes = distinct([[node for node in known if node in named], *of_layers])
     holding = {layer.layer for layer in run.log_layers if named.intersection(layer.nodes)}
     kernels = [kernel for kernel in totals if kernel.name in hits.get("kernel", ())]
-    return Selection(
-        None, known, sorted(hits), list(dict.fromkeys(nodes)), layers=sorted(layers | holding), totals=kernels
-    )
+    return Selection(None, known, sorted(hits), nodes, layers=sorted(layers | holding), totals=kernels)
 
 
 def _copies_without_kernels(run: RunRecord) -> list[Selection]:

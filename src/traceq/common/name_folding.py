@@ -59,8 +59,10 @@ def _patterns(names: list[Levels], top: bool = False) -> list[Levels]:
             heads_above[tail].append(head)
     found = []
     for tail, heads in heads_above.items():
-        has_separators = not top or all(head.startswith("/") for head in heads)
-        choices = _alternatives(heads) if has_separators else _numbered(heads)
+        if not top or all(head.startswith("/") for head in heads):
+            choices = _alternatives(heads)
+        else:  # with no separator before them, only words that differ in a number become one
+            choices = [_written(stem, numbers) for stem, numbers in _by_stem(heads).items()]
         found += [(choice, *tail) for choice in choices]
     return found
 
@@ -78,11 +80,6 @@ def _alternatives(levels: list[str]) -> list[str]:
     for separator, words in listed.items():
         found.append(separator + (words[0] if len(words) == 1 else "{" + ",".join(words) + "}"))
     return found
-
-
-def _numbered(words: list[str]) -> list[str]:
-    """Words that differ in their last number become one."""
-    return [_written(stem, numbers) for stem, numbers in _by_stem(words).items()]
 
 
 def _by_stem(words: list[str]) -> dict[tuple[str, str | None], list[int]]:

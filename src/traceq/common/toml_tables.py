@@ -60,9 +60,8 @@ class Table:
         entries = self.values.get(key, [])
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise self.error(key, f"write each {key} as a [[{key}]] table, with double brackets")
-        starts = [
-            at for at, line in enumerate(self.lines) if re.match(rf"\s*\[\[\s*(tool\.traceq\.)?{key}\s*\]\]", line)
-        ]
+        header = re.compile(rf"\s*\[\[\s*(tool\.traceq\.)?{key}\s*\]\]")
+        starts = [at for at, line in enumerate(self.lines) if header.match(line)]
         if len(starts) != len(entries):  # inline tables have no header
             starts = [0] * len(entries)
         ends = [*starts[1:], None]

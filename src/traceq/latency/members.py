@@ -111,10 +111,8 @@ def _inference_fed(trace: TraceTables) -> Array:
     uploads = uploads[(fed[uploads] < 0) | (events["call"][uploads] > pick(ends, fed[uploads]))]
     thread, call = events["thread"][uploads], events["call"][uploads]
     following = latest(table["thread"], -table["call_ns"], thread, -call)  # with time reversed, the next
-    helper = ~np.isin(thread, table["thread"])
-    following[helper] = latest(
-        table["thread"] & ~THREAD_MASK, -table["call_ns"], thread[helper] & ~THREAD_MASK, -call[helper]
-    )
+    by_helper, process = ~np.isin(thread, table["thread"]), table["thread"] & ~THREAD_MASK
+    following[by_helper] = latest(process, -table["call_ns"], thread[by_helper] & ~THREAD_MASK, -call[by_helper])
     # Before an engine's first inference come its weights.
     order = np.argsort(table["call_ns"], kind="stable")
     firsts = order[occurrence(table["engine"][order]) == 0]

@@ -14,7 +14,7 @@ from traceq.latency.program_ranges import ProgramRanges
 from traceq.records.events import Array, Strings
 from traceq.records.samples import TraceTables
 from traceq.results import PARTS, PartName
-from traceq.timeline.arrays import pick, quantile_by, total_by
+from traceq.timeline.arrays import quantile_by, total_by
 
 SLOW_RATIO = 1.5  # of the median
 SLOW_DEVIATIONS = 5  # median ones, which a large minority of slow requests does not widen
@@ -121,14 +121,14 @@ class Requests:
     def name_of(self, request: int) -> str:
         if text := self.windows["text"][request]:
             return self.names[text]
-        return f"inference {self._inference[request]}"
+        return f"inference {self.inference[request]}"
 
     @cached_property
-    def _inference(self) -> Array:
+    def inference(self) -> Array:
         """For a request that is an inference, its number in the table `inferences`."""
-        order = np.argsort(self.members.of_inference, kind="stable")
-        places = np.searchsorted(self.members.of_inference[order], np.arange(self.count))
-        return pick(order, np.where(places < len(order), places, -1), -1)
+        found, rows = np.full(self.count, -1), np.flatnonzero(self.members.of_inference >= 0)
+        found[self.members.of_inference[rows]] = rows
+        return found
 
 
 def rate_per_s(ends: Array) -> float | None:

@@ -103,9 +103,8 @@ def _bottleneck(requests: Requests, gpu_share: float | None) -> Bottleneck | Non
 
 def _notes(requests: Requests, families: list[str]) -> Iterator[Note]:
     if not len(requests.trace.host.calls["start"]):
-        yield Note(
-            "no-calls", f"The trace has no CUDA calls, so launching, waits and allocation count as host. {CAPTURE}"
-        )
+        text = "The trace has no CUDA calls, so launching, waits and allocation count as host."
+        yield Note("no-calls", f"{text} {CAPTURE}")
     if np.bincount(requests.kind, requests.steady).max() < MIN_FOR_SLOW:
         yield Note("few-requests", f"Telling which are slow takes {MIN_FOR_SLOW} steady requests of a kind or more.")
     for family in families:

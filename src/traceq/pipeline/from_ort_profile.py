@@ -9,10 +9,7 @@ from itertools import pairwise
 from traceq.pipeline import input_shapes, ort_tensors
 from traceq.records import variant_names
 from traceq.records.engine import MeasuredEngine, StoredSamples
-from traceq.records.facts import (
-    OrtEvent,
-    OrtProfile,
-)
+from traceq.records.facts import OrtEvent, OrtProfile
 from traceq.records.options import Warmup
 from traceq.records.samples import VariantCost
 from traceq.records.steps import LayerLabel, MeasuredStep, StepTiming
@@ -99,16 +96,10 @@ def _node_durations(runs: Iterable[list[OrtEvent]]) -> dict[tuple[str, str, int]
 
 
 def _node_steps(runs: list[list[OrtEvent]]) -> tuple[MeasuredStep, ...]:
-    tensors = ort_tensors.by_node(runs)
-    return tuple(
-        MeasuredStep(
-            kind="layer",
-            name=name,
-            number=number,
-            timing=StepTiming(seen=len(times), host_ns=round(sum(times) / len(runs))),
-            label=LayerLabel(
-                layer=name, ort_op=op_type or None, input_tensors=tensors[name][0], output_tensors=tensors[name][1]
-            ),
-        )
-        for number, ((name, op_type, _), times) in enumerate(_node_durations(runs).items())
-    )
+    tensors, steps = ort_tensors.by_node(runs), []
+    for number, ((name, op_type, _), times) in enumerate(_node_durations(runs).items()):
+        inputs, outputs = tensors[name]
+        timing = StepTiming(seen=len(times), host_ns=round(sum(times) / len(runs)))
+        label = LayerLabel(layer=name, ort_op=op_type or None, input_tensors=inputs, output_tensors=outputs)
+        steps.append(MeasuredStep(kind="layer", name=name, number=number, timing=timing, label=label))
+    return tuple(steps)

@@ -50,16 +50,11 @@ def kernel_totals(inputs: Inputs) -> tuple[KernelTotal, ...] | None:
 
 
 def layer_steps(layers: Sequence[Layer]) -> tuple[MeasuredStep, ...]:
-    return tuple(
-        MeasuredStep(
-            kind="layer",
-            name=layer.name,
-            number=number,
-            timing=StepTiming(own_ns=layer.time_ns),
-            label=label_transfer.described(LayerLabel(layer=layer.name), layer),
-        )
-        for number, layer in enumerate(layers)
-    )
+    steps = []
+    for number, layer in enumerate(layers):
+        timing, label = StepTiming(own_ns=layer.time_ns), label_transfer.described(LayerLabel(layer=layer.name), layer)
+        steps.append(MeasuredStep(kind="layer", name=layer.name, number=number, timing=timing, label=label))
+    return tuple(steps)
 
 
 def _of_ncu(kernels: Sequence[NcuKernel]) -> MeasuredEngine:

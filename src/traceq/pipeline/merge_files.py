@@ -13,6 +13,7 @@ from traceq.records.options import Warmup
 from traceq.records.steps import LayerLabel, have_layer_names
 
 OTHER_LAYERS = "its layers are not those of any engine in this run"
+OTHER_KERNELS = "its kernels are not those of any engine in this run; it may be of another build"
 
 Engines = list[MeasuredEngine]
 
@@ -61,10 +62,8 @@ def _with_names_of_layer_list(item: MeasuredEngine, inputs: Inputs, rules: class
         return item
     for info in reversed(inputs.layer_lists()):
         if labels := label_transfer.from_layers(classify.by_kernel(item.steps, rules), info.layers):
-            inputs.note(
-                "borrowed-labels",
-                f"Engine {item.engine.id} takes its layer names from {info.path.name}, whose tactics fit its launches.",
-            )
+            source = f"{info.path.name}, whose tactics fit its launches"
+            inputs.note("borrowed-labels", f"Engine {item.engine.id} takes its layer names from {source}.")
             return _relabelled(item, labels)
     return item
 
@@ -100,9 +99,7 @@ def _with_ncu(engines: Engines, profiled: NcuKernels, inputs: Inputs) -> Engines
         return engines
     joined = [ncu_join.join(item.steps, profiled.kernels) for item in engines]
     if not any(joined):
-        note_mismatch(
-            inputs, profiled, "its kernels are not those of any engine in this run; it may be of another build"
-        )
+        note_mismatch(inputs, profiled, OTHER_KERNELS)
     return [
         replace(item, steps=tuple(replace(step, ncu=metrics.get(step.number, step.ncu)) for step in item.steps))
         for item, metrics in zip(engines, joined, strict=True)

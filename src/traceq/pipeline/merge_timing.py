@@ -20,11 +20,8 @@ def with_timing(engines: list[EngineRecord], inputs: Inputs) -> list[EngineRecor
     for timing in inputs.all(Timing):
         fitting = _timed_engines(engines, timing, inputs)
         if len(fitting) > 1:
-            inputs.note(
-                "ignored-file",
-                f"The latency in {timing.path.name} is not used: it does not say which engine it is of. "
-                "Choose one with --engine.",
-            )
+            reason = "it does not say which engine it is of. Choose one with --engine"
+            inputs.note("ignored-file", f"The latency in {timing.path.name} is not used: {reason}.")
         elif fitting:
             record = engines[fitting[0]]
             if why := _contradiction(record.engine, timing):

@@ -161,9 +161,9 @@ def _of_trace(record: EngineRecord) -> Iterator[Note]:
 
 
 def _graph_level(has_steps: bool) -> Note:
-    steps = (
-        "Launches, steps and their times come from the eager warm-up" if has_steps else "Launches and nodes are unknown"
-    )
+    steps = "Launches and nodes are unknown"
+    if has_steps:
+        steps = "Launches, steps and their times come from the eager warm-up"
     return Note(
         "graph-level",
         "The CUDA graph replays were traced without their nodes: they give span and period, "

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from traceq.common import dtypes
+from traceq.graph import sides
 from traceq.records.facts import OrtEvent
-from traceq.results import Tensor
+from traceq.results import Dims, Tensor
 
 Tensors = tuple[Tensor, ...]
 
@@ -25,16 +26,11 @@ def by_node(runs: Iterable[list[OrtEvent]]) -> dict[str, tuple[Tensors, Tensors]
 
 
 def _tensors(types: tuple[str, ...], shapes_by_run: list[tuple[str, ...]]) -> Tensors:
-    shapes_by_tensor = zip(*shapes_by_run, strict=False)
-    return tuple(
-        Tensor("", _dims(shapes), dtypes.named_in(kind)) for kind, shapes in zip(types, shapes_by_tensor, strict=False)
-    )
+    dims = map(_dims, zip(*shapes_by_run, strict=False))
+    return tuple(Tensor("", own, dtypes.named_in(kind)) for kind, own in zip(types, dims, strict=False))
 
 
-def _dims(shapes: tuple[str, ...]) -> tuple[int | None, ...] | None:
-    sides = [shape.split("x") if shape else [] for shape in shapes]
-    if len(set(map(len, sides))) > 1:
-        return None
-    return tuple(
-        int(seen[0]) if len(set(seen)) == 1 and seen[0].isdigit() else None for seen in zip(*sides, strict=True)
-    )
+def _dims(shapes: tuple[str, ...]) -> Dims | None:
+    """Of one tensor, from its shape in each run."""
+    written = [shape.split("x") if shape else [] for shape in shapes]
+    return sides.common([tuple(int(side) if side.isdigit() else None for side in shape) for shape in written])

@@ -70,9 +70,8 @@ def _conv(operands: _Operands) -> Product:
     is_nhwc = operands.node.op_type.startswith("Nhwc")
     inner = slice(1, -1) if is_nhwc or operands.attributes.get("channels_last") else slice(2, None)
     kernel = weights[1:-1] if is_nhwc else weights[2:]
-    share = math.prod(
-        min(1.0, steps * taps / side) for side, steps, taps in zip(data[inner], result[inner], kernel, strict=True)
-    )
+    axes = zip(data[inner], result[inner], kernel, strict=True)
+    share = math.prod(min(1.0, steps * taps / side) for side, steps, taps in axes)
     return Product(2 * math.prod(result) * math.prod(weights[1:]), _text(data, weights[0]), share)
 
 

@@ -39,12 +39,10 @@ class RequestTables:
     def requests(self) -> pa.Table:
         if (requests := self._requests) is None:
             return _empty("request inference thread start end text steady slow latency_ns queued_ns")
-        of_inference, inference = requests.members.of_inference, np.full(requests.count, -1)
-        inference[of_inference[of_inference >= 0]] = np.flatnonzero(of_inference >= 0)
         return _table(
             requests.windows,
             request=np.arange(requests.count),
-            inference=inference,  # names a request that has no range
+            inference=requests.inference,  # names a request that has no range
             steady=requests.steady,
             slow=requests.slow,
             latency_ns=requests.latency_ns,

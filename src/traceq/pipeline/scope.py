@@ -82,9 +82,8 @@ def _carried_by_engine(timeline: Timeline) -> dict[int, list[CarriedGap]]:
     found: dict[int, list[CarriedGap]] = defaultdict(list)
     if timeline.carried:
         events = timeline.events
-        rows = np.flatnonzero(
-            np.isin(events["start"], [gap.start for gap in timeline.carried]) & (events["inference"] >= 0)
-        )
+        starts = [gap.start for gap in timeline.carried]
+        rows = np.flatnonzero(np.isin(events["start"], starts) & (events["inference"] >= 0))
         launches = zip((events["thread"][rows] & ~THREAD_MASK).tolist(), events["start"][rows].tolist(), strict=True)
         engines = dict(zip(launches, timeline.inferences["engine"][events["inference"][rows]].tolist(), strict=True))
         for gap in timeline.carried:

@@ -178,10 +178,9 @@ class Ncu(LineReader):
 
         lacks_launches = not self.invocations and (self.connected or 0 < len(self.kernels) < len(self.progress))
         untimed = sum(figures.get("duration_ns") is None for figures in measured.values())
-        if facts and (mid_row or lacks_launches):
-            facts.append(
-                cut_short(self.path, f"after {len(self.invocations or self.kernels or self.progress)} kernels")
-            )
+        listed = self.invocations or self.kernels or self.progress
+        if listed and (mid_row or lacks_launches):
+            facts.append(cut_short(self.path, f"after {len(listed)} kernels"))
         elif 0 < untimed < len(measured):
             message = (
                 f"{self.path.name} gives no duration for {untimed:,} of its {len(measured):,} kernels, "

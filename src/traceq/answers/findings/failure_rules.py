@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.stack import Version
 from traceq.answers.findings.wording import counted, quoted
 from traceq.common import toml_tables
 from traceq.readers.tensorrt.error_forms import Stage
@@ -17,20 +17,13 @@ UNKNOWN = "traceq has no rule for this error. The first one is usually the cause
 
 
 @dataclass(frozen=True)
-class ByVersion:
-    changed_in: Version
-    before: str
-    since: str
-
-
-@dataclass(frozen=True)
 class Rule:
     name: str
     pattern: str
     because: str
     example: str
     advice: str = ""
-    by_version: ByVersion | None = None
+    by_version: dict[str, Any] | None = None  # before, since and changed_in
     in_provider: str = ""
 
     def advice_for(self, context: Context) -> str:
@@ -38,19 +31,14 @@ class Rule:
         if self.in_provider and "onnxruntime" in context.run.logs and not context.run.setups:
             return f"{self.advice} {self.in_provider}".lstrip()
         if change := self.by_version:
-            sentence = context.stack(None).by_version(change.before, change.since, change.changed_in)
+            sentence = context.stack(None).by_version(change["before"], change["since"], tuple(change["changed_in"]))
             return f"{self.advice} {sentence}".lstrip()
         return self.advice
 
 
 @cache
 def rules() -> tuple[Rule, ...]:
-    table = toml_tables.beside(__file__)
-    for row in table["rule"]:
-        if change := row.get("by_version"):
-            major, minor = change["changed_in"]
-            row["by_version"] = ByVersion((major, minor), change["before"], change["since"])
-    return tuple(Rule(**row) for row in table["rule"])
+    return tuple(Rule(**row) for row in toml_tables.beside(__file__)["rule"])
 
 
 def rule_for(*texts: str) -> Rule | None:

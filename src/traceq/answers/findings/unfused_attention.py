@@ -10,6 +10,7 @@ from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import cost_of, distinct, grouped, known_sum
 from traceq.answers.findings.wording import counted
 from traceq.common.units import duration
+from traceq.records.engine import EngineRecord
 from traceq.results import Class, Finding, Library, Precision
 
 CODE = "unfused-attention"
@@ -41,12 +42,6 @@ class Step(NamedTuple):
     precision: Precision | None
     library: Library
     nodes: list[str]
-
-
-class PluginInput(NamedTuple):
-    engine: int
-    source: str
-    plugins: list[str]
 
 
 Block = list[Member]
@@ -90,7 +85,7 @@ def _by_order(steps: list[Step]) -> Iterator[Member]:
 def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Block], cost_ns: int | None) -> Finding:
     launches = sum(map(len, unfused))
     nodes = [node for block in unfused for node in distinct(member.nodes for member in block)]
-    plugins = _plugins_within(context, engine, set(nodes))
+    plugins = _plugins_within(context.records[engine], set(nodes))
     advice = _advice(context, engine, fused, unfused, plugins)
 
     unit = "layers" if context.engines[engine].found_by == "layers" else "launches"
@@ -98,12 +93,10 @@ def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Bl
     if nodes:
         evidence[0] += f": {context.write_nodes(engine, nodes)}"
     fused_costs = [ns for ns in map(cost_of, fused) if ns is not None]
-    if fused_costs and cost_ns is not None:
-        fused_ns = sum(fused_costs) / len(fused_costs)
-        evidence.append(
-            f"a fused block of this engine takes {duration(fused_ns)}, "
-            f"an unfused one {duration(cost_ns / len(unfused))}"
-        )
+    fused_ns = sum(fused_costs) / len(fused_costs) if fused_costs else None
+    if fused_ns is not None and cost_ns is not None:
+        one = duration(cost_ns / len(unfused))
+        evidence.append(f"a fused block of this engine takes {duration(fused_ns)}, an unfused one {one}")
     if context.engines[engine].model is None:
         evidence.append("This goes by their order; give --onnx to confirm it.")
     return Finding(
@@ -116,16 +109,16 @@ def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Bl
         + context.costing(engine, cost_ns),
         evidence=evidence,
         advice=advice,
-        saving_ns=_saving(cost_ns, unfused, fused_costs, narrows=not plugins and _are_32_bit(unfused)),
+        saving_ns=_saving(cost_ns, unfused, fused_ns, narrows=not plugins and _are_32_bit(unfused)),
     )
 
 
-def _saving(cost_ns: int | None, unfused: list[Block], fused_costs: list[int], narrows: bool) -> int | None:
+def _saving(cost_ns: int | None, unfused: list[Block], fused_ns: float | None, narrows: bool) -> int | None:
     """The engine's own fused blocks are the best guide. If they are no faster, they are of another size."""
     if cost_ns is None:
         return None
-    if fused_costs:
-        left_ns = sum(fused_costs) / len(fused_costs) * len(unfused)
+    if fused_ns is not None:
+        left_ns = fused_ns * len(unfused)
     else:
         left_ns = cost_ns * FUSED_SHARE * (HALF_WIDTH_SHARE if narrows else 1)
     return round(cost_ns - left_ns) if left_ns < cost_ns else None
@@ -135,9 +128,10 @@ def _are_32_bit(blocks: list[Block]) -> bool:
     return any(member.matmuls and member.precision in ("fp32", "tf32") for block in blocks for member in block)
 
 
-def _plugins_within(context: Context, engine: int, nodes: set[str]) -> list[str]:
-    inputs = context.rows(PluginInput, "unfused_attention_plugins")
-    return distinct(row.plugins for row in inputs if row.engine == engine and row.source in nodes)
+def _plugins_within(record: EngineRecord, nodes: set[str]) -> list[str]:
+    readers = {name for node in record.nodes if node.attention and node.node in nodes for name in node.consumers}
+    plugins = [step.match.nodes for step in record.steps if step.timing.typical and step.placement.in_plugin]
+    return distinct(filter(readers.intersection, plugins))
 
 
 def _advice(context: Context, engine: int, fused: list[Block], unfused: list[Block], plugins: list[str]) -> str:

@@ -27,9 +27,8 @@ def work(group: TimedGroup, graph: Graph, sizes: ModelSizes, float_bits: int | N
         moved += names
     if not moved:
         return Work(0)
-    return Work(
-        0, round(read / 8 / group.repeats), round(wrote / 8 / group.repeats), largest_shape(moved, graph, sizes)
-    )
+    shapes = largest_shape(moved, graph, sizes)
+    return Work(0, round(read / 8 / group.repeats), round(wrote / 8 / group.repeats), shapes)
 
 
 def _may_move(step: StepRecord, graph: Graph) -> list[str]:

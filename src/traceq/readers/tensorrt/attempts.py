@@ -46,7 +46,7 @@ class Attempts:
             lines += self._causes
         elif not self.layer:
             lines += self._causes_near(failure.line)
-        return [line if line.subject == failure.subject else replace(line, subject=failure.subject) for line in lines]
+        return [replace(line, subject=failure.subject) for line in lines]
 
     def _causes_near(self, line: int) -> list[LogEvent]:
         return self._causes if self._causes and line - self._causes[-1].line <= NEAR else []

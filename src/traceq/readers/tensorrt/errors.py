@@ -128,10 +128,9 @@ class Errors:
         if self.unparsed is not None and not op_type:
             self.open[self.unparsed] = replace(self.open[self.unparsed], subject=node)
             self.unparsed = None
-        elif self._keep(replace(event, kind="parse_failure", subject=node, detail=op_type), event.text):
-            self.unparsed = None if node else len(self.open) - 1
         else:
-            self.unparsed = None
+            is_kept = self._keep(replace(event, kind="parse_failure", subject=node, detail=op_type), event.text)
+            self.unparsed = len(self.open) - 1 if is_kept and not node else None
 
     def _keep(self, event: LogEvent, identity: str) -> bool:
         if (event.kind, identity) in self.seen or self.kept[event.kind, self.stage] >= MAX_ERRORS:

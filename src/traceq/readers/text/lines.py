@@ -38,9 +38,8 @@ def cut_short(path: Path, where: str) -> Remark:
 def csv_cells(line: str, delimiter: str) -> list[str]:
     """One line at a time, so that a stray quote in a program's output cannot swallow the rows after it."""
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
-        ]
+        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+        return [cell.strip() for cell in cells]
     except csv.Error:
         return []
 
