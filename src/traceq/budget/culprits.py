@@ -11,7 +11,7 @@ from traceq.common.name_folding import family, fold
 from traceq.common.units import duration, signed
 from traceq.diff import changes
 from traceq.diff.compare import as_layers
-from traceq.diff.like import Like
+from traceq.diff.like import LikeForLike
 from traceq.diff.step_groups import matching, time_of
 from traceq.graph.origins import SourceLine
 from traceq.records.engine import EngineRecord
@@ -54,7 +54,7 @@ def changed(metric: Metric, base: EngineRecord) -> list[Culprit]:
         base, new = as_layers(base), as_layers(new)
     if (base.steps[0].kind == "layer") != (new.steps[0].kind == "layer"):
         return []
-    base, new = (mix.record for mix in Like(base, new).mixes)
+    base, new = (mix.record for mix in LikeForLike(base, new).mixes)
     nodes = {node for step in metric.chosen for node in step.match.nodes or step.match.serves}
     roles = {step.work.role for step in metric.chosen}
     lines = []

@@ -10,7 +10,7 @@ from traceq.common.units import amount
 from traceq.diff import interval, minority, step_groups
 from traceq.diff.interval import Interval, Position
 from traceq.diff.judged import Judged
-from traceq.diff.like import Like, Mix
+from traceq.diff.like import LikeForLike, Mix
 from traceq.diff.minority import Shift
 from traceq.diff.reruns import Reruns
 from traceq.diff.verdict import Comparison, Series
@@ -31,7 +31,7 @@ class Increase:
 def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
     require_same_conditions(limit, base.engine, new.engine)
     comparison = Comparison(base, new)
-    if comparison.shown.by_variant and not comparison.shown.variants.pairs and limit.unit != "count":
+    if comparison.shown.shares_no_variant and limit.unit != "count":
         raise Unknown("the baseline ran other input shapes")
     figures = _Figures(limit, base, new)
     series = comparison.series(figures.of)
@@ -97,7 +97,7 @@ class _Figures:
             except Unknown as error:
                 raise Unknown(f"in the baseline, {error}") from None
 
-    def of(self, like: Like, mix: Mix) -> float:
+    def of(self, like: LikeForLike, mix: Mix) -> float:
         limit, metric = self.limit, self.metrics[id(mix.record.engine)]
         if metric is None:
             return 0
@@ -108,7 +108,7 @@ class _Figures:
             return mix.span_ns
         return metric.value(limit.usual_stat, as_baseline=is_central)
 
-    def shift(self, like: Like, baseline: float) -> Shift | None:
+    def shift(self, like: LikeForLike, baseline: float) -> Shift | None:
         if self.limit.metric == "span" and minority.has_steady_spans(like):
             return minority.span_shift(like, self.limit.allowed)
         base, new = self.metrics[id(like.base.engine)], self.metrics[id(like.new.engine)]
@@ -132,7 +132,7 @@ def _minority(
     if usual.share(usual.unjudged, usual.other_inputs) < minority.MIN_SHARE:
         return None
 
-    def mean_of(parts: list[minority.Part]) -> list[float]:
+    def mean_of(parts: list[minority.Totals]) -> list[float]:
         """The limit's figure, moved by as much as the mean GPU time has."""
         return [baseline + actual - expected for expected, actual in (part.means for part in parts)]
 

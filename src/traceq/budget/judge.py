@@ -12,7 +12,7 @@ from traceq.common import globs
 from traceq.common.units import amount
 from traceq.diff import judged, reruns, variant_pairs
 from traceq.diff.compare import OTHER_MODEL
-from traceq.diff.like import Like
+from traceq.diff.like import LikeForLike
 from traceq.diff.reruns import Reruns
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.engine import EngineRecord
@@ -152,7 +152,7 @@ def _narrowed(limit: Limit, subject: Subject) -> Subject:
         return replace(subject, new=new)
     wanted, records = set(places[0]), []
     for record in subject.base.records:
-        likes = sorted({before for before, after in Like(record, first).variants.pairs if after in wanted})
+        likes = sorted({before for before, after in LikeForLike(record, first).variants.pairs if after in wanted})
         if not likes and limit.is_relative:
             raise Unknown("the baseline has no variant like this one")
         records.append(narrow.to_variants(record, likes) if likes else record)

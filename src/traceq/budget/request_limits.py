@@ -145,6 +145,6 @@ def _baseline(
     if not len(pairs) == len(baseline.engines) == len(run.engines):
         raise Unknown("the baseline and this run do not have the same engines")
     comparisons = [Comparison(*pair) for pair in pairs]
-    if any(item.shown.by_variant and not item.shown.variants.pairs for item in comparisons):
+    if any(item.shown.shares_no_variant for item in comparisons):
         raise Unknown("the baseline ran other input shapes")
     return base, judged.least(item.judged(both_ways=False) for item in comparisons)

@@ -10,7 +10,7 @@ from traceq.budget.limits import KnownEngine, Limit
 from traceq.budget.metrics import Metric
 from traceq.common.units import UNITS, duration, unit_for
 from traceq.diff import identity, variant_pairs
-from traceq.diff.like import Like
+from traceq.diff.like import LikeForLike
 from traceq.diff.reruns import Reruns
 
 HEADROOM = 0.10
@@ -130,7 +130,8 @@ def _common_variants(side: Reruns, earlier: KnownEngine | None) -> dict[str, int
 def _only_variant(side: Reruns, place: int) -> Reruns:
     records = []
     for record in side.records:
-        if likes := sorted({after for before, after in Like(side.first, record).variants.pairs if before == place}):
+        pairs = LikeForLike(side.first, record).variants.pairs
+        if likes := sorted({after for before, after in pairs if before == place}):
             records.append(narrow.to_variants(record, likes))
     return replace(side, records=tuple(records))
 

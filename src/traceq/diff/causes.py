@@ -17,17 +17,18 @@ from traceq.diff.step_groups import (
     groups,
     joined,
     launches_of,
-    nodes_of,
 )
 from traceq.graph.operators import HEAVY
 from traceq.records.steps import StepRecord
 from traceq.results import Cause
 
-OF_THE_MODEL: tuple[Cause, ...] = ("other-shape", "other-precision")  # these take in a module's steps together
+MODEL_CHANGES: tuple[Cause, ...] = ("other-shape", "other-precision")  # these take in a module's steps together
 
 
 @dataclass(frozen=True)
-class Explained:
+class Difference:
+    """A group of steps, with its cause."""
+
     group: Group
     cause: Cause
     module: str | None
@@ -35,14 +36,16 @@ class Explained:
     for_precision: bool = False  # reformats that came or went beside steps of another precision
 
 
-def explained(matching: Matching) -> list[Explained]:
+def differences(matching: Matching) -> list[Difference]:
     reshaped = _reshaped(matching)
     found = [
-        Explained(group, _cause(group, matching, reshaped), _module(group, matching)) for group in groups(matching)
+        Difference(group, _cause(group, matching, reshaped), _module(group, matching)) for group in groups(matching)
     ]
     if not matching.has_nodes:
         return found
-    return _with_reformats_marked(_by_lone_module(_by_parent(found, matching), matching), matching)
+    found = _merged_by_parent(found, matching)
+    found = _merged_by_lone_module(found, matching)
+    return _with_reformats_marked(found, matching)
 
 
 def _reshaped(matching: Matching) -> set[str]:
@@ -55,9 +58,8 @@ def _reshaped(matching: Matching) -> set[str]:
 def _cause(group: Group, matching: Matching, reshaped: set[str]) -> Cause:
     before, after = launches_of(group.base), launches_of(group.new)
     if before and after and not group.is_overhead and matching.has_nodes:
-        if any(node in reshaped for step in group.base for node in step.match.nodes):
-            return "other-shape"
-        if operands.have_other_shape(group, matching):
+        has_other_weights = any(node in reshaped for step in group.base for node in step.match.nodes)
+        if has_other_weights or operands.have_other_shape(group, matching):
             return "other-shape"
         if operands.have_other_precision(group):
             return "other-precision"
@@ -66,9 +68,9 @@ def _cause(group: Group, matching: Matching, reshaped: set[str]) -> Cause:
     grew = after > before
     if group.is_overhead:
         return "overhead-added" if grew else "overhead-removed"
-    if not before and _is_alone(group.new, matching.new, matching):
+    if not before and _has_own_nodes(group.new, matching.new, matching):
         return "nodes-added"
-    if not after and _is_alone(group.base, matching.base, matching):
+    if not after and _has_own_nodes(group.base, matching.base, matching):
         return "nodes-removed"
     if matching.by == "classes" or _is_one_layer(group, matching):  # counts alone cannot tell a fusion from a node
         return "other-kernel" if names_kernels(group.steps) else "unknown"
@@ -89,15 +91,15 @@ def _by_kernels(group: Group) -> Cause:
     return "same-kernel" if before == after else "other-kernel"
 
 
-def _is_alone(steps: Steps, side: Side, matching: Matching) -> bool:
+def _has_own_nodes(steps: Steps, side: Side, matching: Matching) -> bool:
     """The other model lacks the nodes that these steps are about."""
     if matching.by != "nodes":
         return True
     nodes = [node for step in steps for node in step.match.nodes]
-    return not any(node in side.shared for node in _main(nodes, side))
+    return not any(node in side.shared for node in _principal(nodes, side))
 
 
-def _main(nodes: Sequence[str], side: Side) -> Sequence[str]:
+def _principal(nodes: Sequence[str], side: Side) -> Sequence[str]:
     return [node for node in nodes if side.op_type(node) in PRINCIPAL] or nodes
 
 
@@ -107,20 +109,20 @@ def _is_one_layer(group: Group, matching: Matching) -> bool:
     for steps, side in ((group.base, matching.base), (group.new, matching.new)):
         if len({step.label.layer for step in steps}) != 1 or steps[0].label.foreign_node or not launches_of(steps):
             return False
-        keys.append({side.key(node) for step in steps for node in nodes_of(step) if matching.has_nodes})
+        keys.append({side.key(node) for node in matching.nodes(steps)})
     return keys[0] == keys[1]
 
 
 def _module(group: Group, matching: Matching) -> str | None:
     """As the new run calls it, if that has these steps."""
     steps, side = (group.new, matching.new) if group.new else (group.base, matching.base)
-    nodes = [node for step in steps for node in nodes_of(step) if matching.has_nodes]
-    records = [side.record.node_by_name[node] for node in _main(nodes, side)]
+    nodes = matching.nodes(steps)
+    records = [side.record.node_by_name[node] for node in _principal(nodes, side)]
     known = [record.module for record in records if record.has_module]
     return modules.common(known) if known else None
 
 
-def _by_parent(found: list[Explained], matching: Matching) -> list[Explained]:
+def _merged_by_parent(found: list[Difference], matching: Matching) -> list[Difference]:
     """Neighbours within one module that changed alike become one.
 
     mlp.up    other-shape  \\
@@ -129,40 +131,41 @@ def _by_parent(found: list[Explained], matching: Matching) -> list[Explained]:
     """
     flow = [part for part in found if part.group.new and not part.group.is_overhead]
     rest = [part for part in found if not part.group.new or part.group.is_overhead]
-    runs: list[list[Explained]] = []
-    between: list[Explained] = []
+    runs: list[list[Difference]] = []
+    between: list[Difference] = []
     for part in sorted(flow, key=lambda part: part.group.new[0].number):
-        if part.cause not in OF_THE_MODEL:
+        if part.cause not in MODEL_CHANGES:
             between.append(part)
             continue
         if not runs or not _are_siblings(runs[-1][-1], part) or _have_weights(between, matching.new):
             rest += between
             runs.append([])
+        elif part.cause == "other-shape":
+            runs[-1] += [middle for middle in between if middle.group.base]
+            rest += [middle for middle in between if not middle.group.base]
         else:
-            for middle in between:
-                follows = part.cause == "other-shape" and middle.group.base
-                (runs[-1] if follows else rest).append(middle)
+            rest += between
         runs[-1].append(part)
         between = []
     for run in runs:
         known = [part.module for part in run if part.module and part.cause == run[0].cause]
         module = modules.common(known) if known else None
         is_whole = module not in (None, modules.ROOT)
-        rest.append(Explained(joined(part.group for part in run), run[0].cause, module, is_whole))
+        rest.append(Difference(joined(part.group for part in run), run[0].cause, module, is_whole))
     return rest + between
 
 
-def _are_siblings(first: Explained, second: Explained) -> bool:
+def _are_siblings(first: Difference, second: Difference) -> bool:
     ours, theirs = (modules.dotted(part.module or "").rpartition(".")[0] for part in (first, second))
     return first.cause == second.cause and bool(ours) and ours == theirs
 
 
-def _have_weights(parts: list[Explained], side: Side) -> bool:
+def _have_weights(parts: list[Difference], side: Side) -> bool:
     nodes = (side.record.node_by_name[node] for part in parts for step in part.group.new for node in step.match.nodes)
     return any(node.op_type in HEAVY and node.weight for node in nodes)
 
 
-def _by_lone_module(found: list[Explained], matching: Matching) -> list[Explained]:
+def _merged_by_lone_module(found: list[Difference], matching: Matching) -> list[Difference]:
     """A module that only one model has is one change."""
     rest, whole = [], defaultdict(list)
     for part in found:
@@ -175,16 +178,16 @@ def _by_lone_module(found: list[Explained], matching: Matching) -> list[Explaine
             whole[part.cause, module].append(part.group)
         else:
             rest.append(part)
-    return rest + [Explained(joined(parts), cause, module, is_whole=True) for (cause, module), parts in whole.items()]
+    return rest + [Difference(joined(parts), cause, module, is_whole=True) for (cause, module), parts in whole.items()]
 
 
 def _lone_module(steps: Steps, side: Side, lone: Mapping[str, str]) -> str | None:
-    nodes = _main([node for step in steps for node in step.match.nodes], side)
+    nodes = _principal([node for step in steps for node in step.match.nodes], side)
     found = {lone.get(node) for node in nodes}
     return found.pop() if len(found) == 1 else None
 
 
-def _with_reformats_marked(found: list[Explained], matching: Matching) -> list[Explained]:
+def _with_reformats_marked(found: list[Difference], matching: Matching) -> list[Difference]:
     recast = {id(step): part for part in found if part.cause == "other-precision" for step in part.group.steps}
     beside = {
         id(overhead): recast[id(neighbour)]

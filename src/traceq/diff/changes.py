@@ -1,14 +1,15 @@
 """Splits the difference between two engines into changes: repeats of a block fold, and noise shares one row."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from traceq.common import modules
+from traceq.common.grouping import grouped
 from traceq.common.name_folding import family, fold
 from traceq.diff import causes
-from traceq.diff.causes import Explained
-from traceq.diff.step_groups import Group, Matching, Steps, joined, launches_of, nodes_of, time_of
+from traceq.diff.causes import Difference
+from traceq.diff.step_groups import Group, Matching, joined, launches_of, nodes_of, time_of
 from traceq.records.placement import PASSENGERS
 from traceq.results import Cause, Change
 
@@ -35,39 +36,41 @@ def between(matching: Matching) -> list[Change]:
     base = matching.base.record.steps
     noise = LAYER_NOISE if any(step.kind == "layer" for step in base) else KERNEL_NOISE
     floor = max(NOISE_NS, noise.of_total * time_of(base))
-    changes, quiet = list(_round_trips(matching, floor)), []
-    for repeats in _families(causes.explained(matching), matching):
+    changes, within_noise = list(_round_trips(matching, floor)), []
+    for repeats in _families(causes.differences(matching), matching):
         for alike in _moved_alike(repeats, floor):
             group = joined(part.group for part in alike)
-            least = max(floor, noise.of_own * time_of(group.base)) if alike[0].cause in SAME_WORK else NOISE_NS
+            least: float = NOISE_NS
+            if alike[0].cause in SAME_WORK:
+                least = max(floor, noise.of_own * time_of(group.base))
             if abs(group.delta) > least:
                 changes.append(_change(alike, group, matching))
             else:
-                quiet.append(group)
+                within_noise.append(group)
     changes.sort(key=lambda change: (-abs(change.new_ns - change.base_ns), change.nodes, change.label or ""))
-    if quiet:
-        rest = joined(quiet)
+    if within_noise:
+        rest = joined(within_noise)
         cause: Cause = "same-kernel" if causes.names_kernels(rest.steps) else "unknown"
         changes.append(replace(_figures(cause, rest), label="everything else", noise=True))
     return changes
 
 
-def _families(parts: list[Explained], matching: Matching) -> list[list[Explained]]:
+def _families(parts: list[Difference], matching: Matching) -> list[list[Difference]]:
     """The same change in the repeats of a block."""
-    families = defaultdict(list)
-    for part in parts:
-        names = _names(part, matching)
-        families[part.cause, part.for_precision, part.group.steps[0].work.role, family(names)].append(part)
-    return list(families.values())
+
+    def key(part: Difference) -> Hashable:
+        return part.cause, part.for_precision, part.group.steps[0].work.role, family(_names(part, matching))
+
+    return list(grouped(parts, key).values())
 
 
-def _names(part: Explained, matching: Matching) -> list[str]:
+def _names(part: Difference, matching: Matching) -> list[str]:
     if part.is_whole:
         return [f"{part.module}/"]  # as a node within it would begin
     return _shown(part.group, matching) or _labels(part.group, matching)
 
 
-def _moved_alike(repeats: list[Explained], floor: float) -> list[list[Explained]]:
+def _moved_alike(repeats: list[Difference], floor: float) -> list[list[Difference]]:
     usual = sorted((block.group.delta for block in repeats), key=abs)[(len(repeats) - 1) // 2]
     tolerance = max(floor, OUTLIER_FACTOR * abs(usual))
     groups = defaultdict(list)
@@ -93,9 +96,9 @@ def _figures(cause: Cause, group: Group) -> Change:
     )
 
 
-def _change(parts: list[Explained], group: Group, matching: Matching) -> Change:
+def _change(parts: list[Difference], group: Group, matching: Matching) -> Change:
     change = _figures(parts[0].cause, group)
-    base, new = _nodes(group.base, matching), _nodes(group.new, matching)
+    base, new = matching.nodes(group.base), matching.nodes(group.new)
     if not base and not new:
         return replace(change, label=fold(_labels(group, matching)))
     known = list(dict.fromkeys(part.module for part in parts if part.module))
@@ -113,17 +116,11 @@ def _change(parts: list[Explained], group: Group, matching: Matching) -> Change:
     )
 
 
-def _nodes(steps: Steps, matching: Matching) -> list[str]:
-    if not matching.has_nodes:
-        return []
-    return list(dict.fromkeys(node for step in steps for node in nodes_of(step)))
-
-
 def _shown(group: Group, matching: Matching) -> list[str]:
     """In the new model's words. Of the nodes that only the base has, those that merely came along are left out."""
     base, new, shown = matching.base, matching.new, []
-    new_nodes = _nodes(group.new, matching)
-    for node in _nodes(group.base, matching):
+    new_nodes = matching.nodes(group.new)
+    for node in matching.nodes(group.base):
         if node in base.shared:
             shown += new.record.shown([base.shared[node]])
         elif not new_nodes or base.op_type(node) not in PASSENGERS:

@@ -12,7 +12,7 @@ from traceq.records.steps import have_layer_names
 from traceq.results import Diff, DiffVerdict, Engine, EngineDiff, Measure, Note, Pair, median_of
 
 GRAVEST_FIRST: tuple[DiffVerdict, ...] = ("slower", "unclear", "faster", "same")
-BASES = {
+MATCHED_BY = {
     "names": "Without both models, steps are matched by the nodes that their names give. Add --onnx for more.",
     "layers": "Too few steps name their nodes, so they are matched by layer. Add --onnx for more.",
     "classes": "At least one run has no layer names, so steps are matched by class.",
@@ -23,7 +23,7 @@ OTHER_EXPORT = (
 OTHER_MODEL = Note(
     "other-model", "The two runs are of different models: they share too few nodes, modules and kernels."
 )
-UNEVEN = 0.1  # of busy time: how much more the mean may move than the median without a note
+MAX_UNEVEN = 0.1  # of busy time: how much more the mean may move than the median without a note
 ENGINES_LISTED = 8
 
 
@@ -46,8 +46,10 @@ def compare(base: RunRecord, new: RunRecord) -> Diff:
     ]
     if base.engines and new.engines and not pairs:
         notes.append(OTHER_MODEL)
-    words = {engine.verdict for engine in engines} | ({"unclear"} if unmatched or not engines else set())
-    word = next(word for word in GRAVEST_FIRST if word in words)
+    verdicts = [engine.verdict for engine in engines]
+    if unmatched or not engines:
+        verdicts.append("unclear")
+    word = min(verdicts, key=GRAVEST_FIRST.index)
 
     if len(engines) == 1 and engines[0].verdict == word:
         summary, headline = engines[0].summary, engines[0].headline
@@ -83,8 +85,8 @@ def _of_engines(base: Reruns, new: Reruns) -> tuple[EngineDiff, list[Note]]:
         base, new = (replace(side, records=tuple(map(as_layers, side.records))) for side in (base, new))
     comparison = Comparison(base, new)
     decided = verdict.decide(comparison, measure)
-    old, now = (mix.record for mix in comparison.shown.mixes)
-    matching = step_groups.matching(old, now)
+    before, after = (mix.record for mix in comparison.shown.mixes)
+    matching = step_groups.matching(before, after)
     found = changes.between(matching) if measure not in ("none", "span") else []
     total = Pair(sum(change.base_ns for change in found), sum(change.new_ns for change in found))
 
@@ -111,7 +113,7 @@ def _of_engines(base: Reruns, new: Reruns) -> tuple[EngineDiff, list[Note]]:
         runs=Pair(len(base.records), len(new.records)),
         interval=list(bounds) if bounds else None,
     )
-    headline, *rest = sentences.of_engine(diff, decided, verdict.graph_change(old.engine, now.engine), old, now)
+    headline, *rest = sentences.of_engine(diff, decided, before, after)
     diff = replace(diff, summary=" ".join([headline, *rest]), headline=headline, detail=" ".join(rest))
     return diff, list(_notes(diff, decided, comparison))
 
@@ -127,8 +129,8 @@ def _notes(diff: EngineDiff, decided: Verdict, comparison: Comparison) -> Iterat
     is_labelled = have_layer_names(like.base.steps) and have_layer_names(like.new.steps)
     if diff.changes and diff.matched_by == "classes" and is_labelled:
         yield Note("matched-by", OTHER_EXPORT)
-    elif diff.changes and diff.matched_by in BASES:
-        yield Note("matched-by", BASES[diff.matched_by])
+    elif diff.changes and diff.matched_by in MATCHED_BY:
+        yield Note("matched-by", MATCHED_BY[diff.matched_by])
     if decided.why_unclear:
         yield Note("unclear", f"The verdict is unclear: {decided.why_unclear}.")
     elif decided.judged.left_out:
@@ -147,8 +149,8 @@ def _notes(diff: EngineDiff, decided: Verdict, comparison: Comparison) -> Iterat
             message = "The runs have several variants. Each is compared with its like, in the base's proportions."
             yield Note("variants", message)
     elif not decided.minority:
-        means = Pair(step_groups.time_of(like.base.steps), step_groups.time_of(like.new.steps))
-        medians = (median_of(new.busy_ns) or 0) - (median_of(base.busy_ns) or 0)
-        if abs((means.new or 0) - (means.base or 0) - medians) > UNEVEN * (means.base or 0):
-            moved = sentences.moved("mean busy", means)
+        base_mean, new_mean = step_groups.time_of(like.base.steps), step_groups.time_of(like.new.steps)
+        median_change = (median_of(new.busy_ns) or 0) - (median_of(base.busy_ns) or 0)
+        if abs(new_mean - base_mean - median_change) > MAX_UNEVEN * base_mean:
+            moved = sentences.moved("mean busy", Pair(base_mean, new_mean))
             yield Note("uneven", f"The verdict goes by medians, and a few inferences differ far more: {moved}.")

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 
+from traceq.common.grouping import grouped
 from traceq.diff.identity_likeness import distance
 from traceq.diff.identity_signature import Signature, parse, signature
 from traceq.records.engine import EngineRecord
 
-CROWDED = 256  # pairs: in a bucket with more, each engine is tried against only one other
+MAX_BUCKET_PAIRS = 256  # pairs: in a bucket with more, each engine is tried against only one other
 ROUNDS = 4  # each round empties the crowded buckets further
 
 Side = Mapping[int, Signature]  # by the engine's place in its list
@@ -36,9 +37,8 @@ def _pair(base: Sequence[Signature], new: Sequence[Signature]) -> dict[int, int]
         return {0: 0}
     blanks = _lone_blanks(new)
     pairs = {place: blanks[device] for device, place in _lone_blanks(base).items() if device in blanks}
-    free_base, free_new = (
-        {place: engine for place, engine in enumerate(side) if not engine.is_blank} for side in (base, new)
-    )
+    free_base = {place: engine for place, engine in enumerate(base) if not engine.is_blank}
+    free_new = {place: engine for place, engine in enumerate(new) if not engine.is_blank}
     for _ in range(ROUNDS):
         ranked = [
             (apart, free_base[a], free_new[b], a, b)
@@ -57,10 +57,8 @@ def _pair(base: Sequence[Signature], new: Sequence[Signature]) -> dict[int, int]
 
 def _lone_blanks(side: Sequence[Signature]) -> dict[str, int]:
     """By device, the engine that shows nothing of itself, where there is just one."""
-    places = defaultdict(list)
-    for place, engine in enumerate(side):
-        if engine.is_blank:
-            places[engine.device].append(place)
+    blanks = [place for place, engine in enumerate(side) if engine.is_blank]
+    places = grouped(blanks, lambda place: side[place].device)
     return {device: found[0] for device, found in places.items() if len(found) == 1}
 
 
@@ -70,7 +68,7 @@ def _candidates(base: Side, new: Side) -> set[tuple[int, int]]:
     candidates: set[tuple[int, int]] = set()
     for key, ours in _buckets(base).items():
         theirs = new_buckets.get(key, [])
-        if len(ours) * len(theirs) <= CROWDED:
+        if len(ours) * len(theirs) <= MAX_BUCKET_PAIRS:
             candidates.update(product(ours, theirs))
         else:
             candidates.update(zip(ours, theirs, strict=False))
@@ -90,17 +88,8 @@ def _keys(engine: Signature) -> Iterator[tuple[str, ...]]:
     yield ("all", engine.line())
     for digest in engine.module_sample | engine.counter_sample:
         yield ("name", digest)
-    marks = {
-        "modules": engine.modules,
-        "counters": engine.counters,
-        "layers": engine.layers,
-        "opening": engine.opening,
-        "kernels": engine.kernels,
-        "triples": engine.triples,
-        "ends": engine.ends,
-    }
-    for field, mark in marks.items():
-        if mark:
+    for field in ("modules", "counters", "layers", "opening", "kernels", "triples", "ends"):
+        if mark := getattr(engine, field):
             yield (field, mark)
             yield (field, mark, engine.profile)
             yield (field, mark, engine.profile, engine.device)

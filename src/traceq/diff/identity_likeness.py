@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from traceq.diff.identity_signature import SAMPLE, Signature
+from traceq.diff.identity_signature import SAMPLE_SIZE, Signature
 
-MOST = 0.5  # of the modules, or of an outline whose names agree
-MOST_COUNTERS = 0.8  # any two models share their first few
-OUTLINE_ALONE = 0.85  # a seventh block passes; a fourth does not
-RENAMED = 8  # letters: the same kernels in so long an outline are one engine, whatever its names
-CLOSE = 0.9  # builds of one model agree this well, so that less counts before the device does
+MIN_SHARED = 0.5  # of the modules, or of an outline whose names agree
+MIN_SHARED_COUNTERS = 0.8  # any two models share their first few
+MIN_OUTLINE_ALONE = 0.85  # a seventh block passes; a fourth does not
+LONG_OUTLINE = 8  # letters: the same kernels in so long an outline are one engine, whatever its names
+CLOSE_AGREEMENT = 0.9  # builds of one model agree this well, so that less counts before the device does
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def distance(a: Signature, b: Signature) -> tuple[float, ...] | None:
     return (
         not by_name,
         a.profile != b.profile,
-        agreement < CLOSE,
+        agreement < CLOSE_AGREEMENT,
         a.device != b.device,
         -agreement,
         a.grids != b.grids,
@@ -41,7 +41,7 @@ def distance(a: Signature, b: Signature) -> tuple[float, ...] | None:
 
 
 def _same_by_name(a: Signature, b: Signature, modules: Overlap, counters: Overlap, outline: float) -> bool:
-    if modules.of_larger >= MOST:
+    if modules.of_larger >= MIN_SHARED:
         # Models built from one library's blocks share names. Another depth or another block is a change; both at
         # once are another model.
         return a.blocks == b.blocks or _depth(a) == _depth(b)
@@ -51,20 +51,20 @@ def _same_by_name(a: Signature, b: Signature, modules: Overlap, counters: Overla
         return True
     if (a.opaque or b.opaque) and a.opening and a.opening == b.opening:
         return True
-    return counters.of_larger >= MOST_COUNTERS and a.ends == b.ends and outline >= MOST
+    return counters.of_larger >= MIN_SHARED_COUNTERS and a.ends == b.ends and outline >= MIN_SHARED
 
 
 def _same_by_structure(a: Signature, b: Signature, modules: Overlap, outline: float) -> bool:
     same_kernels = bool(a.kernels) and a.kernels == b.kernels
-    if same_kernels and (a.triple_counts.total() >= RENAMED or not (a.layers and b.layers)):
+    if same_kernels and (a.triple_counts.total() >= LONG_OUTLINE or not (a.layers and b.layers)):
         return True
     if _modules_disagree(a, b, modules) or not a.triples or "X" in a.triples + b.triples:
         return False
-    return a.ends == b.ends and outline >= OUTLINE_ALONE
+    return a.ends == b.ends and outline >= MIN_OUTLINE_ALONE
 
 
 def _modules_disagree(a: Signature, b: Signature, modules: Overlap) -> bool:
-    return bool(a.modules and b.modules) and modules.of_smaller < MOST
+    return bool(a.modules and b.modules) and modules.of_smaller < MIN_SHARED
 
 
 def _depth(signature: Signature) -> int:
@@ -80,7 +80,7 @@ def _outline_overlap(a: Signature, b: Signature) -> float:
 
 def _sample_overlap(a: frozenset[str], b: frozenset[str]) -> Overlap:
     # A full sample says nothing of the digests above its highest.
-    if highest := min((max(sample) for sample in (a, b) if len(sample) == SAMPLE), default=None):
+    if highest := min((max(sample) for sample in (a, b) if len(sample) == SAMPLE_SIZE), default=None):
         a, b = (frozenset(digest for digest in sample if digest <= highest) for sample in (a, b))
     if not a or not b:
         return Overlap()

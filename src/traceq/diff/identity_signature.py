@@ -20,10 +20,10 @@ from traceq.records.steps import StepRecord
 from traceq.runtimes import layer_names
 
 FORMAT = "tq1"
-DIGEST = 5  # characters, of 6 bits each
-SAMPLE = 16  # of a set of names, the lowest digests are kept: two engines keep the same ones of what they share
-TRIPLES = 14  # of an outline's runs of three letters, the commonest are kept
-MOST_REPEATS = 999
+DIGEST_LENGTH = 5  # characters, of 6 bits each
+SAMPLE_SIZE = 16  # of a set of names, the lowest digests are kept: two engines keep the same ones of what they share
+MAX_TRIPLES = 14  # of an outline's runs of three letters, the commonest are kept
+MAX_REPEATS = 999
 # What wrapping a model for export puts before its modules. Any other prefix may be all that tells encoder from decoder.
 WRAPPERS = frozenset({"model", "module", "net", "network", "orig", "mod", "base", "wrapped", "inner"})
 
@@ -31,12 +31,14 @@ PROFILE = re.compile(r" \[profile (\d{1,9})\]")
 COUNTED = re.compile(r"node_(?!of_\D)|\(Unnamed |[A-Za-z]+::|\d+$")
 BUILD_MARKS = re.compile(r"_0x[0-9a-f]{16,}|(?<=__myl_)bb\d+_\d+_|(?<=mha)\d+|(?<=__mye)\d+")
 
-_ONE = rf"(?:[\w-]{{{DIGEST}}})"
+_DIGEST = rf"(?:[\w-]{{{DIGEST_LENGTH}}})"
+_SAMPLE = rf"{_DIGEST}{{0,{SAMPLE_SIZE}}}"
 _TRIPLE = r"([A-Za-z]{3})([1-9]\d{0,2})"
 LINE = re.compile(
     rf"{FORMAT}:(?P<profile>\d{{1,9}}):(?P<device>-?\d{{1,19}}|):(?P<opaque>o?):(?P<ends>[A-Z]{{2}}|)"
-    rf":(?P<triples>(?:{_TRIPLE}){{0,{TRIPLES}}}):(?P<modules>{_ONE}{{0,{SAMPLE}}}):(?P<counters>{_ONE}{{0,{SAMPLE}}})"
-    rf":(?P<blocks>{_ONE}?):(?P<layers>{_ONE}?):(?P<opening>{_ONE}?):(?P<kernels>{_ONE}?):(?P<grids>{_ONE}?)",
+    rf":(?P<triples>(?:{_TRIPLE}){{0,{MAX_TRIPLES}}}):(?P<modules>{_SAMPLE}):(?P<counters>{_SAMPLE})"
+    rf":(?P<blocks>{_DIGEST}?):(?P<layers>{_DIGEST}?):(?P<opening>{_DIGEST}?):(?P<kernels>{_DIGEST}?)"
+    rf":(?P<grids>{_DIGEST}?)",
     re.ASCII,
 )
 
@@ -85,14 +87,13 @@ def parse(line: str) -> Signature:
 
 
 def signature(record: EngineRecord) -> Signature:
-    nodes = {node.node: node for node in record.nodes}
     usual = [step for step in record.steps if step.timing.typical] or record.steps
-    letters = outline(usual, nodes)
+    letters = outline(usual, record.node_by_name)
     # An engine built with profiling verbosity `none` only numbers its layers.
     labelled = [step for step in record.steps if not (step.label.layer or "").isdigit()]
     layers = [step.label.layer for step in labelled if step.label.layer]
     kernels = [BUILD_MARKS.sub("", step.short_name) for step in usual if step.kind == "kernel"]
-    modules, counters = _names(labelled, nodes)
+    modules, counters = _names(labelled, record.node_by_name)
     profile = next((match[1] for layer in layers if (match := PROFILE.search(layer))), "0")
     return Signature(
         profile=profile,
@@ -117,15 +118,19 @@ def _names(steps: Sequence[StepRecord], nodes: dict[str, NodeRecord]) -> tuple[s
     main = {node for node in named if op_type_from_name(node) in HEAVY} or named
     modules, counters = set(), set()
     for node in main:
-        op_type = op_type_from_name(node)
-        if not module_in_name(node) and (op_type or COUNTED.match(node.lstrip("/"))):
+        if is_counter(node):
             counters.add(_words(node))
             module = nodes[node].module
         else:
             module = nodes[node].module or node
         if path := _path(module):
-            modules.add(f"{path} conv" if op_type in CONVS else path)
+            modules.add(f"{path} conv" if op_type_from_name(node) in CONVS else path)
     return modules, counters
+
+
+def is_counter(node: str) -> bool:
+    """Its name is an exporter's, and holds no module."""
+    return not module_in_name(node) and bool(op_type_from_name(node) or COUNTED.match(node.lstrip("/")))
 
 
 def _path(module: str) -> str:
@@ -151,20 +156,20 @@ def _opening(steps: Sequence[StepRecord]) -> str:
 def _triples(letters: str) -> str:
     padded = f"a{letters}z"
     counts = Counter(padded[start : start + 3] for start in range(len(letters)))
-    commonest = sorted(counts, key=lambda triple: (-counts[triple], triple))[:TRIPLES]
-    return "".join(f"{triple}{min(counts[triple], MOST_REPEATS)}" for triple in commonest)
+    commonest = sorted(counts, key=lambda triple: (-counts[triple], triple))[:MAX_TRIPLES]
+    return "".join(f"{triple}{min(counts[triple], MAX_REPEATS)}" for triple in commonest)
 
 
 def _digest(names: Sequence[str]) -> str:
     if not names:
         return ""
     hashed = hashlib.sha256("\n".join(names).encode(errors="backslashreplace")).digest()
-    return base64.urlsafe_b64encode(hashed).decode()[:DIGEST]
+    return base64.urlsafe_b64encode(hashed).decode()[:DIGEST_LENGTH]
 
 
 def _sample(names: Iterable[str]) -> str:
-    return "".join(sorted({_digest([name]) for name in names})[:SAMPLE])
+    return "".join(sorted({_digest([name]) for name in names})[:SAMPLE_SIZE])
 
 
 def _digests(sample: str) -> frozenset[str]:
-    return frozenset(sample[start : start + DIGEST] for start in range(0, len(sample), DIGEST))
+    return frozenset(sample[start : start + DIGEST_LENGTH] for start in range(0, len(sample), DIGEST_LENGTH))

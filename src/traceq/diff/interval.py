@@ -23,13 +23,13 @@ def of_ratio(base: Sequence[float], new: Sequence[float]) -> Interval | None:
     """Welch's 90% interval of new over base, from their logarithms. None with too few runs, or a figure of zero."""
     if min(len(base), len(new)) < MIN_RUNS or min(*base, *new) <= 0:
         return None
-    sides = [[math.log(value) for value in side] for side in (base, new)]
-    errors = [variance(side) / len(side) for side in sides]
-    centre, half_width = fmean(sides[1]) - fmean(sides[0]), 0.0
-    if sum(errors):
-        freedom = sum(errors) ** 2 / sum(error**2 / (len(side) - 1) for error, side in zip(errors, sides, strict=True))
+    before, after = [math.log(value) for value in base], [math.log(value) for value in new]
+    base_error, new_error = variance(before) / len(before), variance(after) / len(after)  # both squared
+    centre, half_width = fmean(after) - fmean(before), 0.0
+    if error := base_error + new_error:
+        freedom = error**2 / (base_error**2 / (len(before) - 1) + new_error**2 / (len(after) - 1))
         t = float(np.interp(1 / freedom, [1 / degrees for degrees in T_95], list(T_95.values())))
-        half_width = t * math.sqrt(sum(errors))
+        half_width = t * math.sqrt(error)
     return round(math.exp(centre - half_width), DIGITS), round(math.exp(centre + half_width), DIGITS)
 
 

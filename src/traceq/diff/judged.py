@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from traceq.common.units import counted
-from traceq.diff.like import Like
+from traceq.diff.like import LikeForLike
 from traceq.records.engine import EngineRecord
 from traceq.records.scope import GapKind
 
@@ -45,10 +45,13 @@ def of_engine(record: EngineRecord, paired: Collection[int] | None = None, whose
     return Judged(round(share, 6), tuple(left_out), scope.events_dropped)
 
 
-def of_comparison(like: Like, both_ways: bool) -> Judged:
+def of_comparison(like: LikeForLike, both_ways: bool) -> Judged:
     """A check is about the new run, so there the baseline may have variants to spare. A diff is about both."""
-    in_base = {before for before, _ in like.variants.pairs} if like.by_variant and both_ways else None
-    in_new = {after for _, after in like.variants.pairs} if like.by_variant else None
+    in_base = in_new = None
+    if like.by_variant:
+        in_new = {after for _, after in like.variants.pairs}
+        if both_ways:
+            in_base = {before for before, _ in like.variants.pairs}
     new, base = of_engine(like.new, in_new), of_engine(like.base, in_base, " of the base")
     return Judged(min(new.share, base.share), new.left_out + base.left_out, new.events_dropped or base.events_dropped)
 

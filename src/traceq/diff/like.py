@@ -12,7 +12,7 @@ from traceq.records.engine import UNLISTED, EngineRecord
 from traceq.records.steps import StepRecord
 from traceq.results import median_of
 
-SAME_MIX = 0.05  # of the inferences
+MIX_TOLERANCE = 0.05  # of the inferences
 
 Weights = dict[int, float]  # by a variant's place; they add up to 1
 
@@ -28,7 +28,7 @@ class Mix:
 
 
 @dataclass(frozen=True, eq=False)
-class Like:
+class LikeForLike:
     base: EngineRecord
     new: EngineRecord
 
@@ -40,6 +40,10 @@ class Like:
     @property
     def has_several(self) -> bool:
         return self.by_variant and max(len(self.base.variants), len(self.new.variants)) > 1
+
+    @property
+    def shares_no_variant(self) -> bool:
+        return self.by_variant and not self.variants.pairs
 
     @cached_property
     def variants(self) -> VariantPairs:
@@ -72,7 +76,7 @@ def _with_unlisted(base: EngineRecord, new: EngineRecord, found: VariantPairs) -
     rest = sorted(set(range(len(new.variants))) - {after for _, after in found.pairs})
     in_new = shares(new, range(len(new.variants)))
     difference = sum(in_new[place] for place in rest) - shares(base, range(last + 1))[last]
-    return [(last, place) for place in rest] if abs(difference) <= SAME_MIX else []
+    return [(last, place) for place in rest] if abs(difference) <= MIX_TOLERANCE else []
 
 
 def shares(record: EngineRecord, places: Sequence[int]) -> Weights:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from traceq.diff.like import Like
+from traceq.diff.like import LikeForLike
 from traceq.records.engine import EngineRecord
 from traceq.records.samples import Samples
 
@@ -24,15 +24,15 @@ class Times(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class Totals:
     """Some of the new run's inferences: what they took in all, and what their like in the base would have."""
 
     inferences: float = 0
     expected_ns: float = 0
     actual_ns: float = 0
 
-    def __add__(self, other: "Part") -> "Part":
-        return Part(
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
             self.inferences + other.inferences, self.expected_ns + other.expected_ns, self.actual_ns + other.actual_ns
         )
 
@@ -43,16 +43,18 @@ class Part:
 
 @dataclass(frozen=True)
 class Shift:
-    judged: Part
+    """How a run's inferences moved against the base's."""
+
+    judged: Totals
     slower: float  # how many of those took longer than is allowed
-    unjudged: Part  # these are held against the base's mean
-    other_inputs: Part  # unjudged too, and known to have larger or smaller inputs than any of the base's
+    unjudged: Totals  # these are held against the base's mean
+    other_inputs: Totals  # unjudged too, and known to have larger or smaller inputs than any of the base's
 
     @property
-    def whole(self) -> Part:
+    def whole(self) -> Totals:
         return self.judged + self.unjudged + self.other_inputs
 
-    def share(self, *suspects: Part) -> float:
+    def share(self, *suspects: Totals) -> float:
         """Of the inferences that are slower, or among the suspects."""
         return round((self.slower + sum(part.inferences for part in suspects)) / (self.whole.inferences or 1), 6)
 
@@ -65,17 +67,17 @@ def busy_times(record: EngineRecord) -> list[Times]:
     return found
 
 
-def shift(like: Like, base: list[Times], new: list[Times], allowed: Callable[[float], float]) -> Shift:
+def shift(like: LikeForLike, base: list[Times], new: list[Times], allowed: Callable[[float], float]) -> Shift:
     """`allowed` gives the most that an inference may take, from the mean of its like."""
     likes = defaultdict(list)
     for before, after in like.variants.pairs:
         likes[after].append(before)
     overall = _mean(like.base, base, range(len(base)))
-    judged, unjudged, other_inputs, slower = Part(), Part(), Part(), 0.0
+    judged, unjudged, other_inputs, slower = Totals(), Totals(), Totals(), 0.0
     for place, (variant, times) in enumerate(zip(like.new.variants, new, strict=True)):
         count = variant.inferences
         expected = _mean(like.base, base, likes[place]) if place in likes else overall
-        part = Part(count, count * expected, count * times.mean)
+        part = Totals(count, count * expected, count * times.mean)
         if place in likes:
             most = allowed(expected)
             judged += part
@@ -88,16 +90,16 @@ def shift(like: Like, base: list[Times], new: list[Times], allowed: Callable[[fl
     places = range(len(new))
     share = _mean(like.new, new, places) / (_mean(like.new, busy_times(like.new), places) or 1)
     for gap in like.new.scope.gaps:
-        unjudged += Part(gap.inferences, gap.inferences * overall, gap.ns * share)
+        unjudged += Totals(gap.inferences, gap.inferences * overall, gap.ns * share)
     return Shift(judged, slower, unjudged, other_inputs)
 
 
-def has_steady_spans(like: Like) -> bool:
+def has_steady_spans(like: LikeForLike) -> bool:
     """The profiler scatters a launch-bound engine's spans, and several variants have several spans."""
     return not (like.has_several or like.base.engine.launch_bound or like.new.engine.launch_bound)
 
 
-def span_shift(like: Like, allowed: Callable[[float], float]) -> Shift | None:
+def span_shift(like: LikeForLike, allowed: Callable[[float], float]) -> Shift | None:
     """The same for spans, which are all that a graph traced whole shows."""
     before, after, samples = like.base.engine.span_ns, like.new.engine.span_ns, like.new.samples
     if not (before and before.mean and after and after.mean and after.n):
@@ -105,9 +107,11 @@ def span_shift(like: Like, allowed: Callable[[float], float]) -> Shift | None:
     most = allowed(before.mean)
     if isinstance(samples, Samples):
         slower = float((samples.tables.inferences["span_ns"][samples.inferences("in_statistics")] > most).sum())
+    elif after.p90 and after.p90 > most:  # a baseline shows no more than that
+        slower = after.n * MIN_SHARE
     else:
-        slower = after.n * MIN_SHARE if after.p90 and after.p90 > most else 0
-    return Shift(Part(after.n, after.n * before.mean, after.n * after.mean), slower, Part(), Part())
+        slower = 0
+    return Shift(Totals(after.n, after.n * before.mean, after.n * after.mean), slower, Totals(), Totals())
 
 
 def usual(shifts: list[Shift]) -> Shift:

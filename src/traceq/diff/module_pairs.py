@@ -46,6 +46,9 @@ class Module:
         return tuple(sorted(weight_of(node) for node in self.within if node.weight))
 
 
+Pair = tuple[Module, Module]  # of the base and of the new run
+
+
 def operator_of(node: NodeRecord) -> str:
     return "MatMul" if node.op_type in MATMULS else node.op_type or "?"
 
@@ -80,13 +83,13 @@ def tree(nodes: Iterable[NodeRecord], steps: Iterable[StepRecord]) -> Module:
     return root
 
 
-def paired(base: Module, new: Module) -> list[tuple[Module, Module]]:
+def paired(base: Module, new: Module) -> list[Pair]:
     """These two, and all the pairs within them."""
     pairs = [(base, new)]
     for before, after in pairs:  # grows as it goes
         named = [name for name in before.children if name in after.children and not _is_index(name)]
         pairs += [(before.children[name], after.children[name]) for name in named]
-        pairs += _blocks(_listed(before), _listed(after))
+        pairs += _paired_blocks(_numbered_children(before), _numbered_children(after))
     return pairs
 
 
@@ -94,51 +97,52 @@ def _is_index(name: str) -> bool:
     return name.isascii() and name.isdigit()
 
 
-def _listed(module: Module) -> dict[str, Module]:
+def _numbered_children(module: Module) -> dict[str, Module]:
     indices = sorted(filter(_is_index, module.children), key=lambda index: (len(index), index))
     return {index: module.children[index] for index in indices}
 
 
-def _blocks(base: dict[str, Module], new: dict[str, Module]) -> list[tuple[Module, Module]]:
+def _paired_blocks(base: dict[str, Module], new: dict[str, Module]) -> list[Pair]:
+    """By number, unless a shift fits their structure better. Measurements then settle where an insertion lies."""
     if len(base) > len(new):
-        return [(before, after) for after, before in _blocks(new, base)]
+        return [(before, after) for after, before in _paired_blocks(new, base)]
     by_number = [(base[index], new[index]) for index in base if index in new]
-    cost = sum(_cost(*pair) for pair in by_number) + OTHER_OPERATORS * (len(base) - len(by_number))
+    cost = sum(_structure_cost(*pair) for pair in by_number) + OTHER_OPERATORS * (len(base) - len(by_number))
     if len(base) * (len(new) - len(base) + 1) > MAX_SEARCH:
         return by_number
     short, long, best = list(base.values()), list(new.values()), by_number
     if cost > RENUMBERING:
-        shifted = _shifted(short, long, _cost)
-        if _total(shifted, _cost) + RENUMBERING < cost:
+        shifted = _shifted(short, long, _structure_cost)
+        if _total(shifted, _structure_cost) + RENUMBERING < cost:
             best = shifted
     if len(best) < len(short) or len(short) == len(long):
         return best
     outweighs = (100 + OTHER_KERNELS) * len(short) + 1  # all that measurements can add up to
-    measured = _shifted(short, long, lambda ours, theirs: outweighs * _cost(ours, theirs) + _unlikeness(ours, theirs))
-    is_tie = _total(measured, _cost) == _total(best, _cost)
-    return measured if is_tie and _total(measured, _unlikeness) + CLEAR_GAIN < _total(best, _unlikeness) else best
+    measured = _shifted(short, long, lambda a, b: outweighs * _structure_cost(a, b) + _measured_cost(a, b))
+    is_tie = _total(measured, _structure_cost) == _total(best, _structure_cost)
+    if is_tie and _total(measured, _measured_cost) + CLEAR_GAIN < _total(best, _measured_cost):
+        return measured
+    return best
 
 
-def _total(pairs: Iterable[tuple[Module, Module]], cost: Callable[[Module, Module], int]) -> int:
+def _total(pairs: Iterable[Pair], cost: Callable[[Module, Module], int]) -> int:
     return sum(cost(*pair) for pair in pairs)
 
 
-def _unlikeness(base: Module, new: Module) -> int:
+def _measured_cost(base: Module, new: Module) -> int:
     time = 100 * abs(base.ns - new.ns) / max(base.ns, new.ns, 1)
     common = (base.kernels & new.kernels).total()
     launches = max(base.kernels.total(), new.kernels.total())
     return round(max(time - TIME_NOISE, 0) + OTHER_KERNELS * (launches - common) / max(launches, 1))
 
 
-def _cost(base: Module, new: Module) -> int:
+def _structure_cost(base: Module, new: Module) -> int:
     if base.operators != new.operators:
         return OTHER_OPERATORS
     return OTHER_WEIGHTS if base.weights != new.weights else 0
 
 
-def _shifted(
-    short: Sequence[Module], long: Sequence[Module], cost: Callable[[Module, Module], int]
-) -> list[tuple[Module, Module]]:
+def _shifted(short: Sequence[Module], long: Sequence[Module], cost: Callable[[Module, Module], int]) -> list[Pair]:
     """The cheapest way to lay the short list along the long one, in order.
 
     short  A B C      totals[block][shift] is the least cost of the blocks so far, with this one shifted so far.

@@ -10,15 +10,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from traceq.common import modules
+from traceq.common.grouping import grouped
 from traceq.diff import module_pairs
-from traceq.diff.identity_signature import COUNTED
+from traceq.diff.identity_signature import is_counter
 from traceq.diff.module_pairs import Module, operator_of, weight_of
 from traceq.diff.sequences import aligned
 from traceq.graph.operators import COMPOSITES, HEAVY, op_type_from_name
 from traceq.records.engine import EngineRecord
-from traceq.records.nodes import NodeRecord, module_in_name
+from traceq.records.nodes import NodeRecord
 
-MOST = 0.5  # of the smaller model's nodes: where modules pair fewer, they were renamed or stripped, and are ignored
+MIN_PAIRED = 0.5  # of the smaller model's nodes: modules that pair fewer were renamed or stripped, and are ignored
 NUMBERED = re.compile(r"(.*?)([0-9]{0,9})", re.DOTALL)
 
 Nodes = Sequence[NodeRecord]
@@ -43,11 +44,6 @@ def by_names(base: EngineRecord, new: EngineRecord) -> NodePairs:
 
 def _plain(node: str) -> str:
     return node.replace(".", "_")  # as Myelin writes it
-
-
-def is_counter(node: str) -> bool:
-    """Its name is an exporter's, and holds no module."""
-    return not module_in_name(node) and bool(op_type_from_name(node) or COUNTED.match(node.lstrip("/")))
 
 
 def is_one_export(base: EngineRecord, new: EngineRecord) -> bool:
@@ -77,7 +73,7 @@ def by_structure(base: EngineRecord, new: EngineRecord) -> NodePairs:
     base_tree, new_tree = module_pairs.tree(before, base.steps), module_pairs.tree(after, new.steps)
     pairs = module_pairs.paired(base_tree, new_tree)
     pairing = _Pairing(before, after, [(ours.nodes, theirs.nodes) for ours, theirs in pairs])
-    if len(pairing.to_new) < MOST * min(len(before), len(after)):
+    if len(pairing.to_new) < MIN_PAIRED * min(len(before), len(after)):
         flat = _Pairing(before, after, [(before, after)])
         if len(flat.to_new) > len(pairing.to_new):
             return NodePairs(flat.to_new)
@@ -117,14 +113,14 @@ class _Pairing:
         self.taken: set[str] = set()
         for ours, theirs in scopes:
             self._by_given_name(ours, theirs)
-            heavy = [[node for node in nodes if node.op_type in HEAVY] for nodes in (ours, theirs)]
-            if len(heavy[0]) != len(heavy[1]):
-                self._align(heavy[0], heavy[1], lambda node: (operator_of(node), weight_of(node)))
-            self._align(heavy[0], heavy[1], operator_of)
+            our_heavy, their_heavy = ([node for node in nodes if node.op_type in HEAVY] for nodes in (ours, theirs))
+            if len(our_heavy) != len(their_heavy):
+                self._align(our_heavy, their_heavy, lambda node: (operator_of(node), weight_of(node)))
+            self._align(our_heavy, their_heavy, operator_of)
         base_anchors, new_anchors = _anchors(base), _anchors(new)
         for ours, theirs in scopes:
-            stretches = _by_anchor(theirs, new_anchors)
-            for anchor, stretch in _by_anchor(ours, base_anchors).items():
+            stretches = grouped(theirs, lambda node: new_anchors[node.node])
+            for anchor, stretch in grouped(ours, lambda node: base_anchors[node.node]).items():
                 if anchor is None or anchor in self.to_new:
                     self._align(stretch, stretches.get(anchor and self.to_new[anchor], []), operator_of)
             self._align(ours, theirs, operator_of)
@@ -165,10 +161,3 @@ def _anchors(nodes: Nodes) -> dict[str, str | None]:
         if node.op_type in HEAVY:
             last = node.node
     return anchors
-
-
-def _by_anchor(nodes: Nodes, anchors: Mapping[str, str | None]) -> dict[str | None, list[NodeRecord]]:
-    stretches = defaultdict(list)
-    for node in nodes:
-        stretches[anchors[node.node]].append(node)
-    return stretches

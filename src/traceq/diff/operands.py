@@ -1,9 +1,9 @@
 """Whether the same nodes work on other operands in two runs: in another precision, or of another size."""
 
-import math
 from collections.abc import Iterable
 
 from traceq.diff.step_groups import Group, Matching, Steps
+from traceq.graph.sides import elements
 from traceq.records.steps import PRODUCTS, StepRecord
 from traceq.results import Tensor
 
@@ -39,23 +39,18 @@ def _may_be_output_type(older: list[StepRecord], newer: list[StepRecord]) -> boo
 def have_other_shape(group: Group, matching: Matching) -> bool:
     """By counts of elements, and only for the very same nodes: two builds fold axes and cut fusions differently."""
     base, new = _working(group.base), _working(group.new)
-    nodes = [
-        {side.key(node) for step in steps for node in step.match.nodes}
-        for steps, side in ((base, matching.base), (new, matching.new))
-    ]
-    if not base or len(base) != len(new) or nodes[0] != nodes[1] or base[0].label.runtime != new[0].label.runtime:
+    base_nodes = {matching.base.key(node) for step in base for node in step.match.nodes}
+    new_nodes = {matching.new.key(node) for step in new for node in step.match.nodes}
+    if not base or len(base) != len(new) or base_nodes != new_nodes or base[0].label.runtime != new[0].label.runtime:
         return False
-    read = [_sizes(steps[0].label.input_tensors) for steps in (base, new)]
-    written = [_sizes(steps[-1].label.output_tensors) for steps in (base, new)]
-    return all(read) and all(written) and read[0] != read[1] and max(written[0]) != max(written[1])
+    base_read, new_read = _sizes(base[0].label.input_tensors), _sizes(new[0].label.input_tensors)
+    base_written, new_written = _sizes(base[-1].label.output_tensors), _sizes(new[-1].label.output_tensors)
+    if not (base_read and new_read and base_written and new_written):
+        return False
+    return base_read != new_read and max(base_written) != max(new_written)
 
 
 def _sizes(tensors: Iterable[Tensor]) -> set[int]:
     """Empty if any is unknown."""
-    sizes = set()
-    for tensor in tensors:
-        sides = [side for side in tensor.dims or () if isinstance(side, int)]
-        if tensor.dims is None or len(sides) < len(tensor.dims):
-            return set()
-        sizes.add(math.prod(sides))
-    return sizes
+    sizes = {elements(tensor.dims) for tensor in tensors}
+    return set() if None in sizes else {size or 0 for size in sizes}

@@ -35,9 +35,8 @@ def times(figures: RequestFigures, with_slow: bool = False) -> Counter[Key]:
     found = Counter[Key]()
     for part in figures.parts:
         if part.part != "profiler":
-            found[part.part, part.name if part.part == "host" else None] += (
-                part.mean_ns if with_slow else part.typical_ns
-            )
+            name = part.name if part.part == "host" else None
+            found[part.part, name] += part.mean_ns if with_slow else part.typical_ns
     return found
 
 
@@ -45,9 +44,11 @@ def changes(base: Side, new: Side, with_slow: bool = False) -> list[PartChange]:
     """Of every part, the one that grew most first. Each time is the median of the runs'."""
     if not all(figures.parts for figures in (*base, *new)):
         return []
-    sides = [[times(figures, with_slow) for figures in side] for side in (base, new)]
-    keys = dict.fromkeys(key for side in sides for run in side for key in run)
-    found = [PartChange(*key, *(round(median(run[key] for run in side)) for side in sides)) for key in keys]
+    before, after = ([times(figures, with_slow) for figures in side] for side in (base, new))
+    found = [
+        PartChange(*key, round(median(run[key] for run in before)), round(median(run[key] for run in after)))
+        for key in dict.fromkeys(key for run in before + after for key in run)
+    ]
     return sorted(found, key=lambda change: change.base_ns - change.new_ns)
 
 

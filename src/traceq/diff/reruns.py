@@ -65,7 +65,6 @@ def _difference(run: RunRecord, rerun: RunRecord, pairs: list[tuple[EngineRecord
 
 
 def paired(base: list[Reruns], new: list[Reruns]) -> list[tuple[Reruns, Reruns]]:
-    owners = {id(item.first): item for item in new}
-    bases = {id(item.first): item for item in base}
-    pairs = pair_engines([item.first for item in base], [item.first for item in new])
-    return [(bases[id(before)], owners[id(after)]) for before, after in pairs]
+    base_of, new_of = ({id(engine.first): engine for engine in side} for side in (base, new))
+    pairs = pair_engines([engine.first for engine in base], [engine.first for engine in new])
+    return [(base_of[id(before)], new_of[id(after)]) for before, after in pairs]

@@ -1,12 +1,11 @@
 """What an engine's differences amount to, in words."""
 
-from collections import defaultdict
-
+from traceq.common.grouping import grouped
 from traceq.common.name_folding import fold
 from traceq.common.units import counted, duration
 from traceq.diff import interval
-from traceq.diff.causes import OF_THE_MODEL
-from traceq.diff.verdict import TIME_MARGIN, GraphChange, Verdict
+from traceq.diff.causes import MODEL_CHANGES
+from traceq.diff.verdict import TIME_MARGIN, GraphChange, Verdict, graph_change
 from traceq.records.engine import EngineRecord
 from traceq.results import Cause, Change, Class, EngineDiff, Pair
 
@@ -30,17 +29,16 @@ LONGEST_PLACE = 60  # characters; the table has room for more
 FINE_PERCENT = 0.1  # a smaller change gets a decimal
 
 
-def of_engine(
-    diff: EngineDiff, verdict: Verdict, graph: GraphChange | None, base: EngineRecord, new: EngineRecord
-) -> list[str]:
+def of_engine(diff: EngineDiff, verdict: Verdict, base: EngineRecord, new: EngineRecord) -> list[str]:
     """The headline first."""
+    graph = graph_change(base.engine, new.engine)
     figures = _figures(diff, verdict, graph)
     if verdict.why_unclear:
         clauses = [verdict.why_unclear, _graph(diff, graph), figures]
-    elif few := verdict.minority:
-        means = moved(f"mean {MEASURES[diff.measure]}", few.means)
-        which = "take longer" if few.all_judged else "take longer or have no like in the base"
-        clauses = [f"{few.share:.0%} of the inferences {which}, {means}", figures]
+    elif minority := verdict.minority:
+        means = moved(f"mean {MEASURES[diff.measure]}", minority.means)
+        which = "take longer" if minority.all_judged else "take longer or have no like in the base"
+        clauses = [f"{minority.share:.0%} of the inferences {which}, {means}", figures]
     else:
         clauses = [_graph(diff, graph), figures]
     headline, *rest = filter(None, clauses)
@@ -49,7 +47,7 @@ def of_engine(
         rest.append(f"over {diff.runs.base} and {diff.runs.new} runs, the change is {bounds} with 90% confidence")
     rest.append(_attention(base, new))
     # A flat total may hide a changed module.
-    hides_change = diff.verdict == "same" and any(change.cause in OF_THE_MODEL for change in diff.changes)
+    hides_change = diff.verdict == "same" and any(change.cause in MODEL_CHANGES for change in diff.changes)
     if diff.verdict in ("slower", "faster") or hides_change:
         rest.append(_causes(diff.changes))
     return [f"{diff.verdict.title()}: {headline}.", *(f"{text[0].upper()}{text[1:]}." for text in rest if text)]
@@ -105,10 +103,7 @@ def _attention(base: EngineRecord, new: EngineRecord) -> str:
 
 def _causes(changes: list[Change]) -> str:
     """The largest, with the modules of the first and of any change to the model."""
-    by_cause = defaultdict(list)
-    for change in changes:
-        if not change.noise:
-            by_cause[_cause(change)].append(change)
+    by_cause = grouped((change for change in changes if not change.noise), _cause)
     clauses: list[str] = []
     for cause, alike in sorted(by_cause.items(), key=lambda item: -abs(_delta(item[1])))[:CAUSES_TOLD]:
         ns = _delta(alike)

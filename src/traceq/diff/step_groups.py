@@ -1,12 +1,13 @@
 """Ties the steps of two runs into groups: steps that share a node, or its counterpart, are compared together."""
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from traceq.common.grouping import connected
 from traceq.diff import node_pairs
-from traceq.diff.node_pairs import NodePairs, is_counter
+from traceq.diff.identity_signature import is_counter
+from traceq.diff.node_pairs import NodePairs
 from traceq.graph.operators import HEAVY, NORMS, VIEWS
 from traceq.records.coverage import coverage
 from traceq.records.engine import EngineRecord
@@ -19,7 +20,7 @@ UNSTABLE = re.compile(r"_0x[0-9a-f]{16,}|_com|_vec|(?<=__myl_)bb\d+_\d+_|(?<=mha
 MAX_UNKNOWN = 0.5  # of the time, for steps to be matched by their nodes
 MAX_COUNTED = 0.5  # of the steps' nodes, for names to be of use between two exports
 PRINCIPAL = HEAVY | NORMS | {"Softmax"}  # a step is about these, whatever is fused into it
-WEIGHTLESS = VIEWS | {"Constant"}
+FREE_OPS = VIEWS | {"Constant"}
 
 Steps = Sequence[StepRecord]
 
@@ -87,6 +88,12 @@ class Matching:
     def has_nodes(self) -> bool:
         return self.by in ("nodes", "names")
 
+    def nodes(self, steps: Steps) -> list[str]:
+        """Empty unless steps are matched by their nodes."""
+        if not self.has_nodes:
+            return []
+        return list(dict.fromkeys(node for step in steps for node in nodes_of(step)))
+
 
 def matching(base: EngineRecord, new: EngineRecord) -> Matching:
     by = _basis(base, new)
@@ -119,26 +126,25 @@ def _is_mostly_counted(steps: Steps) -> bool:
 
 
 def groups(matching: Matching) -> list[Group]:
-    base, new = (
-        [(step, _keys(step, side, matching)) for step in side.record.steps] for side in (matching.base, matching.new)
-    )
-    sets = _DisjointSets()
-    for ours, theirs in ((base, new), (new, base)):
-        their_keys = {key for _, keys in theirs for key in keys}
-        for step, keys in ours:
-            sets.unite(keys)
+    """With the base's steps Conv and Relu and the new run's Conv+Relu, all three are one group."""
+    base, new = matching.base.record.steps, matching.new.record.steps
+    base_keys = [_keys(step, matching.base, matching) for step in base]
+    new_keys = [_keys(step, matching.new, matching) for step in new]
+    in_base, in_new = set().union(*base_keys), set().union(*new_keys)
+    for steps, our_keys, their_keys in ((base, base_keys, in_new), (new, new_keys, in_base)):
+        for step, keys in zip(steps, our_keys, strict=True):
             # Nodes that only one run names may be among the other's unnamed launches.
             if step.label.foreign_node and _unnamed(step) in their_keys and their_keys.isdisjoint(keys):
-                sets.unite([keys[0], _unnamed(step)])
-    found: dict[Hashable, Group] = defaultdict(Group)
-    for step, keys in base:
-        found[sets.root(keys[0])].base.append(step)
-    for step, keys in new:
-        found[sets.root(keys[0])].new.append(step)
-    return list(found.values())
+                keys.append(_unnamed(step))
+    found = []
+    for places in connected(base_keys + new_keys):
+        before = [base[place] for place in places if place < len(base)]
+        found.append(Group(before, [new[place - len(base)] for place in places[len(before) :]]))
+    return found
 
 
 def _keys(step: StepRecord, side: Side, matching: Matching) -> list[Hashable]:
+    """What ties a step to others: its nodes if they are of use, or else its layer or class."""
     if matching.by == "classes":
         return [step.work.class_.replace("reformat", "copy")]  # only layer names tell the two apart
     name = step.label.parsed
@@ -152,7 +158,7 @@ def _keys(step: StepRecord, side: Side, matching: Matching) -> list[Hashable]:
         if not nodes:
             return [_unnamed(step)]
     if nodes and matching.has_nodes:
-        return [(_relation(step), side.key(node)) for node in _telling(nodes, side, matching.by)]
+        return [(_relation(step), side.key(node)) for node in _defining_nodes(nodes, side, matching.by)]
     if name.kind == "foreign":
         return [_unnamed(step)]  # its name moves with every change to the model
     return [(step.work.role, UNSTABLE.sub("", layer_names.bare(step.label.layer or step.work.class_)))]
@@ -169,24 +175,9 @@ def _relation(step: StepRecord) -> str:
     return "realises" if step.match.nodes else step.label.parsed.kind
 
 
-def _telling(nodes: Sequence[str], side: Side, by: MatchedBy) -> Sequence[str]:
+def _defining_nodes(nodes: Sequence[str], side: Side, by: MatchedBy) -> Sequence[str]:
     """The nodes that say which work a step is. A new block's norm is new, though the Add before it is fused in."""
     principal = [node for node in nodes if side.op_type(node) in PRINCIPAL]
     if by == "nodes" and principal and not any(node in side.shared for node in principal):
         return principal
-    return [node for node in nodes if side.op_type(node) not in WEIGHTLESS] or nodes
-
-
-class _DisjointSets:
-    def __init__(self) -> None:
-        self.parents: dict[Hashable, Hashable] = {}
-
-    def root(self, key: Hashable) -> Hashable:
-        while self.parents.setdefault(key, key) != key:
-            self.parents[key] = self.parents[self.parents[key]]
-            key = self.parents[key]
-        return key
-
-    def unite(self, keys: Sequence[Hashable]) -> None:
-        for key in keys[1:]:
-            self.parents[self.root(key)] = self.root(keys[0])
+    return [node for node in nodes if side.op_type(node) not in FREE_OPS] or nodes

@@ -18,19 +18,19 @@ FINGERPRINT_VERSION = "v1"
 FINGERPRINT_LENGTH = 160
 FINGERPRINT_SHAPES = 2
 
-Pair = tuple[int, int]
+Pair = tuple[int, int]  # a variant's place in the base, and in the new run
 
 
 @dataclass(frozen=True)
 class VariantPairs:
     """Variants go by their places in the engines' `variants`."""
 
-    pairs: list[tuple[int, int]]  # base and new; a variant may be in several, if a build splits or merges them
+    pairs: list[Pair]  # a variant may be in several, if a build splits or merges them
     other_inputs: frozenset[int] = frozenset()  # new ones in no pair, whose input a file shows to be none of the base's
 
 
 @dataclass(frozen=True)
-class Known:
+class Marks:
     """A variant's marks, read."""
 
     grids: str
@@ -47,18 +47,24 @@ class Known:
 
     @cached_property
     def facts(self) -> dict[str, str]:
-        facts = {key: value for key, _, value in (mark.partition("=") for mark in self.marks if mark[:1] != "k")}
-        return facts | ({"range": _text_key(facts["range"])} if "range" in facts else {})
+        facts = dict(mark.partition("=")[::2] for mark in self.marks if not mark.startswith("k"))
+        if "range" in facts:
+            facts["range"] = _text_key(facts["range"])
+        return facts
 
     @cached_property
     def kernels(self) -> dict[str, str]:
-        return {key: value for key, _, value in (mark.partition("=") for mark in self.marks if mark[:1] == "k")}
+        return dict(mark.partition("=")[::2] for mark in self.marks if mark.startswith("k"))
+
+
+Side = Sequence[Marks]
+Keys = Callable[[Marks], Iterable[Hashable]]
 
 
 def pair_variants(base: EngineRecord, new: EngineRecord) -> VariantPairs:
     if len(base.variants) == len(new.variants) == 1:
         return VariantPairs([(0, 0)])
-    before, after = _known(base), _known(new)
+    before, after = _marks_of(base), _marks_of(new)
     if not all(variant.marks for variant in (*before, *after)):
         return VariantPairs(_without_marks(base, new))
     pairs = _pairs(before, after)
@@ -67,8 +73,10 @@ def pair_variants(base: EngineRecord, new: EngineRecord) -> VariantPairs:
 
 def fingerprint(record: EngineRecord, place: int) -> str:
     """A line of text by which a budget knows this variant again: its marks, with as many kernels as fit."""
-    variant = Known(record.variants[place].grids, record.variants[place].marks)
-    facts = variant.facts | ({"rank": ALONE} if len(record.variants) == 1 else {})
+    variant = Marks(record.variants[place].grids, record.variants[place].marks)
+    facts = dict(variant.facts)
+    if len(record.variants) == 1:
+        facts["rank"] = ALONE
     words = [FINGERPRINT_VERSION, variant.grids or "-"]
     words += [f"shape={shape}" for shape in variant.shapes[:FINGERPRINT_SHAPES]]
     words += [f"{key}={facts[key]}" for key in ("work", "code", "rank", "range", "in", "out", "copied") if key in facts]
@@ -88,16 +96,16 @@ def find_variants(fingerprints: Mapping[str, str], record: EngineRecord) -> dict
         if re.fullmatch(rf"{FINGERPRINT_VERSION} (-|[0-9a-f]+)( [\w.]+=\S+)*", text):
             names[text].append(name)
     lines = [text.split() for text in names]
-    written = [Known(words[1].strip("-"), words[2:]) for words in lines]
+    written = [Marks(words[1].strip("-"), words[2:]) for words in lines]
     holders = list(names.values())
-    for line, place in _pairs(written, _known(record)):
+    for line, place in _pairs(written, _marks_of(record)):
         for name in holders[line]:
             found[name].append(place)
     return found
 
 
-def _known(record: EngineRecord) -> list[Known]:
-    return [Known(variant.grids, variant.marks) for variant in record.variants]
+def _marks_of(record: EngineRecord) -> list[Marks]:
+    return [Marks(variant.grids, variant.marks) for variant in record.variants]
 
 
 def _text_key(text: str) -> str:
@@ -109,13 +117,13 @@ def _shape_key(shape: str) -> str:
     """The number of inputs and of their dimensions, and a digest: "2.6:#9f0e41c7"."""
     if ":" in shape:
         return shape
-    return f"{shape.count(',') + 1}.{shape.count(',') + shape.count('x') + 1}:{_text_key(shape)}"
+    inputs = shape.count(",") + 1
+    return f"{inputs}.{inputs + shape.count('x')}:{_text_key(shape)}"
 
 
-def _pairs(base: Sequence[Known], new: Sequence[Known]) -> list[Pair]:
+def _pairs(base: Side, new: Side) -> list[Pair]:
     """From the surest evidence to the least. Each kind speaks only for variants that no surer kind has paired."""
-    alone = [place for place, variant in enumerate(base) if variant.facts.get("rank") == ALONE]
-    if len(new) == len(base) == 1 and alone:
+    if len(base) == len(new) == 1 and base[0].facts.get("rank") == ALONE:
         return [(0, 0)]
     pairs: set[Pair] = set()
     for evidence in (_by_shape, _by_work, _by_grids, _by_transfers, _by_kernels, _by_hints, _by_rank):
@@ -123,18 +131,15 @@ def _pairs(base: Sequence[Known], new: Sequence[Known]) -> list[Pair]:
         if len(taken_base) == len(base) and len(taken_new) == len(new):
             break
         # Only what shows the input itself can show that a build has split a variant, or merged two.
-        needed = 1 if evidence in (_by_shape, _by_transfers) else 2
-        pairs |= {
-            (a, b)
-            for a, b in evidence(base, new)
-            if (a not in taken_base) + (b not in taken_new) >= needed and not _shapes_differ(base[a], new[b])
-        }
+        may_share = evidence in (_by_shape, _by_transfers)
+        for a, b in evidence(base, new):
+            is_free = (a not in taken_base, b not in taken_new)
+            if (all(is_free) or (may_share and any(is_free))) and not _shapes_differ(base[a], new[b]):
+                pairs.add((a, b))
     return sorted(pairs)
 
 
-def _groups(
-    base: Sequence[Known], new: Sequence[Known], keys: Callable[[Known], Iterable[Hashable]]
-) -> list[tuple[list[int], list[int]]]:
+def _groups(base: Side, new: Side, keys: Keys) -> list[tuple[list[int], list[int]]]:
     """The variants of each side that have a key. A key that several have on both sides tells nothing."""
     groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, variants in enumerate((base, new)):
@@ -144,55 +149,55 @@ def _groups(
     return [group for group in groups.values() if min(map(len, group)) == 1]
 
 
-def _sharing(base: Sequence[Known], new: Sequence[Known], keys: Callable[[Known], Iterable[Hashable]]) -> list[Pair]:
+def _sharing(base: Side, new: Side, keys: Keys) -> list[Pair]:
     return [pair for before, after in _groups(base, new, keys) for pair in product(before, after)]
 
 
-def _one_to_one(base: Sequence[Known], new: Sequence[Known], keys: Callable[[Known], Iterable[Hashable]]) -> set[Pair]:
+def _one_to_one(base: Side, new: Side, keys: Keys) -> set[Pair]:
     return {(before[0], after[0]) for before, after in _groups(base, new, keys) if len(before) == len(after)}
 
 
-def _shapes_differ(a: Known, b: Known) -> bool:
+def _shapes_differ(a: Marks, b: Marks) -> bool:
     return bool(a.ranks & b.ranks) and set(a.shapes).isdisjoint(b.shapes) and not _same(a, b, "work")
 
 
-def _same(a: Known, b: Known, key: str) -> bool:
+def _same(a: Marks, b: Marks, key: str) -> bool:
     return key in a.facts and a.facts[key] == b.facts.get(key)
 
 
-def _by_shape(base: Sequence[Known], new: Sequence[Known]) -> list[Pair]:
+def _by_shape(base: Side, new: Side) -> list[Pair]:
     return _sharing(base, new, lambda variant: variant.shapes)
 
 
-def _by_work(base: Sequence[Known], new: Sequence[Known]) -> list[Pair]:
+def _by_work(base: Side, new: Side) -> list[Pair]:
     return _sharing(base, new, lambda variant: [variant.facts.get("work")])
 
 
-def _by_grids(base: Sequence[Known], new: Sequence[Known]) -> list[Pair]:
+def _by_grids(base: Side, new: Side) -> list[Pair]:
     return _sharing(base, new, lambda variant: [variant.grids])
 
 
-def _follows_input(base: Sequence[Known], new: Sequence[Known], key: str) -> bool:
+def _follows_input(base: Side, new: Side, key: str) -> bool:
     """Whether this fact tells variants apart, wherever there are several."""
     sides = [{variant.facts.get(key) for variant in side} - {None} for side in (base, new) if len(side) > 1]
     return bool(sides) and all(len(values) > 1 for values in sides)
 
 
-def _by_transfers(base: Sequence[Known], new: Sequence[Known]) -> Iterator[Pair]:
+def _by_transfers(base: Side, new: Side) -> Iterator[Pair]:
     """Among variants with one upload, those with the same kernels differ in an input that stays on the device."""
     if not _follows_input(base, new, "in"):
         return
 
-    def both(variant: Known) -> list[Hashable]:
+    def transfers(variant: Marks) -> list[Hashable]:
         return [(variant.facts["in"], variant.facts.get("out"))] if "in" in variant.facts else []
 
-    for before, after in _groups(base, new, both):
+    for before, after in _groups(base, new, transfers):
         for a, b in product(before, after):
             if len(before) == len(after) or not _same(base[a], new[b], "code"):
                 yield a, b
 
 
-def _telling_kernels(base: Sequence[Known], new: Sequence[Known]) -> set[str]:
+def _input_dependent_kernels(base: Side, new: Side) -> set[str]:
     """The kernels that both builds launch as often, with grids that follow the input."""
     sides = []
     for side in (base, new):
@@ -204,22 +209,22 @@ def _telling_kernels(base: Sequence[Known], new: Sequence[Known]) -> set[str]:
     return {key for key in sides[0].keys() & sides[1].keys() if max(len(grids[key]) for grids in sides) > 1}
 
 
-def _by_kernels(base: Sequence[Known], new: Sequence[Known]) -> Iterator[Pair]:
+def _by_kernels(base: Side, new: Side) -> Iterator[Pair]:
     """The very same kernels at other grids are one build at another shape, however many grids agree."""
-    telling = _telling_kernels(base, new)
+    dependent = _input_dependent_kernels(base, new)
 
-    def keys(variant: Known) -> list[Hashable]:
-        marks = [mark for mark in variant.kernels.items() if mark[0] in telling]
+    def keys(variant: Marks) -> list[Hashable]:
+        marks = [mark for mark in variant.kernels.items() if mark[0] in dependent]
         return [*marks, frozenset(marks)]
 
     for a, b in _one_to_one(base, new, keys):
-        shared = base[a].kernels.keys() & new[b].kernels.keys() & telling
+        shared = base[a].kernels.keys() & new[b].kernels.keys() & dependent
         agreeing = sum(base[a].kernels[key] == new[b].kernels[key] for key in shared)
         if agreeing >= MIN_AGREEMENT * len(shared) and not _same(base[a], new[b], "code"):
             yield a, b
 
 
-def _by_hints(base: Sequence[Known], new: Sequence[Known]) -> Iterator[Pair]:
+def _by_hints(base: Side, new: Side) -> Iterator[Pair]:
     """Other inputs may have the same range, download or copies, so these count only where the kernels changed."""
     hints = [key for key in ("range", "out", "copied") if _follows_input(base, new, key)][:1]
     for a, b in _one_to_one(base, new, lambda variant: [variant.facts.get(key) for key in hints]):
@@ -227,22 +232,22 @@ def _by_hints(base: Sequence[Known], new: Sequence[Known]) -> Iterator[Pair]:
             yield a, b
 
 
-def _differ(a: Known, b: Known, key: str) -> bool:
+def _differ(a: Marks, b: Marks, key: str) -> bool:
     return key in a.facts and key in b.facts and a.facts[key] != b.facts[key]
 
 
-def _by_rank(base: Sequence[Known], new: Sequence[Known]) -> Iterator[Pair]:
+def _by_rank(base: Side, new: Side) -> Iterator[Pair]:
     """As many variants in the same order of size, of a build so different that nothing else is left to go by."""
-    telling = _telling_kernels(base, new)
+    dependent = _input_dependent_kernels(base, new)
     for a, b in _one_to_one(base, new, lambda variant: [variant.facts.get("rank")]):
         before, after = ({key.partition(".")[0] for key in variant.kernels} for variant in (base[a], new[b]))
         rebuilt = len(before & after) < MAX_KEPT * min(len(before), len(after))
-        comparable = base[a].kernels.keys() & new[b].kernels.keys() & telling
+        comparable = base[a].kernels.keys() & new[b].kernels.keys() & dependent
         if rebuilt and not comparable and not any(_differ(base[a], new[b], key) for key in ("in", "out")):
             yield a, b
 
 
-def _other_inputs(base: Sequence[Known], new: Sequence[Known]) -> set[int]:
+def _other_inputs(base: Side, new: Side) -> set[int]:
     """The new variants whose shapes, or else whose transfers, differ from those of every variant of the base."""
     if not base:
         return set()
@@ -250,7 +255,7 @@ def _other_inputs(base: Sequence[Known], new: Sequence[Known]) -> set[int]:
     ranks = set.intersection(*(variant.ranks for variant in base))
     sizes = {key: {variant.facts.get(key) for variant in base} for key in ("in", "out")}
 
-    def is_other(variant: Known) -> bool:
+    def is_other(variant: Marks) -> bool:
         if variant.ranks & ranks:
             return shapes.isdisjoint(variant.shapes)
         shown = [key for key in sizes if key in variant.facts and None not in sizes[key]]
@@ -261,7 +266,7 @@ def _other_inputs(base: Sequence[Known], new: Sequence[Known]) -> set[int]:
 
 def _without_marks(base: EngineRecord, new: EngineRecord) -> list[Pair]:
     """A baseline of format 1 has only digests of grids. Another build's variants cost in the same order."""
-    before, after = ([Known(variant.grids or "none", ()) for variant in record.variants] for record in (base, new))
+    before, after = ([Marks(variant.grids or "none", ()) for variant in record.variants] for record in (base, new))
     if {variant.grids for variant in before} & {variant.grids for variant in after}:
         return sorted(_by_grids(before, after))
     a, b = ({step.name for step in record.steps if step.kind == "kernel"} for record in (base, new))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from traceq.diff import interval, judged, minority
 from traceq.diff.interval import Interval
-from traceq.diff.like import Like, Mix
+from traceq.diff.like import LikeForLike, Mix
 from traceq.diff.reruns import Reruns
 from traceq.records.engine import EngineRecord
 from traceq.results import DiffVerdict, Engine, Measure, Pair, median_of
@@ -16,7 +16,7 @@ TIME_MARGIN = 0.02  # for busy, transfer, layer and host time
 SPAN_MARGIN = 0.10
 UNMEASURED_SPREAD = 0.05  # for a profile that gives only averages
 
-Figure = Callable[[Like, Mix], float | None]
+Figure = Callable[[LikeForLike, Mix], float | None]
 GraphChange = Literal["lost", "gained"]
 
 
@@ -72,13 +72,16 @@ class Comparison:
 
     def __init__(self, base: Reruns, new: Reruns) -> None:
         reference = base.middle
-        self.base = [Like(reference, record) for record in base.records]
-        self.new = [Like(reference, record) for record in new.records]
+        self.base = [LikeForLike(reference, record) for record in base.records]
+        self.new = [LikeForLike(reference, record) for record in new.records]
         self.shown = next(like for like in self.new if like.new is new.middle)
 
     def series(self, figure: Figure) -> Series | None:
-        """Where a run lacks some variants, its ratio to the reference is what counts."""
-        if (unit := figure(self.shown, self.shown.mixes[0])) is None:
+        """Where a run lacks some variants, its ratio to the reference is what counts.
+
+        If the reference takes 100, or 80 in the variants that a run shares with it, that run's 88 counts as 110.
+        """
+        if (reference := figure(self.shown, self.shown.mixes[0])) is None:
             return None
         sides: list[list[float]] = [[], []]
         for values, likes in zip(sides, (self.base, self.new), strict=True):
@@ -86,7 +89,7 @@ class Comparison:
                 before, after = (figure(self.shown, mix) for mix in like.mixes)
                 if before is None or after is None:
                     return None
-                values.append(after * unit / before if before else after)
+                values.append(after * reference / before if before else after)
         return Series(*sides)
 
     def judged(self, both_ways: bool) -> judged.Judged:
@@ -116,21 +119,17 @@ def decide(comparison: Comparison, measure: Measure) -> Verdict:
     base, new = comparison.shown.base.engine, comparison.shown.new.engine
     basis = comparison.judged(both_ways=True)
     main = comparison.series(FIGURES[measure]) if measure != "none" else None
-    if (obstacle := _obstacle(base, new, measure)) or main is None:
-        return Verdict("unclear", main, basis, obstacle or "the two runs have no kind of time in common")
-    if not all(main.base + main.new):
-        return Verdict("unclear", main, basis, "a run's durations are all zero")
-    if comparison.shown.by_variant and not comparison.shown.variants.pairs:
-        return Verdict(
-            "unclear", main, basis, "the runs have different input shapes, so like cannot be compared with like"
-        )
+    if main is None:
+        obstacle = _other_conditions(base, new, measure) or "the two runs have no kind of time in common"
+        return Verdict("unclear", main, basis, obstacle)
+    if why := _other_conditions(base, new, measure) or _nothing_to_compare(comparison.shown, main):
+        return Verdict("unclear", main, basis, why)
 
     word = _by_medians(comparison, measure, main)
-    few = _minority(comparison, measure) if word != "slower" and not graph_change(base, new) else None
-    if few and few.certain:
-        return Verdict("slower", main, basis, minority=few)
-    if few:
-        return Verdict("unclear", main, basis, f"in some of the reruns, {few.share:.0%} of the inferences take longer")
+    if word != "slower" and not graph_change(base, new) and (slow := _minority(comparison, measure)):
+        if slow.certain:
+            return Verdict("slower", main, basis, minority=slow)
+        return Verdict("unclear", main, basis, f"in some of the reruns, {slow.share:.0%} of the inferences take longer")
     if word != "slower" and basis.doubt:
         return Verdict("unclear", main, basis, basis.doubt)
     if word == "unclear" and (bounds := main.interval):
@@ -139,7 +138,7 @@ def decide(comparison: Comparison, measure: Measure) -> Verdict:
     return Verdict(word, main, basis)
 
 
-def _obstacle(base: Engine, new: Engine, measure: Measure) -> str | None:
+def _other_conditions(base: Engine, new: Engine, measure: Measure) -> str | None:
     if measure == "none":
         return None
     if base.gpu and new.gpu and base.gpu != new.gpu:
@@ -150,6 +149,14 @@ def _obstacle(base: Engine, new: Engine, measure: Measure) -> str | None:
         return "only one of the runs was read with --range"
     if measure == "span" and base.mode != new.mode and not graph_change(base, new):
         return "only the spans can be compared, and the runs were not traced in the same way"
+    return None
+
+
+def _nothing_to_compare(like: LikeForLike, main: Series) -> str | None:
+    if not all(main.base + main.new):
+        return "a run's durations are all zero"
+    if like.shares_no_variant:
+        return "the runs have different input shapes, so like cannot be compared with like"
     return None
 
 
@@ -171,13 +178,16 @@ def _by_medians(comparison: Comparison, measure: Measure, main: Series) -> DiffV
     by_busy: DiffVerdict = "same"  # the transfers' jitter must not hide a steady change
     if main.interval or (by_cost == "same" and not like.has_several):
         by_busy = main.moved(TIME_MARGIN, max(_busy_spread(base), _busy_spread(new)))
-    signs = {by_cost, by_busy, "same" if base.launch_bound or new.launch_bound else by_span}
+    signs = {by_cost, by_busy}
+    if not (base.launch_bound or new.launch_bound):
+        signs.add(by_span)
     if "slower" in signs:
         return "slower"
     return "faster" if "faster" in signs else by_busy
 
 
 def _busy_spread(engine: Engine) -> float:
+    """The upper half's width, taken for both halves."""
     busy = engine.busy_ns
     return 2 * ((busy.p90 or busy.max or 0) - (busy.median or 0)) if busy else 0
 
@@ -192,7 +202,7 @@ def _minority(comparison: Comparison, measure: Measure) -> Minority | None:
     else:
         return None
 
-    def shift_of(like: Like) -> minority.Shift | None:
+    def shift_of(like: LikeForLike) -> minority.Shift | None:
         if measure == "span":
             return minority.span_shift(like, lambda mean: mean * (1 + margin))
         base, new = minority.busy_times(like.base), minority.busy_times(like.new)
@@ -205,7 +215,8 @@ def _minority(comparison: Comparison, measure: Measure) -> Minority | None:
     base, new = (list(filter(None, map(shift_of, likes))) for likes in (comparison.base, comparison.new))
     if not base or not new:
         return None
-    usual, moved = minority.usual(new), Series([*map(rise, base)], [*map(rise, new)]).moved(margin)
+    usual = minority.usual(new)
+    moved = Series(list(map(rise, base)), list(map(rise, new))).moved(margin)
     share = usual.share(usual.unjudged)
     if share < minority.MIN_SHARE or rise(usual) <= 1 + margin or moved in ("same", "faster"):
         return None
@@ -213,13 +224,13 @@ def _minority(comparison: Comparison, measure: Measure) -> Minority | None:
     return Minority(share, not usual.unjudged.inferences, Pair(round(expected), round(actual)), moved == "slower")
 
 
-def _busy(like: Like, mix: Mix) -> float | None:
+def _busy(like: LikeForLike, mix: Mix) -> float | None:
     if like.has_several and like.variants.pairs:
         return sum(step.timing.ns for step in mix.record.steps)
     return median_of(mix.record.engine.busy_ns)
 
 
-def _span(like: Like, mix: Mix) -> float | None:
+def _span(like: LikeForLike, mix: Mix) -> float | None:
     return mix.span_ns if like.has_several else median_of(mix.record.engine.span_ns)
 
 

@@ -1,5 +1,6 @@
 """Shapes that are known in part. A side is a number, a name for an open one, or None."""
 
+import math
 from collections.abc import Sequence
 
 from traceq.results import Dims
@@ -7,6 +8,12 @@ from traceq.results import Dims
 
 def is_known(dims: Dims | None) -> bool:
     return dims is not None and all(isinstance(side, int) for side in dims)
+
+
+def elements(dims: Dims | None) -> int | None:
+    """None unless every side is known."""
+    known = [side for side in dims or () if isinstance(side, int)]
+    return math.prod(known) if is_known(dims) else None
 
 
 def fits(first: Dims, second: Dims) -> bool:

@@ -113,6 +113,10 @@ class NodeMatch:
     candidates: Names = ()  # it may carry out some of these, and nothing says which
 
     @property
+    def own_or_served(self) -> Names:
+        return self.nodes or self.serves
+
+    @property
     def is_guess(self) -> bool:
         return bool(self.nodes) and len(self.inferred) == len(self.nodes)
 
