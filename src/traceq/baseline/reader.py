@@ -95,7 +95,7 @@ def _record(stored: Stored, first_nodes: Mapping[int, tuple[NodeRecord, ...]]) -
     steps = [Stored(step) for step in stored.required("steps", list)]
     variants = tuple(map(_variant, stored.children("shapes")))
     lengths = {len(variant.own_ns) for variant in variants}
-    if lengths - {len(steps)} and lengths != {0}:
+    if lengths not in (set(), {0}, {len(steps)}):
         raise ValueError("a variant's times do not match the steps")
     medians = {number: step.optional("median_ns", int) for number, step in enumerate(steps)}
     record = EngineRecord(
@@ -113,9 +113,11 @@ def _record(stored: Stored, first_nodes: Mapping[int, tuple[NodeRecord, ...]]) -
 def _unlisted(record: EngineRecord) -> Iterator[VariantCost]:
     """The first release listed 32 variants at most. The rest follow, as one, from the means of the whole run."""
     listed, busy, span = record.variants, record.engine.busy_ns, record.engine.span_ns
-    total = busy.n or 0 if busy else 0
+    if not (busy and span and listed and listed[0].own_ns):
+        return
+    total = busy.n or 0
     count = total - sum(variant.inferences for variant in listed)
-    if count <= 0 or not listed or not listed[0].own_ns or not span:
+    if count <= 0:
         return
 
     def rest(mean: int | None, of_listed: Iterable[int]) -> int:
@@ -125,7 +127,8 @@ def _unlisted(record: EngineRecord) -> Iterator[VariantCost]:
     by_step = zip(*(variant.own_ns for variant in listed), strict=True)
     own_ns = tuple(rest(step.timing.own_ns, times) for step, times in zip(record.steps, by_step, strict=True))
     transfers = median_of(record.engine.transfer_ns) or 0
-    yield VariantCost(UNLISTED, count, sum(own_ns) + transfers, 0, rest(span.mean, (v.span_ns for v in listed)), own_ns)
+    span_ns = rest(span.mean, (variant.span_ns for variant in listed))
+    yield VariantCost(UNLISTED, count, cost_ns=sum(own_ns) + transfers, spread_ns=0, span_ns=span_ns, own_ns=own_ns)
 
 
 def _scope(stored: Stored) -> Scope:

@@ -30,17 +30,17 @@ def text(
     }
     notes = [{"code": note.code, "message": note.message} for note in warnings]
     by_run = [_requests(figures) for figures in requests if figures] if all(requests) else []
-    optional = _known(reruns=list(reruns), warnings=notes, requests=by_run)
+    optional = _present(reruns=list(reruns), warnings=notes, requests=by_run)
     return _lines({KEY: VERSION, "engines": first, **reruns, **optional}, 0) + "\n"
 
 
 def _requests(figures: RequestFigures) -> Json:
-    return _known(
+    return _present(
         range=figures.range,
         latency_ns=_stats(figures.latency_ns),
         throughput_per_s=figures.throughput_per_s,
         parts=[
-            _known(part=part.part, name=part.name, mean_ns=part.mean_ns, typical_ns=part.typical_ns)
+            _present(part=part.part, name=part.name, mean_ns=part.mean_ns, typical_ns=part.typical_ns)
             for part in figures.parts
         ],
     )
@@ -53,7 +53,7 @@ def _without_same_nodes(stored: Json, first: list[Json]) -> Json:
     return stored
 
 
-def _known(**values: Any) -> Json:
+def _present(**values: Any) -> Json:
     """A key that is unknown or empty is left out."""
     return {key: value for key, value in values.items() if value not in (None, (), [])}
 
@@ -65,7 +65,7 @@ def _record(record: EngineRecord) -> Json:
     return {
         "engine": _engine(record.engine),
         "steps": [_step(step, record.median_ns(step)) for step in record.steps],
-        **_known(
+        **_present(
             layers=[_step(step, record.median_ns(step)) for step in record.layers],
             nodes=[_node(node) for node in record.nodes if node.op_type != "Constant" or node.node in used],
             shapes=[_variant(variant) for variant in record.variants],
@@ -83,7 +83,7 @@ def _scope(scope: Scope) -> Json | None:
 
 
 def _engine(engine: Engine) -> Json:
-    return _known(
+    return _present(
         id=engine.id,
         found_by=engine.found_by,
         device=engine.device,
@@ -113,7 +113,7 @@ def _stats(stats: Stats | None) -> Json | None:
     if stats is None:
         return None
     always = {"n": stats.n, "mean": stats.mean, "median": stats.median}
-    return always | _known(p90=stats.p90, p99=stats.p99, min=stats.min, max=stats.max)
+    return always | _present(p90=stats.p90, p99=stats.p99, min=stats.min, max=stats.max)
 
 
 def _untraced(untraced: Untraced) -> Json:
@@ -128,11 +128,11 @@ def _step(step: StepRecord, median_ns: int | None) -> Json:
     timing, label, match = step.timing, step.label, step.match
     stall = None
     if trip := timing.round_trip:
-        stall = _known(
+        stall = _present(
             transfers=trip.transfers, to_host_ns=trip.to_host_ns, to_device_ns=trip.to_device_ns, nodes=step.waits_for
         )
     usual = {"class": step.work.class_, "library": step.work.library, "role": step.work.role, "typical": timing.typical}
-    return {key: value for key, value in usual.items() if value != STEP_DEFAULTS[key]} | _known(
+    return {key: value for key, value in usual.items() if value != STEP_DEFAULTS[key]} | _present(
         kind=step.kind,
         name=step.name,
         precision=step.work.precision,
@@ -166,12 +166,12 @@ def _ncu(ncu: Ncu) -> Json:
         "compute_pct": ncu.compute_pct,
         "waves": ncu.waves,
         "bound": ncu.bound,
-    } | _known(executed_flops=ncu.executed_flops, read_bytes=ncu.read_bytes)
+    } | _present(executed_flops=ncu.executed_flops, read_bytes=ncu.read_bytes)
 
 
 def _node(node: NodeRecord) -> Json:
     followed = node.op_type == "Pad" or node.attention  # findings follow only these nodes' edges
-    return {"node": node.node, "op_type": node.op_type} | _known(
+    return {"node": node.node, "op_type": node.op_type} | _present(
         module=node.scope,
         module_class=node.module_class,
         author=node.author,
@@ -186,11 +186,11 @@ def _node(node: NodeRecord) -> Json:
 
 def _cpu_node(node: CpuNode) -> Json:
     always = {"engine": node.engine, "node": node.node, "op_type": node.op_type, "harmless": node.harmless}
-    return always | _known(host_ns=node.host_ns, line=node.line, text=node.text)
+    return always | _present(host_ns=node.host_ns, line=node.line, text=node.text)
 
 
 def _variant(variant: VariantCost) -> Json:
-    return _known(
+    return _present(
         grids=variant.grids,
         inferences=variant.inferences,
         cost_ns=variant.cost_ns,

@@ -1,12 +1,12 @@
 """The steps to blame for a broken limit."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from traceq.budget.limits import Limit
 from traceq.budget.metrics import Metric
 from traceq.budget.selection import NODE_KEYS
+from traceq.common.grouping import grouped
 from traceq.common.name_folding import family, fold
 from traceq.common.units import duration, signed
 from traceq.diff import changes
@@ -55,7 +55,7 @@ def changed(metric: Metric, base: EngineRecord) -> list[Culprit]:
     if (base.steps[0].kind == "layer") != (new.steps[0].kind == "layer"):
         return []
     base, new = (mix.record for mix in LikeForLike(base, new).mixes)
-    nodes = {node for step in metric.chosen for node in step.match.nodes or step.match.serves}
+    nodes = {node for step in metric.chosen for node in step.match.own_or_served}
     roles = {step.work.role for step in metric.chosen}
     lines = []
     for change in changes.between(matching(base, new)):
@@ -63,8 +63,8 @@ def changed(metric: Metric, base: EngineRecord) -> list[Culprit]:
         selected = not limit.selectors or (role in roles and not nodes.isdisjoint(change.new_nodes))
         if selected and not change.noise and _grew(change, limit):
             members = set(change.new_nodes)
-            steps = [step for step in new.steps if members.intersection(step.match.nodes or step.match.serves)]
-            lines.append(Culprit(_described(change), _source(steps)))
+            steps = [step for step in new.steps if members.intersection(step.match.own_or_served)]
+            lines.append(Culprit(_change_line(change), _source(steps)))
         if len(lines) == LISTED:
             break
     return lines
@@ -76,7 +76,7 @@ def _grew(change: Change, limit: Limit) -> bool:
     return change.new_ns > change.base_ns and (change.round_trip or limit.metric != "transfers")
 
 
-def _described(change: Change) -> str:
+def _change_line(change: Change) -> str:
     return f"{signed(change.new_ns - change.base_ns)}, {change.cause.replace('-', ' ')}: {change.where}"
 
 
@@ -91,18 +91,19 @@ def _on_the_host(record: EngineRecord) -> list[Culprit]:
 
 
 def _families(steps: Sequence[StepRecord], limit: Limit, record: EngineRecord) -> list[Culprit]:
-    families = defaultdict(list)
-    for step in steps:
-        names = record.shown(step.match.nodes or step.match.serves) or [step.short_name]
-        families[step.work.role, step.work.class_, family(names)].append(step)
+    def key(step: StepRecord) -> Hashable:
+        names = record.shown(step.match.own_or_served) or [step.short_name]
+        return step.work.role, step.work.class_, family(names)
+
+    families = grouped(steps, key)
     if limit.unit == "count":  # the overhead is what is likeliest to be new
         ranked = sorted(families.values(), key=lambda alike: (alike[0].work.role != "overhead", -len(alike)))
     else:
         ranked = sorted(families.values(), key=lambda alike: -time_of(alike))
-    return [Culprit(_counted(alike, record), _source(alike)) for alike in ranked[:LISTED]]
+    return [Culprit(_family_line(alike, record), _source(alike)) for alike in ranked[:LISTED]]
 
 
-def _counted(steps: list[StepRecord], record: EngineRecord) -> str:
+def _family_line(steps: list[StepRecord], record: EngineRecord) -> str:
     if nodes := [node for step in steps for node in step.match.nodes]:
         where = fold(record.shown(nodes))
     elif served := [node for step in steps for node in step.match.serves]:

@@ -50,9 +50,13 @@ def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
         if found:
             return result(*found)
     if place == "across" and series.interval:
-        change = f"the reruns put the change at {interval.described(series.interval)}"
-        return result("unknown", f"{change}, on both sides of {allowed / before - 1:+.1%}; more reruns would narrow it")
+        return result("unknown", undecided(series.interval, allowed / before))
     return result("pass")
+
+
+def undecided(bounds: Interval, ratio: float) -> str:
+    change = f"the reruns put the change at {interval.described(bounds)}"
+    return f"{change}, on both sides of {ratio - 1:+.1%}; more reruns would narrow it"
 
 
 def require_same_conditions(limit: Limit, base: Engine, new: Engine) -> None:
@@ -76,7 +80,8 @@ def position(series: Series, limit: Limit) -> Position:
     before = median(series.base)
     if series.interval:
         return interval.position(series.interval, limit.allowed(before) / before)
-    return "above" if _rounded(median(series.new), limit) > limit.allowed(_rounded(before, limit)) else "below"
+    after = _rounded(median(series.new), limit)
+    return "above" if after > limit.allowed(_rounded(before, limit)) else "below"
 
 
 class _Figures:
@@ -114,10 +119,11 @@ class _Figures:
         base, new = self.metrics[id(like.base.engine)], self.metrics[id(like.new.engine)]
         if base is None or new is None or not like.by_variant:
             return None
-        rise = self.limit.allowed(baseline) - baseline
+        if self.limit.metric == "busy":
+            return minority.shift(like, base.gpu_times(), new.gpu_times(), self.limit.allowed)
         # A limit on the span or the period allows the GPU's time the same amount more.
-        allowed = self.limit.allowed if self.limit.metric == "busy" else lambda mean: mean + rise
-        return minority.shift(like, base.gpu_times(), new.gpu_times(), allowed)
+        rise = self.limit.allowed(baseline) - baseline
+        return minority.shift(like, base.gpu_times(), new.gpu_times(), lambda mean: mean + rise)
 
 
 def _minority(

@@ -1,24 +1,16 @@
 """The engines that a budget was written from, found again in a run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 from traceq.budget.limits import Budget, KnownEngine
 from traceq.common.units import duration
 from traceq.diff.identity import find_engines
 from traceq.diff.reruns import Reruns
 from traceq.errors import InputError
-from traceq.results import CheckVerdict, median_of
+from traceq.results import LimitResult, Pair, median_of
 
 ACCEPT = "if that is intended, run traceq budget --update"
-
-
-@dataclass(frozen=True)
-class Problem:
-    name: str
-    engine: int | None
-    verdict: CheckVerdict
-    reason: str
 
 
 def find(budget: Budget, engines: list[Reruns]) -> dict[int, KnownEngine]:
@@ -32,18 +24,20 @@ def find(budget: Budget, engines: list[Reruns]) -> dict[int, KnownEngine]:
     return {record.engine.id: known for known, record in zip(budget.engines, found, strict=True) if record}
 
 
-def problems(budget: Budget, engines: list[Reruns], found: dict[int, KnownEngine]) -> Iterator[Problem]:
+def problems(budget: Budget, engines: list[Reruns], found: dict[int, KnownEngine], runs: Pair) -> Iterator[LimitResult]:
     """A written budget vouches for its own engines, all of them, run in the same way."""
     if not budget.engines or not engines:
         return
+    problem = partial(LimitResult, metric="engine", unit="count", level="error", verdict="unknown", runs=runs)
     names = {known.name for known in found.values()}
     for known in budget.engines:
         if known.name not in names:
-            yield Problem(f"engine {known.name}", None, "unknown", f"the run has no engine like this one; {ACCEPT}")
+            yield problem(name=f"engine {known.name}", reason=f"the run has no engine like this one; {ACCEPT}")
     for engine in (item.engine for item in engines):
         if engine.id not in found:
-            yield Problem("a further engine", engine.id, "unknown", f"the budget was not written for it; {ACCEPT}")
+            reason = f"the budget was not written for it; {ACCEPT}"
+            yield problem(name="a further engine", engine=engine.id, reason=reason)
         elif found[engine.id].cuda_graph and engine.mode == "eager":
             span = duration(median_of(engine.span_ns))
             reason = f"the engine no longer replays a CUDA graph, and its span is {span}; {ACCEPT}"
-            yield Problem("CUDA graph", engine.id, "fail", reason)
+            yield problem(name="CUDA graph", engine=engine.id, verdict="fail", reason=reason)

@@ -1,4 +1,4 @@
-"""The budget file."""
+"""A budget's limits and engines, and reading them from its file."""
 
 import math
 import re
@@ -11,10 +11,15 @@ from traceq.errors import InputError
 from traceq.results import CLASSES, LIBRARIES, PRECISIONS, ROLES
 
 Unit = Literal["count", "ns", "share", "per_s"]
+MetricName = Literal[
+    "launches", "transfers", "nodes", "cpu_nodes", "busy", "span", "period", "layer_time", "share", "unknown_share",
+    "latency", "throughput",
+]  # fmt: skip
+Level = Literal["error", "warn"]
 Stat = Literal["median", "mean", "p90", "p99", "min", "max"]
 
 VERSION = 1
-UNITS: dict[str, Unit] = {
+UNITS: dict[MetricName, Unit] = {
     "launches": "count",
     "transfers": "count",
     "nodes": "count",
@@ -30,24 +35,31 @@ UNITS: dict[str, Unit] = {
 }
 OF_REQUESTS = ("latency", "throughput")
 STATS: tuple[Stat, ...] = get_args(Stat)
-LEVELS = ("error", "warn")
+LEVELS: tuple[Level, ...] = get_args(Level)
 WORDS = {"class": CLASSES, "library": LIBRARIES, "role": ROLES, "precision": PRECISIONS}
 GLOBS = ("kernel", "layer", "node", "op_type", "module")
 BOUNDS = ("min", "max", "max_increase", "max_decrease")
 KEYS = ("name", "metric", "stat", "level", *BOUNDS, "engine", "variant", "written", *WORDS, *GLOBS)
 ENGINE_KEYS = ("name", "gpu", "cuda_graph", "fingerprint", "variants")
 # The metrics that belong to a whole inference, and the selectors of steps that each still takes.
-WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_nodes": ("node", "op_type", "module")}
+OF_WHOLE_INFERENCE = {
+    "span": (),
+    "period": (),
+    "transfers": (),
+    "unknown_share": (),
+    "cpu_nodes": ("node", "op_type", "module"),
+}
 PERCENT = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*%\s*")
+MAX_BARE_NUMBER = {"share": 1, "ns": 0}  # a time needs its unit, unless it is 0
 MIN_INCREASE_NS = 500  # a share of a short time is noise
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
     name: str
-    metric: str
+    metric: MetricName
     stat: Stat | None = None
-    level: str = "error"
+    level: Level = "error"
     engine: str | None = None
     variant: str | None = None
     selectors: dict[str, str] = field(default_factory=dict)  # of steps
@@ -86,7 +98,9 @@ class Limit:
         if self.increase is not None:
             return max(baseline + self.increase, 0)
         change = baseline * (self.growth or 0)
-        return baseline + (max(change, MIN_INCREASE_NS) if self.unit == "ns" else change)
+        if self.unit == "ns":
+            change = max(change, MIN_INCREASE_NS)
+        return baseline + change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +155,7 @@ def _engine(table: toml_tables.Table) -> KnownEngine:
 
 def _limit(table: toml_tables.Table) -> Limit:
     table.only(KEYS)
-    if (metric := table.word("metric", UNITS)) is None:
+    if (metric := cast(MetricName | None, table.word("metric", UNITS))) is None:
         raise table.error("metric", f"it needs a metric: {', '.join(UNITS)}")
     _refuse_other_metrics_keys(table, metric)
     selectors, variant = _selectors(table, metric), table.text("variant")
@@ -168,7 +182,7 @@ def _limit(table: toml_tables.Table) -> Limit:
         name=table.text("name") or default_name(metric, stat, selectors, variant),
         metric=metric,
         stat=stat,
-        level=table.word("level", LEVELS) or "error",
+        level=cast(Level, table.word("level", LEVELS) or "error"),
         engine=None if engine is None else str(engine),
         variant=variant,
         selectors=selectors,
@@ -205,7 +219,7 @@ def _selectors(table: toml_tables.Table, metric: str) -> dict[str, str]:
     given = {key: table.word(key, words) for key, words in WORDS.items()} | {key: table.text(key) for key in GLOBS}
     selectors = {key: value for key, value in given.items() if value is not None}
     for key in selectors:
-        if metric in WHOLE and key not in WHOLE[metric]:
+        if metric in OF_WHOLE_INFERENCE and key not in OF_WHOLE_INFERENCE[metric]:
             raise table.error(
                 key, f"{metric} belongs to the whole inference, so it takes no {key}. Use busy or launches"
             )
@@ -219,10 +233,7 @@ def _amount(table: toml_tables.Table, key: str, unit: Unit) -> float | None:
     if value is None:
         return None
     if isinstance(value, int | float) and not isinstance(value, bool):
-        most = {"count": math.inf, "per_s": math.inf, "share": 1, "ns": 0}[
-            unit
-        ]  # a time needs its unit, unless it is 0
-        if 0 <= value <= most and math.isfinite(value):
+        if 0 <= value <= MAX_BARE_NUMBER.get(unit, math.inf) and math.isfinite(value):
             return value
     elif unit == "ns" and (ns := units.parse_time(str(value))) is not None:
         return ns

@@ -32,7 +32,9 @@ class Metric:
     def __init__(self, limit: Limit, record: EngineRecord, kernels: Mapping[str, KernelClass]) -> None:
         self.limit, self.record, self.kernels = limit, record, kernels
         self.selector = Selector(limit.selectors, record)
-        self.steps = record.layers or record.steps if limit.metric == "layer_time" else record.steps
+        self.steps = record.steps
+        if limit.metric == "layer_time" and record.layers:
+            self.steps = record.layers
         self.samples = record.samples if isinstance(record.samples, Samples) else None
         self._require_times()
         if limit.metric in (*OF_STEPS, "unknown_share"):
@@ -119,15 +121,15 @@ class Metric:
         steps = {step.number: step for step in self.steps}
         found = {}
         for ran in self.samples.step_kernels:
-            step = steps.get(ran.step)
-            if step and ran.name != step.name:
+            if (step := steps.get(ran.step)) is None:
+                continue
+            if ran.name != step.name:
                 kernel = self.kernels.get(ran.name, NO_KERNEL)
                 work = replace(step.work, library=kernel.library)
                 if work.role == "compute":
                     work = replace(work, class_=kernel.class_, precision=kernel.precision or work.precision)
                 step = replace(step, name=ran.name, work=work)
-            if step:
-                found[ran.id] = step
+            found[ran.id] = step
         return found
 
     @cached_property
@@ -153,10 +155,14 @@ class Metric:
                 return sum(step.timing.seen == most for step in chosen)
             return len(chosen) if stat == "max" else sum(step.timing.typical for step in chosen)
 
-        def time_of(steps: Sequence[StepRecord]) -> int:
-            return sum((self.record.median_ns(step) if stat == "median" else step.timing.own_ns) or 0 for step in steps)
+        if limit.metric == "share":
+            return self._time_of(chosen, stat) / max(self._time_of(self.steps, stat), 1)
+        return self._time_of(chosen, stat)
 
-        return time_of(chosen) / max(time_of(self.steps), 1) if limit.metric == "share" else time_of(chosen)
+    def _time_of(self, steps: Sequence[StepRecord], stat: Stat) -> int:
+        if stat == "median":
+            return sum(self.record.median_ns(step) or 0 for step in steps)
+        return sum(step.timing.own_ns or 0 for step in steps)
 
     def _cpu_nodes(self) -> float:
         record, selector = self.record, self.selector

@@ -8,12 +8,14 @@ from traceq.budget.limits import Limit, Stat
 from traceq.budget.selection import Unknown
 from traceq.common.stats import VALUES_NEEDED
 from traceq.common.units import amount
-from traceq.diff import interval, judged, reruns
+from traceq.diff import judged, reruns
 from traceq.diff.judged import Judged
 from traceq.diff.verdict import Comparison, Series
 from traceq.pipeline.run_record import RunRecord
 from traceq.records.request_figures import RequestFigures
 from traceq.results import LimitResult
+
+Runs = list[RequestFigures]  # of each rerun
 
 
 def judge(result: LimitResult, limit: Limit, run: RunRecord, baseline: RunRecord | None) -> LimitResult:
@@ -46,10 +48,7 @@ def judge(result: LimitResult, limit: Limit, run: RunRecord, baseline: RunRecord
         except Unknown as error:
             return replace(result, judged=0.0, reason=str(error))
 
-        def series_of(stat: Stat) -> Series:
-            return Series(_values(base, limit, stat), _values(figures, limit, stat))
-
-        series = series_of(stat)
+        series = _series(base, figures, limit, stat)
         before = _middle(series.base, limit)
         allowed = _middle([limit.allowed(before)], limit)
         bounds = list(series.interval) if series.interval else None
@@ -58,25 +57,29 @@ def judge(result: LimitResult, limit: Limit, run: RunRecord, baseline: RunRecord
         if limit.metric == "throughput" and place == "below" and actual < allowed and not basis.doubt:
             return failed(f"down {was}, and below the minimum of", allowed)
         if limit.metric == "latency" and place == "above":
-            in_the_tail = increase.position(series_of("median"), limit) != "above"
+            in_the_tail = increase.position(_series(base, figures, limit, "median"), limit) != "above"
             return failed(f"up {was}, and above the limit of", allowed, in_the_tail)
-        has_p90 = all(item.latency_ns.p90 is not None for item in (*base, *figures))
-        if limit.metric == "latency" and limit.stat is None and has_p90:
-            tenth, means = series_of("p90"), series_of("mean")
-            if increase.position(tenth, limit) == increase.position(means, limit) == "above":
-                reason = (
-                    "the slowest tenth of the requests take longer than the limit allows, "
-                    f"and the mean is up from {amount(means.pair.base, 'ns')} to {amount(means.pair.new, 'ns')}"
-                )
-                culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail=True)
-                return replace(result, verdict="fail", reason=reason, culprits=culprits)
+        if reason := _slow_tenth(limit, base, figures):
+            culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail=True)
+            return replace(result, verdict="fail", reason=reason, culprits=culprits)
         if place == "across" and series.interval:
-            change = f"the reruns put the change at {interval.described(series.interval)}"
-            reason = f"{change}, on both sides of {allowed / before - 1:+.1%}; more reruns would narrow it"
-            return replace(result, reason=reason)
+            return replace(result, reason=increase.undecided(series.interval, allowed / before))
     if doubt := basis.doubt or _not_whole(limit, run):
         return replace(result, reason=doubt)
     return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")
+
+
+def _slow_tenth(limit: Limit, base: Runs, new: Runs) -> str | None:
+    """Why a limit on latency that names no stat is broken, though the median is within it."""
+    if limit.metric != "latency" or limit.stat or any(figures.latency_ns.p90 is None for figures in base + new):
+        return None
+    tenth, means = _series(base, new, limit, "p90"), _series(base, new, limit, "mean")
+    if not increase.position(tenth, limit) == increase.position(means, limit) == "above":
+        return None
+    return (
+        "the slowest tenth of the requests take longer than the limit allows, "
+        f"and the mean is up from {amount(means.pair.base, 'ns')} to {amount(means.pair.new, 'ns')}"
+    )
 
 
 def _not_whole(limit: Limit, run: RunRecord) -> str | None:
@@ -91,8 +94,7 @@ def _not_whole(limit: Limit, run: RunRecord) -> str | None:
     return None
 
 
-def _figures(run: RunRecord) -> list[RequestFigures]:
-    """Of each rerun."""
+def _figures(run: RunRecord) -> Runs:
     found = []
     for rerun in run.runs:
         if not rerun.engines:
@@ -109,26 +111,30 @@ def _figures(run: RunRecord) -> list[RequestFigures]:
     return found
 
 
-def _values(runs: list[RequestFigures], limit: Limit, stat: Stat) -> list[float]:
+def _values(runs: Runs, limit: Limit, stat: Stat) -> list[float]:
     values = []
     for figures in runs:
-        is_rate, count = limit.metric == "throughput", figures.latency_ns.n or 0
-        what, needed = ("throughput", 2) if is_rate else (stat, VALUES_NEEDED.get(stat, 1))
-        if count < needed:
+        if limit.metric == "throughput":
+            what, needed, value = "throughput", 2, figures.throughput_per_s
+        else:
+            what, needed, value = stat, VALUES_NEEDED.get(stat, 1), getattr(figures.latency_ns, stat)
+        if (count := figures.latency_ns.n or 0) < needed:
             raise Unknown(f"{what} needs {needed} steady requests, and there are {count}")
-        if (value := figures.throughput_per_s if is_rate else getattr(figures.latency_ns, stat)) is None:
+        if value is None:
             raise Unknown(f"the files do not show the requests' {what}")
         values.append(value)
     return values
+
+
+def _series(base: Runs, new: Runs, limit: Limit, stat: Stat) -> Series:
+    return Series(_values(base, limit, stat), _values(new, limit, stat))
 
 
 def _middle(values: list[float], limit: Limit) -> float:
     return round(median(values)) if limit.unit == "ns" else round(median(values), 6)
 
 
-def _baseline(
-    limit: Limit, figures: list[RequestFigures], run: RunRecord, baseline: RunRecord | None
-) -> tuple[list[RequestFigures], Judged]:
+def _baseline(limit: Limit, figures: Runs, run: RunRecord, baseline: RunRecord | None) -> tuple[Runs, Judged]:
     """Its figures, if they are of the same requests under the same conditions."""
     if baseline is None:
         raise Unknown(f"{'max_decrease' if limit.metric == 'throughput' else 'max_increase'} needs --baseline")

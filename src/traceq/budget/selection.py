@@ -48,9 +48,7 @@ class Selector:
 
     def nodes(self, step: StepRecord) -> list[str]:
         """A reformat has no nodes of its own. To a limit that asks for overhead, those that it serves stand in."""
-        nodes = step.match.nodes
-        if not nodes and self.of_overhead:
-            nodes = step.match.serves
+        nodes = step.match.own_or_served if self.of_overhead else step.match.nodes
         return [node for node in nodes if self.takes_node(node, self.known[node].op_type)]
 
     def takes_node(self, node: str, op_type: str | None) -> bool:
@@ -115,7 +113,7 @@ def require_match(limit: Limit, selector: Selector, steps: Steps) -> None:
     """A misspelt selector must not pass. A ban matches nothing by design, so there a match must have been visible."""
     if limit.is_ban:
         if not selector.chosen(steps):
-            _require_sight(limit, selector, steps)
+            _require_visible(limit, selector, steps)
         return
     for key in selector.patterns:
         if not selector.only({key}).chosen(steps):
@@ -135,8 +133,8 @@ def require_match(limit: Limit, selector: Selector, steps: Steps) -> None:
 
 def require_no_hidden_nodes(limit: Limit, selector: Selector, steps: Steps, chosen: Steps) -> None:
     """Steps that are tied to no node may be the selected nodes' too, unless the limit names one that was found."""
-    names_one = chosen and not set("*?") & set(limit.selectors.get("node", "*"))
-    if not (selector.by_node or limit.metric == "nodes") or names_one:
+    is_pattern = any(wildcard in limit.selectors.get("node", "*") for wildcard in "*?")
+    if not (selector.by_node or limit.metric == "nodes") or (chosen and not is_pattern):
         return
     others, weights = selector.without(NODE_KEYS), weights_of(steps)
     hidden = sum(
@@ -155,7 +153,7 @@ def _may_be_of_class(step: StepRecord, limit: Limit) -> bool:
     return step.work.class_ == "fused" and limit.selectors.get("class") in FROM_OPERATORS
 
 
-def _require_sight(limit: Limit, selector: Selector, steps: Steps) -> None:
+def _require_visible(limit: Limit, selector: Selector, steps: Steps) -> None:
     wanted = limit.selectors
     if "op_type" in wanted and any(selector.known[node].op_type is None for step in steps for node in step.match.nodes):
         raise Unknown("some nodes' operators are unknown; give --onnx")

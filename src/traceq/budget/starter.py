@@ -15,11 +15,11 @@ from traceq.diff.reruns import Reruns
 
 HEADROOM = 0.10
 MEAN_HEADROOM = 0.15  # a stray slow inference moves the mean
-VANISHED = 0.5  # a run that takes less than this share of the time has lost most of its work
+MIN_TIME_SHARE = 0.5  # a run that takes less than this share of the time has lost most of its work
 MIN_FOR_MEAN = 10  # inferences
 # A variant is common if it has this share of the inferences, and this many.
 COMMON_SHARE, COMMON_COUNT = 0.1, 2
-COVERED = 0.9  # of the inferences, by the common variants
+MIN_COVERED = 0.9  # of the inferences, by the common variants
 
 LAUNCHES = "kernels, memcpys and memsets; a lost fusion raises it"
 OVERHEAD = "copies and reformats"
@@ -29,7 +29,7 @@ IT_WAS = "it was "
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenLimit:
     """A limit, as the keys of its table."""
 
     comment: str
@@ -38,7 +38,7 @@ class Written:
     selectors: dict[str, str] = field(default_factory=dict)  # with its stat and its variant
 
 
-def for_engine(side: Reruns, name: str, earlier: KnownEngine | None) -> tuple[KnownEngine, list[Written]]:
+def for_engine(side: Reruns, name: str, earlier: KnownEngine | None) -> tuple[KnownEngine, list[WrittenLimit]]:
     """`earlier` is the engine as the budget knew it, whose variants keep their names."""
     first, engine = side.first, side.engine
     variants = _common_variants(side, earlier)
@@ -49,31 +49,31 @@ def for_engine(side: Reruns, name: str, earlier: KnownEngine | None) -> tuple[Kn
         cuda_graph=None if engine.mode is None else engine.mode != "eager",
         variants={name: variant_pairs.fingerprint(first, place) for name, place in variants.items()},
     )
-    limits = list(_counts(side))
+    limits = list(_count_limits(side))
     if engine.steady != 0:
-        limits += _times(side, variants)
+        limits += _time_limits(side, variants)
     return known, limits
 
 
-def _counts(side: Reruns) -> Iterator[Written]:
+def _count_limits(side: Reruns) -> Iterator[WrittenLimit]:
     engines = [record.engine for record in side.records]
     if side.engine.launches is not None:
         limit = Limit(name="", metric="launches", selectors={"role": "overhead"})
         pairs = zip(side.runs, side.records, strict=True)
         overhead = median_high([Metric(limit, record, run.kernels).value("median") for run, record in pairs])
-        yield Written(LAUNCHES, "launches", {"max": median_high([engine.launches or 0 for engine in engines])})
-        yield Written(OVERHEAD, "launches", {"max": int(overhead)}, limit.selectors)
+        yield WrittenLimit(LAUNCHES, "launches", {"max": median_high([engine.launches or 0 for engine in engines])})
+        yield WrittenLimit(OVERHEAD, "launches", {"max": int(overhead)}, limit.selectors)
     if side.engine.transfers is not None:
-        yield Written(TRANSFERS, "transfers", {"max": median_high([engine.transfers or 0 for engine in engines])})
+        yield WrittenLimit(TRANSFERS, "transfers", {"max": median_high([engine.transfers or 0 for engine in engines])})
     if side.engine.cpu_nodes is not None:
-        yield Written(CPU_NODES, "cpu_nodes", {"max": max(engine.cpu_nodes or 0 for engine in engines)})
+        yield WrittenLimit(CPU_NODES, "cpu_nodes", {"max": max(engine.cpu_nodes or 0 for engine in engines)})
 
 
-def _times(side: Reruns, common: dict[str, int]) -> Iterator[Written]:
+def _time_limits(side: Reruns, common: dict[str, int]) -> Iterator[WrittenLimit]:
     engine, variants = side.engine, side.first.variants
     if not engine.busy_ns and not engine.span_ns:
         if ns := side.median(lambda engine: engine.layer_time_ns):
-            yield Written(_it_was(ns), "layer_time", _bounds(ns, ns))
+            yield WrittenLimit(_it_was(ns), "layer_time", _bounds(ns, ns))
         return
     metric = "busy" if engine.busy_ns else "span"
     if not (ns := _figure(side, metric, "median")):
@@ -82,28 +82,30 @@ def _times(side: Reruns, common: dict[str, int]) -> Iterator[Written]:
     medians = {name: _figure(variant, metric, "median") for name, variant in narrowed.items()}
     fastest = min([ns, *(variant.busy_ns[0] for variant in variants if variant.busy_ns)])
     guarded = sum(variants[place].inferences for place in common.values())
-    if common and guarded >= COVERED * sum(variant.inferences for variant in variants):
+    if common and guarded >= MIN_COVERED * sum(variant.inferences for variant in variants):
         # Each variant has limits of its own, so the mix of them is free to change.
         slowest = max(ns, *medians.values())
-        yield Written(f"{_it_was(slowest)} for the slowest variant", metric, _bounds(fastest, slowest))
+        yield WrittenLimit(f"{_it_was(slowest)} for the slowest variant", metric, _bounds(fastest, slowest))
     else:
-        yield Written(_it_was(ns), metric, _bounds(fastest, ns))
-        yield from _mean(side, metric, {})
+        yield WrittenLimit(_it_was(ns), metric, _bounds(fastest, ns))
+        yield from _mean_limit(side, metric, {})
     for name, variant in narrowed.items():
-        yield Written(_it_was(medians[name]), metric, {"max": _time(medians[name] * (1 + HEADROOM))}, {"variant": name})
-        yield from _mean(variant, metric, {"variant": name})
+        most = _time_text(medians[name] * (1 + HEADROOM))
+        yield WrittenLimit(_it_was(medians[name]), metric, {"max": most}, {"variant": name})
+        yield from _mean_limit(variant, metric, {"variant": name})
 
 
 def _bounds(fastest: float, usual: float) -> dict[str, int | str]:
-    return {"min": _time(fastest * VANISHED), "max": _time(usual * (1 + HEADROOM))}
+    return {"min": _time_text(fastest * MIN_TIME_SHARE), "max": _time_text(usual * (1 + HEADROOM))}
 
 
-def _mean(side: Reruns, metric: str, selectors: dict[str, str]) -> Iterator[Written]:
+def _mean_limit(side: Reruns, metric: str, selectors: dict[str, str]) -> Iterator[WrittenLimit]:
     """Only of what a trace shows: trtexec's own mean holds the machine's hiccups."""
     if side.engine.mode and (side.engine.steady or 0) >= MIN_FOR_MEAN:
         mean = _figure(side, metric, "mean")
         comment = f"{_it_was(mean)}; a slow minority raises the mean"
-        yield Written(comment, metric, {"max": _time(mean * (1 + MEAN_HEADROOM))}, {"stat": "mean", **selectors})
+        most = _time_text(mean * (1 + MEAN_HEADROOM))
+        yield WrittenLimit(comment, metric, {"max": most}, {"stat": "mean", **selectors})
 
 
 def _figure(side: Reruns, metric: str, stat: str) -> int:
@@ -140,6 +142,6 @@ def _it_was(ns: float) -> str:
     return IT_WAS + duration(ns).replace("µ", "u")
 
 
-def _time(ns: float) -> str:
+def _time_text(ns: float) -> str:
     unit = unit_for(ns)
     return f"{math.ceil(ns / UNITS[unit] * 10) / 10} {unit.replace('µ', 'u')}"

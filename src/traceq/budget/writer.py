@@ -9,7 +9,7 @@ from tomlkit.items import Table
 from traceq.budget import known_engines, limits, starter
 from traceq.budget.editor import Editor
 from traceq.budget.limits import VERSION, Budget, KnownEngine
-from traceq.budget.starter import Written
+from traceq.budget.starter import WrittenLimit
 from traceq.common.text_input import small_file
 from traceq.diff import judged, reruns
 from traceq.diff.reruns import Reruns
@@ -22,7 +22,7 @@ OPENING = f"""\
 # `traceq budget RUN --update THIS_FILE` refreshes the engines and the limits marked `written`, and keeps your own.
 version = {VERSION}
 """
-# Before limits were marked, only these comments told a written one.
+# A budget without [[engine]] tables marks no limit as `written`, so there these comments tell.
 WRITTEN_COMMENTS = (starter.LAUNCHES, starter.OVERHEAD, starter.TRANSFERS, starter.CPU_NODES, starter.IT_WAS)
 NOT_SELECTORS = {"name", "metric", "level", "min", "max", "engine", "written"}
 
@@ -53,7 +53,7 @@ def _refreshed(text: str, budget: Budget, run: RunRecord) -> Update:
     replaced = _replaced_engine(budget, sides, found)
     earlier = found | replaced
     engines: dict[int, KnownEngine] = {}
-    fresh: dict[Key, Written] = {}
+    fresh: dict[Key, WrittenLimit] = {}
     for side in sides:
         old = earlier.get(side.engine.id)
         taken = {engine.name for engine in (*budget.engines, *engines.values())}
@@ -79,7 +79,7 @@ def _replaced_engine(budget: Budget, sides: list[Reruns], found: dict[int, Known
 
 
 def _new_name(side: Reruns, taken: set[str]) -> str:
-    stem = " + ".join(Path(model).stem for model in side.engine.model.split(" + ")) if side.engine.model else ""
+    stem = " + ".join(Path(model).stem for model in (side.engine.model or "").split(" + "))
     name, count = stem or f"engine-{side.engine.id}", 1
     while name in taken or name.isdecimal():
         count += 1
@@ -88,7 +88,7 @@ def _new_name(side: Reruns, taken: set[str]) -> str:
 
 
 def _write_limits(
-    editor: Editor, fresh: dict[Key, Written], engines: dict[int, KnownEngine], budget: Budget
+    editor: Editor, fresh: dict[Key, WrittenLimit], engines: dict[int, KnownEngine], budget: Budget
 ) -> list[str]:
     known = {engine.name: engine for engine in engines.values()}
     changes, covered = [], set[tuple[str, str | None]]()  # engines and variants that have written limits
@@ -142,7 +142,7 @@ def _title(engine: str, metric: str, selectors: dict[str, str], several: bool) -
     return f"{name} ({engine})" if several else name
 
 
-def _fill(table: Table, limit: Written, engine: str | None) -> None:
+def _fill(table: Table, limit: WrittenLimit, engine: str | None) -> None:
     if not table.trivia.comment or _has_own_comment(table):
         table.trivia.comment_ws, table.trivia.comment = "  ", f"# {limit.comment}"
     values = {"metric": limit.metric, "engine": engine, **limit.selectors, **limit.bounds, "written": True}
