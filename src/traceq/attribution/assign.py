@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from traceq.attribution import by_order, claims, evidence, matcher, modern_names, overhead, turns
 from traceq.attribution.resolution import NameResolution
 from traceq.graph import weights
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import is_plugin, op_type_from_name
-from traceq.graph.origins import NOWHERE
 from traceq.records.facts import Log
 from traceq.records.nodes import NodeRecord
 from traceq.records.steps import ClassifiedStep, NodeMatch
@@ -43,11 +43,12 @@ def assign(steps: Sequence[ClassifiedStep], names: NameResolution, log: Log) -> 
 
 
 def _with_inferred(
-    steps: Sequence[ClassifiedStep], named: list[NodeMatch], wanted: list[matcher.Claim], graph: Graph
+    steps: Sequence[ClassifiedStep], named: list[NodeMatch], step_claims: list[matcher.Claim], graph: Graph
 ) -> list[NodeMatch]:
     matches: list[NodeMatch] = []
-    wanted = modern_names.marked(steps, wanted)
-    for step, match, claim, found in zip(steps, named, wanted, turns.match(graph, steps, wanted), strict=True):
+    step_claims = modern_names.marked(steps, step_claims)
+    all_found = turns.match(graph, steps, step_claims)
+    for step, match, claim, found in zip(steps, named, step_claims, all_found, strict=True):
         if step.label.same_range_as_previous and matches and claim.partial:
             # A second kernel of one op, such as a split-K reduction.
             first = matches[-1]
@@ -88,34 +89,29 @@ def _plugins(steps: Sequence[ClassifiedStep], matches: list[NodeMatch], op_types
 
 
 def _records(op_types: OpTypes, plugins: set[str], graph: Graph | None) -> list[NodeRecord]:
-    consumers, modes, attention = {}, {}, {}
-    if graph:
-        for node, later in zip(graph.nodes, graph.after, strict=True):
-            consumers[node.name] = tuple(graph.names[index] for index in later)
-            modes[node.name] = node.mode
-        for first, softmax, last in graph.attention:
-            attention.update({graph.names[index]: graph.names[softmax] for index in (first, softmax, last)})
-    dims = weights.of_nodes(graph) if graph else {}
-    inputs = {name: tuple(graph.data[index]) for name, index in graph.index.items()} if graph else {}
-    outputs = {name: tuple(graph.nodes[index].outputs) for name, index in graph.index.items()} if graph else {}
-    origins = dict(zip(graph.names, graph.origins, strict=True)) if graph else {}
+    from_model = _model_fields(graph) if graph else {}
     return [
-        NodeRecord(
-            node=name,
-            op_type=op_type,
-            position=position,
-            scope=origin.module,
-            module_class=origin.module_class,
-            author=origin.author,
-            source=origin.source,
-            is_plugin=name in plugins,
-            consumers=consumers.get(name, ()),
-            inputs=inputs.get(name, ()),
-            outputs=outputs.get(name, ()),
-            attention=attention.get(name),
-            mode=modes.get(name),
-            weight=dims.get(name, ()),
-        )
+        NodeRecord(node=name, op_type=op_type, position=position, is_plugin=name in plugins, **from_model.get(name, {}))
         for position, (name, op_type) in enumerate(op_types.items())
-        for origin in [origins.get(name, NOWHERE)]
     ]
+
+
+def _model_fields(graph: Graph) -> dict[str, dict[str, Any]]:
+    """By node, the fields of its record that only the model can fill."""
+    names, dims = graph.names, weights.of_nodes(graph)
+    softmax_of = {names[node]: names[block[1]] for block in graph.attention for node in block}
+    return {
+        node.name: {
+            "scope": origin.module,
+            "module_class": origin.module_class,
+            "author": origin.author,
+            "source": origin.source,
+            "consumers": tuple(names[index] for index in later),
+            "inputs": tuple(graph.data[graph.index[node.name]]),
+            "outputs": tuple(graph.nodes[graph.index[node.name]].outputs),
+            "attention": softmax_of.get(node.name),
+            "mode": node.mode,
+            "weight": dims.get(node.name, ()),
+        }
+        for node, origin, later in zip(graph.nodes, graph.origins, graph.after, strict=True)
+    }

@@ -1,4 +1,9 @@
-"""Finds the nodes that spell one launch's codes, among those that data flow allows next. A small beam search."""
+"""Finds the nodes that spell one launch's codes, among those that data flow allows next. A small beam search.
+
+Each code begins a node, goes on with one that is begun, or stands for nothing. The best few states go on to the next.
+For the codes Add Mul over Add → Reshape → Mul: Add begins the Add, and earns its weight. Mul begins the Mul, which
+needs the Reshape, so it earns its weight less the cost of skipping a view. That beats leaving Mul unexplained.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +22,7 @@ RANK_COST = 0.002  # for each more urgent node
 GAP_COST = 0.3  # for each code missing from a spelling
 SKIP_SLACK = 1  # skipping nodes may cost twice what a code earns, and this much more
 HOLE_COST = 0.05  # for passing over nodes after one is taken, rather than before
+LONG_IDIOM = 3  # codes
 MAX_RIVALS = 3
 RIVAL_MARGIN = 2.5  # how far a reading may fall short of the best, and still be worth following up
 CUT_IN_TWO = NORMS | {"Softmax"}  # one launch may begin these and leave the rest to the next
@@ -35,10 +41,13 @@ class Window:
     named: int
     skip_costs: list[tuple[float, int]]  # what it costs to suppose that a node ran unseen, and the nodes of that cost
 
+    def slots(self, mask: int) -> list[int]:
+        return [slot for slot in range(len(self.nodes)) if mask >> slot & 1]
+
 
 class State(NamedTuple):
     score: float
-    explained: float
+    explained: float  # the weight of the codes that stand for a node
     taken: int
     passed: int  # taken, or skipped on the way
     open: tuple[Progress, ...]
@@ -96,7 +105,7 @@ def rivals(window: Window, codes: tuple[str, ...], carried: tuple[Progress, ...]
 
 def attached(window: Window, state: State) -> int:
     """What is taken, less the views and moves that touch none of the real work: the compiler made those codes up."""
-    slots = [slot for slot in range(len(window.nodes)) if state.taken >> slot & 1]
+    slots = window.slots(state.taken)
     kept = window.named | _work(window, state)
     for slot in (*slots, *reversed(slots)):
         if window.touches[slot] & kept:
@@ -119,7 +128,7 @@ def on_own_branch(window: Window, codes: tuple[str, ...], carried: tuple[Progres
 
 
 def _work(window: Window, state: State) -> int:
-    taken = (slot for slot in range(len(window.nodes)) if state.taken >> slot & 1)
+    taken = window.slots(state.taken)
     return sum(1 << slot for slot in taken if window.ops[slot] not in VIEWS and window.ops[slot] not in MOVERS)
 
 
@@ -128,21 +137,13 @@ def _continued(state: State, code: str, window: Window) -> list[State]:
     for index, (slot, rest) in enumerate(state.open):
         if code in rest:
             gap = rest.index(code)
-            # Within a long idiom the next code is surely the idiom's. After Div or Fc, it is likelier a node of its
-            # own.
-            long = len(op_codes.of_op(window.ops[slot])[-1]) > 2
-            gain = weight(code) + (JOINED_BONUS + TIE_BREAK if long else -TIE_BREAK) - GAP_COST * gap
+            # Within a long idiom the next code is surely the idiom's. After Div or Fc, it is likelier a node's own.
+            is_long = len(op_codes.of_op(window.ops[slot])[-1]) >= LONG_IDIOM
+            gain = weight(code) + (JOINED_BONUS + TIE_BREAK if is_long else -TIE_BREAK) - GAP_COST * gap
             remaining = ((slot, rest[gap + 1 :]),) if rest[gap + 1 :] else ()
             still_open = state.open[:index] + remaining + state.open[index + 1 :]
-            found.append(
-                State(
-                    state.score + gain,
-                    state.explained + weight(code),
-                    state.taken | 1 << slot,
-                    state.passed,
-                    still_open,
-                )
-            )
+            explained, taken = state.explained + weight(code), state.taken | 1 << slot
+            found.append(State(state.score + gain, explained, taken, state.passed, still_open))
     return found
 
 
@@ -157,16 +158,18 @@ def _started(state: State, code: str, candidates: list[Progress], window: Window
         if cost > 2 * weight(code) + SKIP_SLACK:
             continue
         gain = weight(code) - cost - RANK_COST * slot
-        gain -= HOLE_COST if skipped and window.needs[slot] & state.taken else 0
-        gain += NAMED_BONUS if window.named & bit else 0
-        gain += JOINED_BONUS if window.touches[slot] & (state.taken | window.named) else 0
+        if skipped and window.needs[slot] & state.taken:
+            gain -= HOLE_COST
+        if window.named & bit:
+            gain += NAMED_BONUS
+        if window.touches[slot] & (state.taken | window.named):
+            gain += JOINED_BONUS
         # What follows a node can only begin once that node is finished.
         still_open = tuple(begun for begun in state.open if not window.needs[slot] >> begun[0] & 1)
         explained = state.explained + (0 if code in op_codes.SOFT else weight(code))
         opened = ((slot, rest),) if rest else ()
-        found.append(
-            State(state.score + gain, explained, state.taken | bit, state.passed | skipped | bit, still_open + opened)
-        )
+        passed = state.passed | skipped | bit
+        found.append(State(state.score + gain, explained, state.taken | bit, passed, still_open + opened))
         if len(found) >= CHOICES:
             break
     return found

@@ -2,9 +2,9 @@
 launch is the k-th such node. That holds only for nodes that data flow puts in order, so parallel ones stay unknown.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 
+from traceq.common.grouping import grouped
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import CONVS, MATMULS, NORMS
 from traceq.records.steps import ClassifiedStep
@@ -26,9 +26,7 @@ def infer(steps: Sequence[ClassifiedStep], graph: Graph) -> dict[int, str]:
     for class_, ops in OPS_OF_CLASS.items():
         nodes = [node for node, op in enumerate(graph.ops) if op in ops and graph.live[node]]
         launches = [position for position, step in enumerate(steps) if step.work.class_ == class_]
-        by_name = defaultdict(list)
-        for position in launches:
-            by_name[steps[position].name].append(position)
+        by_name = grouped(launches, lambda position: steps[position].name)
         # Either one launch a node, or several kernels that each run once a node.
         all_series = [launches] if len(launches) == len(nodes) else list(by_name.values())
         if nodes and all(len(series) == len(nodes) for series in all_series):
@@ -48,7 +46,11 @@ def distance(steps: Sequence[ClassifiedStep], graph: Graph) -> int:
 
 
 def _in_fixed_order(graph: Graph, nodes: list[int]) -> set[int]:
-    """The nodes that follow all the earlier ones and precede all the later ones."""
+    """The nodes that follow all the earlier ones and precede all the later ones.
+
+    In A → B → D and A → C → D, taken forwards, the bits of `related` give B {A}, C {A} and D {A, B, C}.
+    C lacks B, so it is uncertain; backwards, B lacks C. That leaves A and D.
+    """
     certain = set(nodes)
     for edges, order in ((graph.before, range(len(graph.nodes))), (graph.after, reversed(range(len(graph.nodes))))):
         wanted, related, seen = set(nodes), [0] * len(graph.nodes), 0

@@ -9,11 +9,10 @@ from traceq.attribution.evidence import Evidence
 from traceq.attribution.resolver import NEVER_MULTIPLY
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import HEAVY
-from traceq.records.steps import ClassifiedStep
+from traceq.records.steps import PRODUCTS, ClassifiedStep
 from traceq.runtimes import op_codes
 
-TOLERATED = 0.1  # the share of steps that may look wrong, since a compiler rewrites some arithmetic
-PRODUCT_CLASSES = ("gemm", "sparse_gemm", "conv", "attention")
+MAX_DOUBTFUL = 0.1  # the share of steps that may look wrong, since a compiler rewrites some arithmetic
 LIGHT_CLASSES = ("pointwise", "pool", "softmax", "resize")
 # A generated kernel that carries out one of these spells it.
 SPELLED = frozenset(
@@ -32,17 +31,18 @@ def reason(steps: Sequence[ClassifiedStep], found: Sequence[Evidence], graph: Gr
     performed = {node for step, _, nodes in named if _may_multiply(step) for node in nodes}
     doubts = []
     for step, evidence, nodes in named:
-        is_whole_name = evidence.kind == "layer"
-        if is_whole_name and step.work.class_ in PRODUCT_CLASSES and all(graph.ops[n] in NEVER_MULTIPLY for n in nodes):
+        is_product_layer = evidence.kind == "layer" and step.work.class_ in PRODUCTS
+        ops = {graph.ops[node] for node in nodes}
+        if is_product_layer and ops <= NEVER_MULTIPLY:
             return _sentence(step, nodes[0], graph)
         wrong = [node for node in nodes if graph.ops[node] in HEAVY and node not in performed]
-        if is_whole_name and step.work.class_ in PRODUCT_CLASSES and all(graph.ops[n] in SPELLED for n in nodes):
+        if is_product_layer and ops <= SPELLED:
             wrong += nodes
         if not evidence.from_metadata:
             wrong += _unspelled(step, nodes, graph)
         if wrong:
             doubts.append(_sentence(step, wrong[0], graph))
-    if len(doubts) > max(1, TOLERATED * len(named)):
+    if len(doubts) > max(1, MAX_DOUBTFUL * len(named)):
         return f"{len(doubts)} of the {len(named)} steps that name its nodes run other operators: {doubts[0]}"
     return None
 

@@ -64,7 +64,7 @@ def without_collisions(steps: Sequence[ClassifiedStep], found: list[Evidence], g
     displaced = {COUNTER.sub("", piece) for piece in pieces if piece not in graph.index} & pieces
     mended = []
     for step, evidence in zip(steps, found, strict=True):
-        if ambiguous := displaced.intersection(evidence.pieces) if not evidence.from_metadata else None:
+        if not evidence.from_metadata and (ambiguous := displaced.intersection(evidence.pieces)):
             nodes = (_true_owner(node, step, graph) if node in ambiguous else node for node in evidence.nodes)
             evidence = replace(evidence, nodes=tuple(dict.fromkeys(nodes)))
         mended.append(evidence)
@@ -78,23 +78,25 @@ def _without_early_nodes(found: list[Evidence], graph: Graph) -> list[Evidence]:
     They run before `linear`, and a later step names split_1 again, as `split_1_2`. So both slices are split's.
     """
     naming = [(position, node) for position, evidence in enumerate(found) for node in evidence.nodes]
-    first, last = {node: position for position, node in reversed(naming)}, {node: position for position, node in naming}
+    first = {node: position for position, node in reversed(naming)}
+    last = {node: position for position, node in naming}
     ready = [-1] * len(graph.nodes)  # the step of the last product that each node waits for
     for node, name in enumerate(graph.names):
+        own_step = first.get(name, -1) if graph.ops[node] in HEAVY else -1
         for later in graph.after[node]:
-            ready[later] = max(ready[later], ready[node], first.get(name, -1) if graph.ops[node] in HEAVY else -1)
+            ready[later] = max(ready[later], ready[node], own_step)
 
     def owner(name: str, position: int) -> str:
         stem = COUNTER.sub("", name)
         is_early = name in graph.index and position < ready[graph.index[name]] <= last[name]
         return stem if is_early and stem in graph.index and ready[graph.index[stem]] <= position else name
 
-    return [
-        evidence
-        if evidence.from_metadata
-        else replace(evidence, nodes=tuple(dict.fromkeys(owner(name, position) for name in evidence.nodes)))
-        for position, evidence in enumerate(found)
-    ]
+    mended = []
+    for position, evidence in enumerate(found):
+        if not evidence.from_metadata:
+            evidence = replace(evidence, nodes=tuple(dict.fromkeys(owner(name, position) for name in evidence.nodes)))
+        mended.append(evidence)
+    return mended
 
 
 def _true_owner(node: str, step: ClassifiedStep, graph: Graph) -> str:

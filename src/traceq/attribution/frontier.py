@@ -12,6 +12,7 @@ class Frontier:
         """`named` holds the nodes that each step names."""
         self.graph = graph
         self.owner = {node: position for position, nodes in reversed(list(enumerate(named))) for node in nodes}
+        # By node: the first step that names it, or names one that needs it.
         self.deadline = [self.owner.get(node, len(named)) for node in range(len(graph.nodes))]
         for node in reversed(range(len(graph.nodes))):
             for earlier in graph.before[node]:

@@ -3,10 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
 from traceq.graph.dataflow import Graph
 from traceq.graph.flatten import Call, Flat, Scope
+from traceq.graph.operators import UNNAMED
 from traceq.records.steps import ClassifiedStep, Names
 from traceq.runtimes import layer_names
 from traceq.runtimes.onnxruntime import INLINED, WITHIN
@@ -45,11 +45,11 @@ class FunctionNames:
             return
         if not any(step.label.parsed.kind == "ort" for step in steps):  # a range's name does not say its body
             self.of_ort |= self.of_ort_profile
-        in_names = (
-            (*step.label.parsed.pieces, *layer_names.myelin_pieces(step.label.myelin_op or "")) for step in steps
-        )
+        pieces = list(registered)
+        for step in steps:
+            pieces += (*step.label.parsed.pieces, *layer_names.myelin_pieces(step.label.myelin_op or ""))
         counters = defaultdict(set)
-        for piece in chain(registered, *in_names):
+        for piece in pieces:
             if found := self._counted(piece):
                 counters[found[0]].add(found[1])
         for own, seen in counters.items():
@@ -80,11 +80,11 @@ class FunctionNames:
 
     def spread(self, pieces: Iterable[str]) -> list[str]:
         """A runtime with a kernel or plugin for a function runs the call whole, under the call's name."""
-        return [
-            node
-            for piece in pieces
-            for node in ((piece,) if piece in self.in_graph else self.whole_calls.get(piece, (piece,)))
-        ]
+        nodes = []
+        for piece in pieces:
+            is_call = piece in self.whole_calls and piece not in self.in_graph
+            nodes += self.whole_calls[piece] if is_call else [piece]
+        return nodes
 
     def _counted(self, piece: str) -> tuple[str, int] | None:
         """A node's name within its function, and the counter after it or -1."""
@@ -146,7 +146,7 @@ def _made_up_names(flat: Flat) -> dict[int, str]:
     for _, index, is_node, scope in sorted(members, key=lambda member: member[:3]):
         if is_node:
             place = flat.places[index]
-            if place.own_name.startswith("node_of_"):
+            if place.own_name.startswith(UNNAMED):
                 names[index] = f"{flat.nodes[index].op_type}_{counts[scope]}"
             elif place.call:
                 names[index] = f"{prefixes[place.call]}_{place.own_name}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from traceq.attribution import alignment
+from traceq.common.grouping import grouped
 from traceq.records.facts import Layer
 from traceq.records.steps import ClassifiedStep, LayerLabel, MeasuredStep
 from traceq.runtimes import layer_names, tensorrt
@@ -44,9 +45,7 @@ def shares_names(steps: Sequence[MeasuredStep], layers: Sequence[Layer]) -> bool
 
 def by_name(steps: Sequence[MeasuredStep], layers: Sequence[Layer]) -> list[LayerLabel]:
     """Names can repeat, so the k-th range of a name takes the k-th layer of that name."""
-    named: dict[str, list[Layer]] = defaultdict(list)
-    for layer in layers:
-        named[layer.name].append(layer)
+    named = grouped(layers, lambda layer: layer.name)
     labels = [step.label for step in steps]
     unsuffixed: dict[str, list[int]] = defaultdict(list)  # by ForeignNode
     for position, step in enumerate(steps):
@@ -59,10 +58,8 @@ def by_name(steps: Sequence[MeasuredStep], layers: Sequence[Layer]) -> list[Laye
         elif label.myelin_op and not label.same_range_as_previous:
             unsuffixed[label.layer or ""].append(position)
 
-    regions: dict[str, list[Layer]] = defaultdict(list)
-    for layer in layers:
-        if (region := layer_names.region_of(layer.name)) is not None:
-            regions[region].append(layer)
+    regions = grouped(layers, lambda layer: layer_names.region_of(layer.name))
+    regions.pop(None, None)
     for positions in unsuffixed.values():
         ops = [labels[position].myelin_op for position in positions]
         for position, layer in zip(positions, _take_region(ops, regions), strict=False):
@@ -70,7 +67,7 @@ def by_name(steps: Sequence[MeasuredStep], layers: Sequence[Layer]) -> list[Laye
     return labels
 
 
-def _take_region(ops: list[str | None], regions: dict[str, list[Layer]]) -> list[Layer]:
+def _take_region(ops: list[str | None], regions: dict[str | None, list[Layer]]) -> list[Layer]:
     """Some ranges lack their layers' suffix. Give them the first unused region that has their names in their order."""
     for region, listed in regions.items():
         found: list[Layer] = []

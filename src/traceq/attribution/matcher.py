@@ -61,8 +61,8 @@ class _Reading:
 
 
 @dataclass(frozen=True)
-class _Future:
-    """Where a reading leads."""
+class _Trial:
+    """A reading, followed through the next steps."""
 
     reading: _Reading
     worth: float
@@ -70,11 +70,11 @@ class _Future:
 
 
 def match(graph: Graph, claims: list[Claim]) -> list[Found]:
-    walk = _Walk(graph, claims)
-    found = [walk.step(position) for position in range(len(claims))]
-    epilogues = walk.epilogues(found)
+    replay = _Replay(graph, claims)
+    found = [replay.step(position) for position in range(len(claims))]
+    epilogues = replay.epilogues(found)
     return [
-        _without_doubtful(step, epilogues.get(position, []), walk.doubts.get(position, []))
+        _without_doubtful(step, epilogues.get(position, []), replay.doubts.get(position, []))
         for position, step in enumerate(found)
     ]
 
@@ -88,10 +88,10 @@ def _without_doubtful(step: Found, epilogues: list[int], others: list[list[int]]
     return Found(sorted(sure), step.region, tuple(sorted({*candidates, *epilogues})))
 
 
-class _Walk:
+class _Replay:
     def __init__(self, graph: Graph, claims: list[Claim]) -> None:
         self.graph, self.claims = graph, claims
-        self.never = len(claims)
+        self.never = len(claims)  # the deadline of a node that no step needs
         self.frontier = Frontier(graph, [claim.named for claim in claims])
         self.owner, self.deadline = self.frontier.owner, self.frontier.deadline
         self.done, self.waiting = self.frontier.done, self.frontier.waiting
@@ -139,16 +139,16 @@ class _Walk:
             if spelled > LOOKAHEAD or self.claims[later].ends is not None:
                 break
             ahead.append(later)
-        futures = [self._future(position, reading, ahead) for reading in readings]
-        most = max(future.worth for future in futures)
-        near = [future for future in futures if future.worth > most - TIE]
+        trials = [self._try(position, reading, ahead) for reading in readings]
+        most = max(trial.worth for trial in trials)
+        near = [trial for trial in trials if trial.worth > most - TIE]
         # Myelin runs a node just before it is needed, which tells apart branches that are needed at different steps.
-        soonest = min(self._needed(future.reading) for future in near)
-        best, *tied = (future for future in near if self._needed(future.reading) == soonest or not future.reading.nodes)
+        soonest = min(self._needed(trial.reading) for trial in near)
+        best, *tied = (trial for trial in near if self._needed(trial.reading) == soonest or not trial.reading.nodes)
         # Branches that fork onto streams start in the order of urgency, which is that of the readings.
         if not self.claims[position].forked:
-            for future in tied:
-                for later, nodes in future.nodes.items():
+            for trial in tied:
+                for later, nodes in trial.nodes.items():
                     if set(nodes) != set(best.nodes[later]):
                         self.doubts.setdefault(later, []).append(nodes)
         return best.reading
@@ -156,7 +156,7 @@ class _Walk:
     def _needed(self, reading: _Reading) -> int:
         return min((self.deadline[node] for node in reading.nodes), default=self.never)
 
-    def _future(self, position: int, reading: _Reading, ahead: list[int]) -> _Future:
+    def _try(self, position: int, reading: _Reading, ahead: list[int]) -> _Trial:
         frontier, carried, retired = self.frontier, self.carried, len(self.frontier.retired)
         with frontier.trial():
             worth, nodes = reading.worth, {position: self._take(position, reading)}
@@ -167,7 +167,7 @@ class _Walk:
             unseen = (node for node in frontier.retired[retired:] if node not in self.owner)
             worth -= sum(self._skip_cost(node) for node in unseen if self.graph.ops[node] not in VIEWS | MOVERS)
         self.carried = carried
-        return _Future(reading, worth, nodes)
+        return _Trial(reading, worth, nodes)
 
     def _readings(self, position: int, with_rivals: bool) -> list[_Reading]:
         """The best reading of a step by itself, and then those on parallel branches that come near it."""
@@ -215,22 +215,21 @@ class _Walk:
             touches.append(0)
             for earlier in (slots[other] for other in graph.before[node] if other in slots):
                 needs[slot] |= needs[earlier] | 1 << earlier
-                seen = 1 << earlier | (touches[earlier] & needs[earlier] if graph.ops[nodes[earlier]] in VIEWS else 0)
-                touches[slot] |= seen
+                touches[slot] |= 1 << earlier
+                if graph.ops[nodes[earlier]] in VIEWS:
+                    touches[slot] |= touches[earlier] & needs[earlier]
                 touches[earlier] |= 1 << slot
             free = node in due or self.owner.get(node) == position
             cost = 0 if free else self._skip_cost(node)
             costs[cost] = costs.get(cost, 0) | 1 << slot
-            heavy |= (graph.ops[node] in HEAVY and not free) << slot
+            if graph.ops[node] in HEAVY and not free:
+                heavy |= 1 << slot
             if ((needs[slot] | 1 << slot) & heavy).bit_count() > heavy_codes:
                 continue
             for later in graph.after[node]:
                 met[later] = met.get(later, 0) + 1
-                if (
-                    met[later] == self.waiting[later]
-                    and not self.done[later]
-                    and self.owner.get(later, position) == position
-                ):
+                is_freed = met[later] == self.waiting[later] and not self.done[later]
+                if is_freed and self.owner.get(later, position) == position:
                     queue.append(later)
         named = sum(1 << slots[node] for node in set(claim.named) if node in slots)
         return Window(nodes, [graph.ops[node] for node in nodes], needs, touches, named, list(costs.items()))
@@ -320,7 +319,7 @@ def _reading(window: Window, state: State, only_moves: bool) -> _Reading:
         (window.nodes[slot], rest) for slot, rest in state.open if "Div" in rest and window.ops[slot] in CUT_IN_TWO
     ]
     kept = state.taken if only_moves else beam_search.attached(window, state)
-    slots = [slot for slot in range(len(window.nodes)) if kept >> slot & 1]
+    slots = window.slots(kept)
     moves = sum(window.ops[slot] in VIEWS | MOVERS for slot in slots)
     nodes = tuple(window.nodes[slot] for slot in slots if not window.named >> slot & 1)
     return _Reading(nodes, state.explained + SOFT_WEIGHT * moves, tuple(unfinished[-MAX_CARRIED:]))

@@ -12,13 +12,13 @@ SIGNAL_OR_WAIT = re.compile(r"__mye\d{1,9}")
 
 
 def marked(steps: Sequence[ClassifiedStep], claims: list[Claim]) -> list[Claim]:
-    syncs = [False, *(bool(SIGNAL_OR_WAIT.fullmatch(_name(step.label))) for step in steps), False]
-    return [
-        replace(claim, strict=True, forked=syncs[position] or syncs[position + 2])
-        if claim.codes and _is_modern(step.label)
-        else claim
-        for position, (step, claim) in enumerate(zip(steps, claims, strict=True))
-    ]
+    syncs = {position for position, step in enumerate(steps) if SIGNAL_OR_WAIT.fullmatch(_name(step.label))}
+    found = []
+    for position, (step, claim) in enumerate(zip(steps, claims, strict=True)):
+        if claim.codes and _is_modern(step.label):
+            claim = replace(claim, strict=True, forked=position - 1 in syncs or position + 1 in syncs)
+        found.append(claim)
+    return found
 
 
 def _name(label: LayerLabel) -> str:

@@ -1,17 +1,17 @@
 """Joins Nsight Compute's metrics to a trace's steps. Its durations, taken with cold caches, replace nothing."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from traceq.common.grouping import grouped
 from traceq.common.kernel_names import short
 from traceq.records.facts import NcuKernel
 from traceq.records.steps import MeasuredStep
 from traceq.results import Bound, Ncu
 
-SATURATED = 60  # per cent of peak
-FAR_BELOW = 30  # likewise; under it neither peak is what holds a kernel back, however many blocks it has
+SATURATED_PCT = 60  # of the peak
+FAR_BELOW_PCT = 30  # under it, neither peak is what holds a kernel back, however many blocks it has
 
 Pairs = list[tuple[MeasuredStep, NcuKernel]]
 
@@ -26,7 +26,7 @@ def _bound(kernel: NcuKernel) -> Bound | None:
     if memory is None or compute is None:
         return None
     highest, under_a_wave = max(memory, compute), kernel.waves is not None and kernel.waves < 1
-    if highest < FAR_BELOW or (highest < SATURATED and under_a_wave):
+    if highest < FAR_BELOW_PCT or (highest < SATURATED_PCT and under_a_wave):
         return "small"
     return "memory" if memory >= compute else "compute"
 
@@ -66,12 +66,9 @@ def _total(counts: list[int | None]) -> int | None:
 
 
 def _by_layer(launches: list[MeasuredStep], kernels: Sequence[NcuKernel]) -> Pairs:
-    steps, profiled = defaultdict(list), defaultdict(list)
-    for step in launches:
-        steps[step.label.layer, step.label.myelin_op, step.short_name].append(step)
-    for kernel in kernels:
-        if kernel.layer:
-            profiled[kernel.layer, kernel.myelin_op, short(kernel.name)].append(kernel)
+    steps = grouped(launches, lambda step: (step.label.layer, step.label.myelin_op, step.short_name))
+    labelled = (kernel for kernel in kernels if kernel.layer)
+    profiled = grouped(labelled, lambda kernel: (kernel.layer, kernel.myelin_op, short(kernel.name)))
     layers = {step.label.layer for step in launches}
     own = [key for key in profiled if key[0] in layers]
     if not own or any(key not in steps for key in own):  # the same layer with another kernel: another build
@@ -96,11 +93,8 @@ def _by_sequence(launches: list[MeasuredStep], kernels: Sequence[NcuKernel]) -> 
 
 def _by_name(launches: list[MeasuredStep], kernels: Sequence[NcuKernel]) -> Pairs:
     """For a run with a kernel filter: each name must come a whole number of inferences' worth."""
-    steps, profiled = defaultdict(list), defaultdict(list)
-    for step in launches:
-        steps[step.short_name].append(step)
-    for kernel in kernels:
-        profiled[short(kernel.name)].append(kernel)
+    steps = grouped(launches, lambda step: step.short_name)
+    profiled = grouped(kernels, lambda kernel: short(kernel.name))
     pairs: Pairs = []
     for name, runs in profiled.items():
         if name not in steps or len(runs) % len(steps[name]):

@@ -5,9 +5,9 @@ inlined or moved, and only such nodes are inferred here.
 """
 
 import re
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from traceq.attribution import evidence
@@ -15,7 +15,7 @@ from traceq.attribution.evidence import Evidence
 from traceq.attribution.resolver import Resolver
 from traceq.graph.dataflow import Graph
 from traceq.graph.onnx_file import Node
-from traceq.graph.operators import HEAVY, NORMS, STANDARD
+from traceq.graph.operators import HEAVY, NORMS, STANDARD, UNNAMED
 from traceq.records.steps import ClassifiedStep
 from traceq.runtimes.onnxruntime import BODIES, TAKEN_AFTER, TAKEN_BEFORE
 from traceq.runtimes.runtime import ONNXRUNTIME
@@ -78,7 +78,7 @@ def _node_of(step: ClassifiedStep) -> OrtNode:
 
 
 def _is_unnamed(node: Node) -> bool:
-    return bool(node.outputs) and node.name == f"node_of_{node.outputs[0]}"
+    return bool(node.outputs) and node.name == UNNAMED + node.outputs[0]
 
 
 class _Unnamed:
@@ -116,31 +116,27 @@ def _inlined(schedule: Schedule, graph: Graph, count: int) -> dict[OrtNode, list
     for as long as they follow its body, which is the first three, and HardSwish takes the rest. A node takes none
     that ran before its inputs were made or after its result was used: then it was optimised away, not inlined.
     """
-    functions = [
-        graph.index[node.name] for node in graph.model.nodes if node.op_type in BODIES and node.name in graph.index
-    ]
-    functions = [function for function in functions if function not in schedule.claimed]
+    listed = (graph.index.get(node.name) for node in graph.model.nodes if node.op_type in BODIES)
+    functions = [function for function in listed if function is not None and function not in schedule.claimed]
     if not functions:
         return {}
     ops = {op for function in functions for op in BODIES[graph.ops[function]]}
-    made = deque(
-        sorted(
-            (node.number, turn, node)
-            for turn, node in enumerate(schedule.order)
-            if node.number is not None and node.number >= count and node.op_type in ops and not schedule.named[node]
-        )
-    )
+    made = []  # the nodes that inlining may have made, each after its number and its turn
+    for turn, node in enumerate(schedule.order):
+        if node.number is not None and node.number >= count and node.op_type in ops and not schedule.named[node]:
+            made.append((node.number, turn, node))
+    made.sort(reverse=True)
     earliest, latest = _windows(schedule, graph)
     found = {}
     for function in functions:
         body = iter(BODIES[graph.ops[function]])
         while made:
-            _, turn, node = made[0]
+            _, turn, node = made[-1]
             on_time = earliest[function] < turn or node.op_type in ("Cast", "Reshape", "Shape")  # of its weights
             if not on_time or turn > latest[function] or node.op_type not in body:
                 break
             found[node] = [function]
-            made.popleft()
+            made.pop()
     return found
 
 
@@ -181,10 +177,7 @@ def _moved_transposes(schedule: Schedule, graph: Graph) -> dict[OrtNode, list[in
 
 
 def _latest_known(named: list[list[int]]) -> list[list[int]]:
-    found: list[list[int]] = []
-    for nodes in named:
-        found.append(nodes or (found[-1] if found else []))
-    return found
+    return list(accumulate(named, lambda latest, nodes: nodes or latest, initial=list[int]()))[1:]
 
 
 def _fused(schedule: Schedule, graph: Graph, taken: set[int]) -> dict[OrtNode, list[int]]:

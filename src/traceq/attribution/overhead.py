@@ -95,9 +95,9 @@ class _Surroundings:
         """The nodes that read it, or that write it."""
         graph = self.graph
         if reading:
-            return _workers(graph, graph.consumers.get(tensor, []), graph.after) if graph else self.readers[tensor]
+            return _worker_names(graph, graph.consumers.get(tensor, []), graph.after) if graph else self.readers[tensor]
         if graph and tensor in graph.producer:
-            return _workers(graph, [graph.producer[tensor]], graph.before)
+            return _worker_names(graph, [graph.producer[tensor]], graph.before)
         if tensor in self.writers:
             return self.writers[tensor]
         if not graph and OUTPUT.search(tensor):
@@ -121,7 +121,7 @@ class _Surroundings:
         if not match.nodes:
             nodes = (graph.names[concat],)
             match = replace(match, nodes=nodes, inferred=nodes if len(concats) > 1 else ())
-        return replace(match, serves=match.serves or _workers(graph, graph.after[concat], graph.after))
+        return replace(match, serves=match.serves or _worker_names(graph, graph.after[concat], graph.after))
 
     def users_of_view(self, position: int, label: LayerLabel, nodes: Names) -> Names:
         """A slice is copied for what reads it. If a plugin lies on either side, it is for that plugin."""
@@ -133,9 +133,9 @@ class _Surroundings:
         outputs = [tensor for node in members for tensor in graph.nodes[node].outputs]
         users = [user for tensor in outputs for user in graph.consumers.get(tensor, [])]
         after = tuple(graph.names[node] for node in graph.workers(users, graph.after) if node not in members)
-        before = _workers(graph, (earlier for node in members for earlier in graph.before[node]), graph.before)
+        before = _worker_names(graph, (earlier for node in members for earlier in graph.before[node]), graph.before)
         return self._plugins_among(after) or self._plugins_among(before) or after
 
 
-def _workers(graph: Graph, start: Iterable[int], edges: list[list[int]]) -> Names:
+def _worker_names(graph: Graph, start: Iterable[int], edges: list[list[int]]) -> Names:
     return tuple(graph.names[node] for node in graph.workers(start, edges))

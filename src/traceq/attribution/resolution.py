@@ -9,7 +9,7 @@ from traceq.attribution.resolver import Resolver
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import HEAVY, is_plugin, op_type_from_name
 from traceq.records.facts import Log
-from traceq.records.steps import ClassifiedStep, NodeMatch
+from traceq.records.steps import PRODUCTS, ClassifiedStep, NodeMatch
 
 POOR_FIT = 0.1  # the share of names missing from the model, or of its GEMMs and convolutions missing from the engine
 NO_FIT = 0.5  # the share of names missing from a model that is not used at all
@@ -88,7 +88,7 @@ def _unmatched_products(steps: Sequence[ClassifiedStep], names: NameResolution) 
     resolver = names.resolver
     products = set(resolver.unmatched_products)
     for step, found in zip(steps, names.evidence, strict=True):
-        if found.kind in ("layer", "myelin") and step.work.class_ in contradictions.PRODUCT_CLASSES:
+        if found.kind in ("layer", "myelin") and step.work.class_ in PRODUCTS:
             missing = resolver.unmatched.intersection(found.pieces)
             products.update(name for name in missing if op_type_from_name(name) in HEAVY)
     return products

@@ -36,7 +36,7 @@ NEVER_MULTIPLY = (
 )
 MAX_NAME = 4000  # the parser's own limit
 MAX_SUFFIX_PARTS = 8
-MAX_LAYERS = 4
+MAX_LAYERS = 4  # that one GEMM or convolution makes
 
 
 class Resolver:
@@ -90,7 +90,7 @@ class Resolver:
         return guess
 
     def overcounted(self) -> set[str]:
-        """A GEMM or convolution makes only a few layers. So many counters are the nodes of a larger model."""
+        """Pieces with more counters than their node could have layers: they are the nodes of a larger model."""
         graph = self.graph
         heavy = (node for node in self.counted if graph and graph.ops[graph.index[node]] in HEAVY)
         return {piece for node in heavy if len(self.counted[node]) > MAX_LAYERS for piece in self.counted[node]}
@@ -102,13 +102,14 @@ class Resolver:
             piece = piece[wrapper.end() :]
         if piece in self.exact:
             return piece
-        if self.graph and piece.endswith("_nchwc") and piece[:-6] in self.graph.producer:
-            return self.graph.names[self.graph.producer[piece[:-6]]]
+        if self.graph and piece.endswith("_nchwc") and (tensor := piece.removesuffix("_nchwc")) in self.graph.producer:
+            return self.graph.names[self.graph.producer[tensor]]
         if self._is_tensor(piece):
             return None
         # The longest node name that the piece begins with, up to a suffix: MatMul_1_matrix_multiply is MatMul_1.
         stem = _plain(piece.partition("[")[0] if piece.endswith("HostCopy]") else piece)
-        stem = stem[: fusion.start()] if (fusion := SUFFIX.search(stem)) and "Fusion" in fusion[0] else stem
+        if (fusion := SUFFIX.search(stem)) and "Fusion" in fusion[0]:
+            stem = stem[: fusion.start()]
         for _ in range(MAX_SUFFIX_PARTS):
             if stem in self.plain:
                 return self.plain[stem]

@@ -12,10 +12,10 @@ def match(graph: Graph, steps: Sequence[ClassifiedStep], claims: list[Claim]) ->
     if not {"Loop", "Scan"}.intersection(graph.ops):
         return matcher.match(graph, claims)
     seen: dict[tuple[str | None, str | None, str], int] = {}
-    firsts = [
-        seen.setdefault((step.label.layer, step.label.myelin_op, step.name), position) if _is_one_op(step) else position
-        for position, step in enumerate(steps)
-    ]
+    firsts = list(range(len(steps)))  # each step's place in the first turn
+    for position, step in enumerate(steps):
+        if _is_one_op(step):
+            firsts[position] = seen.setdefault((step.label.layer, step.label.myelin_op, step.name), position)
     shown = [claims[first] if first == position else Claim(works=False) for position, first in enumerate(firsts)]
     found = matcher.match(graph, shown)
     return [found[first] for first in firsts]

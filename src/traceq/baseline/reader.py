@@ -48,9 +48,8 @@ class Baseline:
 def read(content: dict[str, Any], path: Path) -> Baseline:
     if (version := content.get(KEY)) != VERSION:
         advice = "upgrade traceq" if isinstance(version, int) else "write it again with traceq baseline"
-        raise InputError(
-            path, f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}; {advice}"
-        )
+        formats = f"it is a baseline of format {version!r}, and this traceq reads format {VERSION}"
+        raise InputError(path, f"{formats}; {advice}")
     try:
         stored = Stored(content)
         first = _run(stored.required("engines", list), {})

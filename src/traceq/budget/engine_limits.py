@@ -150,19 +150,11 @@ def _against_baseline(result: LimitResult, limit: Limit, subject: Subject) -> tu
     if subject.base is None:
         has_baseline = result.runs.base is not None
         raise Unknown("the baseline has no engine like this one" if has_baseline else "max_increase needs --baseline")
-    found = increase.judge(limit, subject.base, subject.new)
-    result = replace(
-        result,
-        actual=found.actual,
-        baseline=found.baseline,
-        limit=found.allowed,
-        judged=found.judged.share,
-        interval=list(found.interval) if found.interval else None,
-    )
-    if found.verdict == "fail" and found.why is None:
-        how = f"up from the baseline's {amount(found.baseline, limit.unit)}, and above the limit of"
-        return _failed(result, found.allowed, how, limit.usual_stat, limit), found.judged
-    return replace(result, verdict=found.verdict, reason=found.why or ""), found.judged
+    result, basis = increase.judge(result, limit, subject.base, subject.new)
+    if result.verdict == "fail" and not result.reason:
+        how = f"up from the baseline's {amount(result.baseline, limit.unit)}, and above the limit of"
+        result = _failed(result, result.limit or 0, how, limit.usual_stat, limit)
+    return result, basis
 
 
 def _failed(result: LimitResult, bound: float, how: str, stat: Stat, limit: Limit) -> LimitResult:

@@ -1,6 +1,6 @@
 """Judges a max_increase: the run's figure against the baseline's, like with like, over all their reruns."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from statistics import median
 
 from traceq.budget.limits import Limit
@@ -14,21 +14,11 @@ from traceq.diff.like import LikeForLike, Mix
 from traceq.diff.minority import Shift
 from traceq.diff.reruns import Reruns
 from traceq.diff.verdict import Comparison, Series
-from traceq.results import CheckVerdict, Engine
+from traceq.results import CheckVerdict, Engine, LimitResult
 
 
-@dataclass(frozen=True)
-class Increase:
-    verdict: CheckVerdict
-    baseline: float
-    actual: float
-    allowed: float
-    interval: Interval | None
-    judged: Judged
-    why: str | None = None  # where the figures alone do not explain the verdict
-
-
-def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
+def judge(result: LimitResult, limit: Limit, base: Reruns, new: Reruns) -> tuple[LimitResult, Judged]:
+    """Fills in `result`. It gets a reason only where the figures alone do not explain the verdict."""
     require_same_conditions(limit, base.engine, new.engine)
     comparison = Comparison(base, new)
     if comparison.shown.shares_no_variant and limit.unit != "count":
@@ -38,20 +28,23 @@ def judge(limit: Limit, base: Reruns, new: Reruns) -> Increase:
     assert series is not None
     before, after = (_rounded(median(values), limit) for values in (series.base, series.new))
     allowed, basis = limit.allowed(before), comparison.judged(both_ways=False)
-    place = position(series, limit)
-
-    def result(verdict: CheckVerdict, why: str | None = None) -> Increase:
-        return Increase(verdict, before, after, _rounded(allowed, limit), series.interval, basis, why)
-
+    bounds = list(series.interval) if series.interval else None
+    result = replace(result, actual=after, baseline=before, limit=_rounded(allowed, limit), interval=bounds)
+    place, guards_minority = position(series, limit), limit.stat is None and limit.metric in ("busy", "span", "period")
+    verdict: CheckVerdict
     if place == "above":
-        return result("fail")
-    if limit.stat is None and limit.metric in ("busy", "span", "period"):
-        found = _minority(limit, comparison, figures, before)
-        if found:
-            return result(*found)
-    if place == "across" and series.interval:
-        return result("unknown", undecided(series.interval, allowed / before))
-    return result("pass")
+        verdict, reason = "fail", ""
+    elif guards_minority and (found := _minority(limit, comparison, figures, before)):
+        verdict, reason = found
+    elif place == "across" and series.interval:
+        verdict, reason = "unknown", undecided(series.interval, allowed / before)
+    else:
+        verdict, reason = "pass", ""
+    return replace(result, verdict=verdict, reason=reason, judged=basis.share), basis
+
+
+def mean_is_up(base_ns: float | None, new_ns: float | None) -> str:
+    return f"the mean is up from {amount(base_ns, 'ns')} to {amount(new_ns, 'ns')}"
 
 
 def undecided(bounds: Interval, ratio: float) -> str:
@@ -146,16 +139,9 @@ def _minority(
     if usual.share() >= minority.MIN_SHARE:
         judged = Series(unmoved, mean_of([shift.judged for shift in new_shifts]))
         if position(judged, limit) == "above":
-            expected, actual = (amount(mean, "ns") for mean in usual.judged.means)
-            return "fail", (
-                f"{usual.share():.0%} of the inferences take longer than the limit allows, "
-                f"and the mean is up from {expected} to {actual}"
-            )
+            slower = f"{usual.share():.0%} of the inferences take longer than the limit allows"
+            return "fail", f"{slower}, and {mean_is_up(*usual.judged.means)}"
     if position(Series(unmoved, mean_of([shift.whole for shift in new_shifts])), limit) == "below":
         return None
-    expected, actual = (amount(mean, "ns") for mean in usual.whole.means)
-    share = usual.share(usual.unjudged, usual.other_inputs)
-    return "unknown", (
-        f"{share:.0%} of the inferences take longer or could not be compared, "
-        f"and the mean is up from {expected} to {actual}"
-    )
+    suspects = f"{usual.share(usual.unjudged, usual.other_inputs):.0%} of the inferences"
+    return "unknown", f"{suspects} take longer or could not be compared, and {mean_is_up(*usual.whole.means)}"

@@ -42,13 +42,7 @@ BOUNDS = ("min", "max", "max_increase", "max_decrease")
 KEYS = ("name", "metric", "stat", "level", *BOUNDS, "engine", "variant", "written", *WORDS, *GLOBS)
 ENGINE_KEYS = ("name", "gpu", "cuda_graph", "fingerprint", "variants")
 # The metrics that belong to a whole inference, and the selectors of steps that each still takes.
-OF_WHOLE_INFERENCE = {
-    "span": (),
-    "period": (),
-    "transfers": (),
-    "unknown_share": (),
-    "cpu_nodes": ("node", "op_type", "module"),
-}
+WHOLE = {"span": (), "period": (), "transfers": (), "unknown_share": (), "cpu_nodes": ("node", "op_type", "module")}
 PERCENT = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*%\s*")
 MAX_BARE_NUMBER = {"share": 1, "ns": 0}  # a time needs its unit, unless it is 0
 MIN_INCREASE_NS = 500  # a share of a short time is noise
@@ -127,9 +121,8 @@ def read(path: Path, may_be_empty: bool = False) -> Budget:
     if (version := document.values.get("version", VERSION)) != VERSION or isinstance(version, bool):
         raise document.error("version", f"this traceq reads budgets of version {VERSION}, not {version!r}")
     if not (tables := document.array("limit")) and not may_be_empty:
-        raise InputError(
-            path, "the budget has no [[limit]] tables, so it could never fail. `traceq budget` writes a first one"
-        )
+        advice = "`traceq budget` writes a first one"
+        raise InputError(path, f"the budget has no [[limit]] tables, so it could never fail. {advice}")
     engines: dict[str, KnownEngine] = {}
     for table in document.array("engine"):
         engine = _engine(table)
@@ -219,10 +212,9 @@ def _selectors(table: toml_tables.Table, metric: str) -> dict[str, str]:
     given = {key: table.word(key, words) for key, words in WORDS.items()} | {key: table.text(key) for key in GLOBS}
     selectors = {key: value for key, value in given.items() if value is not None}
     for key in selectors:
-        if metric in OF_WHOLE_INFERENCE and key not in OF_WHOLE_INFERENCE[metric]:
-            raise table.error(
-                key, f"{metric} belongs to the whole inference, so it takes no {key}. Use busy or launches"
-            )
+        if metric in WHOLE and key not in WHOLE[metric]:
+            advice = "Use busy or launches"
+            raise table.error(key, f"{metric} belongs to the whole inference, so it takes no {key}. {advice}")
     if metric == "share" and not selectors:
         raise table.error("metric", 'share needs a selector, such as class = "copy": the whole is always 100%')
     return selectors

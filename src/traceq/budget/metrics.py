@@ -167,10 +167,8 @@ class Metric:
     def _cpu_nodes(self) -> float:
         record, selector = self.record, self.selector
         if record.engine.cpu_nodes is None:
-            raise Unknown(
-                "the files do not say where nodes ran; "
-                "give ONNX Runtime's profile, or its log at log_severity_level = 0"
-            )
+            advice = "give ONNX Runtime's profile, or its log at log_severity_level = 0"
+            raise Unknown(f"the files do not say where nodes ran; {advice}")
         if not self.limit.selectors:
             return record.engine.cpu_nodes
         if record.engine.cpu_nodes > len(record.cpu_nodes):

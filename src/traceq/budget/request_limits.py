@@ -74,12 +74,10 @@ def _slow_tenth(limit: Limit, base: Runs, new: Runs) -> str | None:
     if limit.metric != "latency" or limit.stat or any(figures.latency_ns.p90 is None for figures in base + new):
         return None
     tenth, means = _series(base, new, limit, "p90"), _series(base, new, limit, "mean")
-    if not increase.position(tenth, limit) == increase.position(means, limit) == "above":
-        return None
-    return (
-        "the slowest tenth of the requests take longer than the limit allows, "
-        f"and the mean is up from {amount(means.pair.base, 'ns')} to {amount(means.pair.new, 'ns')}"
-    )
+    if increase.position(tenth, limit) == increase.position(means, limit) == "above":
+        rise = increase.mean_is_up(means.pair.base, means.pair.new)
+        return f"the slowest tenth of the requests take longer than the limit allows, and {rise}"
+    return None
 
 
 def _not_whole(limit: Limit, run: RunRecord) -> str | None:

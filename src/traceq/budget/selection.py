@@ -36,9 +36,8 @@ class Selector:
             self.patterns["module"] = re.compile("|".join(globs.compiled(name).pattern for name in names))
         self.by_node = not NODE_KEYS.isdisjoint(wanted)
         self.known = record.node_by_name
-        self.of_overhead = (
-            of_overhead or wanted.get("role") == "overhead" or wanted.get("class") in ("reformat", "copy")
-        )
+        asks_for_overhead = wanted.get("role") == "overhead" or wanted.get("class") in ("reformat", "copy")
+        self.of_overhead = of_overhead or asks_for_overhead
 
     def only(self, keys: frozenset[str] | set[str]) -> "Selector":
         return Selector({key: self.wanted[key] for key in self.wanted if key in keys}, self.record, self.of_overhead)
@@ -99,9 +98,8 @@ def require_evidence(limit: Limit, selector: Selector, steps: Steps) -> None:
         deciding = [step for step in candidates if step.work.class_ in ("conv", "gemm")] or candidates
         asked = wanted["precision"]
         if not any(_shows(step, asked) for step in steps) or not all(_shows(step, asked) for step in deciding):
-            raise Unknown(
-                "the files do not show the precision; give the layer info of an engine built with detailed verbosity"
-            )
+            advice = "give the layer info of an engine built with detailed verbosity"
+            raise Unknown(f"the files do not show the precision; {advice}")
 
 
 def _shows(step: StepRecord, precision: str) -> bool:

@@ -7,17 +7,7 @@ from dataclasses import dataclass, replace
 from traceq.common import modules
 from traceq.diff import operands
 from traceq.diff.module_pairs import weight_of
-from traceq.diff.step_groups import (
-    PRINCIPAL,
-    UNSTABLE,
-    Group,
-    Matching,
-    Side,
-    Steps,
-    groups,
-    joined,
-    launches_of,
-)
+from traceq.diff.step_groups import PRINCIPAL, UNSTABLE, Group, Matching, Side, Steps, groups, joined, launches_of
 from traceq.graph.operators import HEAVY
 from traceq.records.steps import StepRecord
 from traceq.results import Cause

@@ -1,7 +1,7 @@
 """Splits the difference between two engines into changes: repeats of a block fold, and noise shares one row."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from traceq.common import modules
@@ -161,13 +161,15 @@ def _round_trips(matching: Matching, floor: float) -> Iterator[Change]:
     if not before and not after:
         return
     base_nodes, new_nodes = ([node for step in steps for node in step.waits_for] for steps in (base, new))
-    translated = [matching.base.shared.get(node, node) for node in base_nodes]
+    as_new = [matching.base.shared.get(node, node) for node in base_nodes]
+    in_both = set(as_new) & set(new_nodes)
     cause: Cause
     if after > before:
-        side, changed = matching.new, _without(new_nodes, new_nodes, translated)
+        side, changed = matching.new, [node for node in new_nodes if node not in in_both]
         cause = "nodes-added" if changed else "overhead-added"
     else:
-        side, changed = matching.base, _without(base_nodes, translated, new_nodes)
+        side = matching.base
+        changed = [node for node, name in zip(base_nodes, as_new, strict=True) if name not in in_both]
         cause = "nodes-removed" if changed else "overhead-removed"
     if abs(after - before) <= max(floor, ROUND_TRIP_NOISE * before):
         cause = "same-kernel"
@@ -183,9 +185,3 @@ def _round_trips(matching: Matching, floor: float) -> Iterator[Change]:
         new_nodes=changed if after > before else (),
         round_trip=True,
     )
-
-
-def _without(nodes: Sequence[str], as_new: Sequence[str], others: Sequence[str]) -> list[str]:
-    """The nodes whose names in the new run are not among the others."""
-    excluded = set(others)
-    return [node for node, name in zip(nodes, as_new, strict=True) if name not in excluded]

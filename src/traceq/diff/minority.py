@@ -60,11 +60,9 @@ class Shift:
 
 
 def busy_times(record: EngineRecord) -> list[Times]:
-    found = []
-    for variant in record.variants:
-        mean = sum(variant.own_ns) or sum(step.timing.ns for step in record.steps)
-        found.append(Times(mean, variant.busy_ns or (mean,)))
-    return found
+    whole_run = sum(step.timing.ns for step in record.steps)
+    means = [sum(variant.own_ns) or whole_run for variant in record.variants]
+    return [Times(mean, variant.busy_ns or (mean,)) for mean, variant in zip(means, record.variants, strict=True)]
 
 
 def shift(like: LikeForLike, base: list[Times], new: list[Times], allowed: Callable[[float], float]) -> Shift:

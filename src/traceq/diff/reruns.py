@@ -29,9 +29,7 @@ class Reruns:
     @property
     def middle(self) -> EngineRecord:
         """The run of median time, which stands for all where steps are shown."""
-        ordered = sorted(
-            self.records, key=lambda record: median_of(record.engine.busy_ns or record.engine.span_ns) or 0
-        )
+        ordered = sorted(self.records, key=lambda run: median_of(run.engine.busy_ns or run.engine.span_ns) or 0)
         return ordered[(len(ordered) - 1) // 2]
 
     def median(self, figure: Callable[[Engine], int | None]) -> int | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
+from traceq.common.grouping import grouped
 from traceq.records.engine import EngineRecord
 from traceq.records.variant_marks import ALONE
 
@@ -15,6 +16,7 @@ MIN_AGREEMENT = 0.75  # of the kernels that two variants share and whose grids f
 MAX_KEPT = 0.5  # of a variant's kernels, if it is to pair by rank alone
 MIN_REBUILT = 0.1  # of the kernels of two runs, those that only one has, where there are no marks to go by
 FINGERPRINT_VERSION = "v1"
+FINGERPRINT = re.compile(rf"{FINGERPRINT_VERSION} (-|[0-9a-f]+)( [\w.]+=\S+)*")
 FINGERPRINT_LENGTH = 160
 FINGERPRINT_SHAPES = 2
 
@@ -91,12 +93,9 @@ def fingerprint(record: EngineRecord, place: int) -> str:
 def find_variants(fingerprints: Mapping[str, str], record: EngineRecord) -> dict[str, list[int]]:
     """For each of a budget's names, the variants that its fingerprint stands for. Malformed text finds none."""
     found: dict[str, list[int]] = {name: [] for name in fingerprints}
-    names = defaultdict(list)
-    for name, text in fingerprints.items():
-        if re.fullmatch(rf"{FINGERPRINT_VERSION} (-|[0-9a-f]+)( [\w.]+=\S+)*", text):
-            names[text].append(name)
-    lines = [text.split() for text in names]
-    written = [Marks(words[1].strip("-"), words[2:]) for words in lines]
+    well_formed = (name for name, text in fingerprints.items() if FINGERPRINT.fullmatch(text))
+    names = grouped(well_formed, fingerprints.__getitem__)
+    written = [Marks(grids.strip("-"), marks) for _, grids, *marks in map(str.split, names)]
     holders = list(names.values())
     for line, place in _pairs(written, _marks_of(record)):
         for name in holders[line]:

@@ -119,10 +119,8 @@ def decide(comparison: Comparison, measure: Measure) -> Verdict:
     base, new = comparison.shown.base.engine, comparison.shown.new.engine
     basis = comparison.judged(both_ways=True)
     main = comparison.series(FIGURES[measure]) if measure != "none" else None
-    if main is None:
-        obstacle = _other_conditions(base, new, measure) or "the two runs have no kind of time in common"
-        return Verdict("unclear", main, basis, obstacle)
-    if why := _other_conditions(base, new, measure) or _nothing_to_compare(comparison.shown, main):
+    why = _other_conditions(base, new, measure) or _nothing_to_compare(comparison.shown, main)
+    if why or main is None:
         return Verdict("unclear", main, basis, why)
 
     word = _by_medians(comparison, measure, main)
@@ -152,7 +150,9 @@ def _other_conditions(base: Engine, new: Engine, measure: Measure) -> str | None
     return None
 
 
-def _nothing_to_compare(like: LikeForLike, main: Series) -> str | None:
+def _nothing_to_compare(like: LikeForLike, main: Series | None) -> str | None:
+    if main is None:
+        return "the two runs have no kind of time in common"
     if not all(main.base + main.new):
         return "a run's durations are all zero"
     if like.shares_no_variant:

@@ -7,15 +7,18 @@ and gives a model from x to y. Where a tensor at the edge has no known type, the
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 
+from traceq.common.grouping import closure
 from traceq.common.units import counted
 from traceq.errors import InputError
 from traceq.graph import external_data, tensors
+from traceq.graph.dataflow import READ_ONLY_SHAPE
+from traceq.graph.operators import name_of_unnamed
 from traceq.results import Note
 
 MAX_BYTES = 2_000_000_000  # protobuf holds 2 GiB
@@ -42,10 +45,10 @@ class _Flow:
                 self.readers[name].append(index)
         data = {value.name for value in graph.input} - {weight.name for weight in graph.initializer}
         first = [index for name in data for index in self.readers[name] if self._reads_values(index)]
-        self.live = _closure(first, lambda index: filter(self._reads_values, self.after(index)))
+        self.live = closure(first, lambda index: filter(self._reads_values, self.after(index)))
 
     def _reads_values(self, index: int) -> bool:
-        return self.nodes[index].op_type not in ("Shape", "Size")
+        return self.nodes[index].op_type not in READ_ONLY_SHAPE
 
     def before(self, index: int) -> list[int]:
         return [self.producer[name] for name in self.reads[index] if name in self.producer]
@@ -60,32 +63,13 @@ class _Flow:
 def cut(model: onnx.ModelProto, names: Iterable[str], path: Path) -> Cut:
     """`path` is the model's, beside which its external data lies."""
     flow, types = _Flow(model.graph), tensors.types(model, path.parent)
-    typed = {name for name, kind in types.items() if _is_complete(kind)}
     wanted = _outermost(flow, names)
     if not wanted:
         raise InputError(path, "none of the nodes that match is in this model, so there is nothing to cut out")
-    core, members = _members(flow, wanted, typed)
-
-    order = sorted(members)
-    read = list(dict.fromkeys(name for index in order for name in flow.reads[index]))
-    written = [name for index in order for name in flow.writes[index]]
-    outputs = [name for name in written if flow.producer[name] in core and name in typed and flow.leaves(name, members)]
-    if not outputs:
+    core, members = _members(flow, wanted, _fully_typed(types))
+    graph = _subgraph(model, flow, core, members, types)
+    if not graph.output:
         raise InputError(path, "these nodes give no tensor of a known type, so they make no model")
-    needed = set(read)
-    graph = onnx.GraphProto(
-        name=f"part of {model.graph.name}",
-        node=[flow.nodes[index] for index in order],
-        initializer=[weight for weight in model.graph.initializer if weight.name in needed],
-        sparse_initializer=[weight for weight in model.graph.sparse_initializer if weight.values.name in needed],
-    )
-    within = {*written, *(weight.values.name for weight in graph.sparse_initializer)}
-    if model.ir_version >= 4:  # before that, a weight had to be an input too
-        within.update(weight.name for weight in graph.initializer)
-    inner = set(written).difference(outputs) & typed
-    graph.input.extend(onnx.ValueInfoProto(name=name, type=types.get(name)) for name in read if name not in within)
-    graph.output.extend(onnx.ValueInfoProto(name=name, type=types[name]) for name in outputs)
-    graph.value_info.extend(onnx.ValueInfoProto(name=name, type=types[name]) for name in written if name in inner)
     part = onnx.ModelProto(
         ir_version=model.ir_version,
         producer_name="traceq",
@@ -107,6 +91,31 @@ def cut(model: onnx.ModelProto, names: Iterable[str], path: Path) -> Cut:
     return Cut(part, notes)
 
 
+def _subgraph(
+    model: onnx.ModelProto, flow: _Flow, core: set[int], members: set[int], types: dict[str, onnx.TypeProto]
+) -> onnx.GraphProto:
+    typed = _fully_typed(types)
+    order = sorted(members)
+    read = list(dict.fromkeys(name for index in order for name in flow.reads[index]))
+    written = [name for index in order for name in flow.writes[index]]
+    outputs = [name for name in written if flow.producer[name] in core and name in typed and flow.leaves(name, members)]
+    needed = set(read)
+    graph = onnx.GraphProto(
+        name=f"part of {model.graph.name}",
+        node=[flow.nodes[index] for index in order],
+        initializer=[weight for weight in model.graph.initializer if weight.name in needed],
+        sparse_initializer=[weight for weight in model.graph.sparse_initializer if weight.values.name in needed],
+    )
+    within = {*written, *(weight.values.name for weight in graph.sparse_initializer)}
+    if model.ir_version >= 4:  # before that, a weight had to be an input too
+        within.update(weight.name for weight in graph.initializer)
+    inner = set(written).difference(outputs) & typed
+    graph.input.extend(onnx.ValueInfoProto(name=name, type=types.get(name)) for name in read if name not in within)
+    graph.output.extend(onnx.ValueInfoProto(name=name, type=types[name]) for name in outputs)
+    graph.value_info.extend(onnx.ValueInfoProto(name=name, type=types[name]) for name in written if name in inner)
+    return graph
+
+
 def _reads(node: onnx.NodeProto) -> list[str]:
     names = list(filter(None, node.input))
     for graph in external_data.subgraphs(node):
@@ -118,19 +127,13 @@ def _reads(node: onnx.NodeProto) -> list[str]:
     return names
 
 
-def _closure(start: Iterable[int], following: Callable[[int], Iterable[int]]) -> set[int]:
-    found = set(start)
-    stack = list(found)
-    while stack:
-        fresh = set(following(stack.pop())) - found
-        found |= fresh
-        stack += fresh
-    return found
-
-
-def _is_complete(kind: onnx.TypeProto) -> bool:
+def _fully_typed(types: dict[str, onnx.TypeProto]) -> set[str]:
     """A model's inputs and outputs need an element type and a rank."""
-    return not kind.HasField("tensor_type") or bool(kind.tensor_type.elem_type and kind.tensor_type.HasField("shape"))
+    return {
+        name
+        for name, kind in types.items()
+        if not kind.HasField("tensor_type") or (kind.tensor_type.elem_type and kind.tensor_type.HasField("shape"))
+    }
 
 
 def _outermost(flow: _Flow, names: Iterable[str]) -> set[int]:
@@ -138,7 +141,7 @@ def _outermost(flow: _Flow, names: Iterable[str]) -> set[int]:
     holder: dict[str, int] = {}
     for index, outer in enumerate(flow.nodes):
         for node in external_data.with_inner([outer]):
-            holder.setdefault(node.name or f"node_of_{node.output[0] if node.output else node.op_type}", index)
+            holder.setdefault(node.name or name_of_unnamed(node.op_type, node.output), index)
     found = set()
     for name in names:
         while name and name not in holder:
@@ -158,14 +161,14 @@ def _members(flow: _Flow, wanted: set[int], typed: set[str]) -> tuple[set[int], 
     def readers_of_untyped(index: int) -> list[int]:
         return [reader for name in flow.writes[index] if name not in typed for reader in flow.readers[name]]
 
-    core = _closure(wanted, readers_of_untyped)
+    core = closure(wanted, readers_of_untyped)
     while True:
-        members = _closure(core, needs)
+        members = closure(core, needs)
         working = core | (members & flow.live)
-        between = _closure(working, flow.after) & _closure(working, flow.before)
+        between = closure(working, flow.after) & closure(working, flow.before)
         if between <= members:
             return core, members
-        core = _closure(core | between, readers_of_untyped)
+        core = closure(core | between, readers_of_untyped)
 
 
 def _called(model: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> list[onnx.FunctionProto]:
@@ -176,7 +179,7 @@ def _called(model: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> list[onn
     def calls(callers: Iterable[onnx.NodeProto]) -> list[int]:
         return [place for node in external_data.with_inner(callers) for place in places[node.domain, node.op_type]]
 
-    used = _closure(calls(nodes), lambda place: calls(model.functions[place].node))
+    used = closure(calls(nodes), lambda place: calls(model.functions[place].node))
     return [model.functions[place] for place in sorted(used)]
 
 

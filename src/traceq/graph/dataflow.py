@@ -80,16 +80,19 @@ class Graph:
     def attention(self) -> list[tuple[int, int, int]]:
         """Each MatMul … Softmax … MatMul."""
         found = []
-        for node in (node for node, op in enumerate(self.ops) if op == "Softmax"):
-            ends = []
-            for edges in (self.before, self.after):
-                near = self.reach(
-                    [node], edges, lambda n: self.ops[n] in BETWEEN_ATTENTION or is_plugin(self.ops[n]), ATTENTION_REACH
-                ) | {node}
-                ends.append([n for m in near for n in edges[m] if self.ops[n] in MATMULS and len(self.data[n]) > 1])
-            if all(ends):
-                found.append((max(ends[0]), node, min(ends[1])))
+        for node, op in enumerate(self.ops):
+            if op == "Softmax":
+                before, after = self._products_near(node, self.before), self._products_near(node, self.after)
+                if before and after:
+                    found.append((max(before), node, min(after)))
         return found
+
+    def _products_near(self, softmax: int, edges: list[list[int]]) -> list[int]:
+        """The MatMuls of two live tensors, on one side of it."""
+        ops = self.ops
+        near = self.reach([softmax], edges, lambda n: ops[n] in BETWEEN_ATTENTION or is_plugin(ops[n]), ATTENTION_REACH)
+        ends = (end for node in {softmax, *near} for end in edges[node])
+        return [end for end in ends if ops[end] in MATMULS and len(self.data[end]) > 1]
 
 
 def _flowing(flat: Flat, inputs: list[str]) -> set[str]:

@@ -54,10 +54,8 @@ class FlatModel:
             if function := self._functions.get((written.domain, written.op_type, written.overload)):
                 given = {attribute.name: attribute for attribute in (*function.attribute_proto, *attributes)}
                 inner = self._add(function.node, opsets | _opsets(function.opset_import), given)
-                pairs = (
-                    *zip(written.input, function.input, strict=False),
-                    *zip(written.output, function.output, strict=False),
-                )
+                pairs = [*zip(written.input, function.input, strict=False)]
+                pairs += zip(written.output, function.output, strict=False)
                 names |= {outer: inner[own] for outer, own in pairs if own in inner}
                 continue
             graphs = [attribute for attribute in written.attribute if attribute.HasField("g")]
@@ -93,7 +91,8 @@ class FlatModel:
             if name and value.type.WhichOneof("value"):
                 self.stated[name] = value.type
         for weight in graph.initializer:
-            if name := weight.name if names is None else names.get(weight.name):
+            name = weight.name if names is None else names.get(weight.name)
+            if name:
                 self.weights[name] = weight
 
 

@@ -1,6 +1,5 @@
 """The types of one node's outputs and, for shape arithmetic, their values. This imports onnx."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from traceq.graph import tensors
+from traceq.graph.dataflow import READ_ONLY_SHAPE
 from traceq.graph.flat_model import Operation
+from traceq.graph.sides import elements, is_known
 from traceq.results import Dims
 
 MAX_VALUES = 1024  # a larger constant is no shape
@@ -22,7 +23,7 @@ FOLDED = frozenset(
     """.split()  # noqa: SIM905
 )
 # ONNX Runtime's own operators, which onnx has no rules for: the standard one that each is like, and its inputs.
-STANDARD_KIN = {
+STANDARD_EQUIVALENTS = {
     "FusedConv": ("Conv", 2), "FusedGemm": ("Gemm", 2),
     "QuantizeLinear": ("QuantizeLinear", 3), "DequantizeLinear": ("DequantizeLinear", 3),
     **dict.fromkeys(
@@ -33,7 +34,7 @@ STANDARD_KIN = {
         ("Identity", 1),
     ),
 }  # fmt: skip
-KIN_OPSET = 21
+EQUIVALENT_OPSET = 21
 
 Types = Mapping[str, onnx.TypeProto]
 Values = Mapping[str, onnx.TensorProto]
@@ -48,9 +49,8 @@ def with_dims(kind: onnx.TypeProto | None, dims: Dims | None) -> onnx.TypeProto:
 
 
 def is_small(kind: onnx.TypeProto | None) -> bool:
-    dims = dims_of(kind)
-    sides = [side for side in dims or () if isinstance(side, int)]
-    return dims is not None and len(sides) == len(dims) and math.prod(sides) <= MAX_VALUES
+    count = elements(dims_of(kind))
+    return count is not None and count <= MAX_VALUES
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
@@ -64,9 +64,9 @@ def output_types(operation: Operation, types: Types, values: Values) -> dict[str
     node, opsets = operation.node, operation.opsets
     try:
         if node.domain in ("", "com.microsoft") and not onnx.defs.has(node.op_type, node.domain):
-            if node.op_type not in STANDARD_KIN:
+            if node.op_type not in STANDARD_EQUIVALENTS:
                 return _of_runtime_product(node, types)
-            node, opsets = _standard_kin(node), {"": KIN_OPSET}
+            node, opsets = _standard_equivalent(node), {"": EQUIVALENT_OPSET}
         schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
         # An input of no known type would stop the rule, though most outputs need only some of the inputs.
         unknown = with_dims(types.get(node.input[0]) if node.input else None, None)
@@ -78,9 +78,9 @@ def output_types(operation: Operation, types: Types, values: Values) -> dict[str
         return {}
 
 
-def _standard_kin(node: onnx.NodeProto) -> onnx.NodeProto:
-    op_type, count = STANDARD_KIN[node.op_type]
-    known = onnx.defs.get_schema(op_type, KIN_OPSET).attributes
+def _standard_equivalent(node: onnx.NodeProto) -> onnx.NodeProto:
+    op_type, count = STANDARD_EQUIVALENTS[node.op_type]
+    known = onnx.defs.get_schema(op_type, EQUIVALENT_OPSET).attributes
     attributes = [attribute for attribute in node.attribute if attribute.name in known]
     return onnx.NodeProto(op_type=op_type, input=node.input[:count], output=node.output[:1], attribute=attributes)
 
@@ -99,7 +99,7 @@ def _of_runtime_product(node: onnx.NodeProto, types: Types) -> dict[str, onnx.Ty
                 sides = *sides[:-2], sides[-1], sides[-2]
             operands[side] = with_dims(first, sides)
         plain = helper.make_node("MatMul", ["A", "B"], node.output)
-        return output_types(Operation(plain, {"": KIN_OPSET}, []), operands, {})
+        return output_types(Operation(plain, {"": EQUIVALENT_OPSET}, []), operands, {})
     return {}
 
 
@@ -119,10 +119,10 @@ def output_values(operation: Operation, types: Types, values: Values) -> dict[st
 
 def _computed(operation: Operation, types: Types, values: Values) -> list[Any]:
     node = operation.node
-    if node.op_type in ("Shape", "Size"):
+    if node.op_type in READ_ONLY_SHAPE:
         dims, attributes = dims_of(types.get(node.input[0])), attributes_of(node)
-        sides = (dims or ())[attributes.get("start") : attributes.get("end")]
-        if dims is None or not all(isinstance(side, int) for side in sides):
+        sides = dims and dims[attributes.get("start") : attributes.get("end")]
+        if not is_known(sides):
             return []
         shape = np.array(sides, np.int64)
         return [shape if node.op_type == "Shape" else shape.prod()]

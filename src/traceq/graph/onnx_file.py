@@ -1,7 +1,7 @@
 """The nodes of an ONNX file, read straight from its protobuf encoding.
 
 The onnx package takes a second to import and loads every weight stored in the file. This steps over the weights
-without touching them. The field numbers are those of onnx.proto, which never change.
+without touching them.
 """
 
 import mmap
@@ -12,9 +12,18 @@ from pathlib import Path
 
 from traceq.common.file_names import as_text
 from traceq.errors import InputError
+from traceq.graph.operators import name_of_unnamed
 
 Span = tuple[int, int]
 FunctionKey = tuple[str, str, str]  # domain, name and overload
+# The field numbers of onnx.proto, which never change.
+MODEL_GRAPH, MODEL_FUNCTION = 7, 25
+GRAPH_NODE, GRAPH_WEIGHT, GRAPH_INPUT, GRAPH_OUTPUT = 1, 5, 11, 12
+FUNCTION_INPUT, FUNCTION_OUTPUT, FUNCTION_NODE, FUNCTION_DEFAULT = 4, 5, 7, 11
+FUNCTION_NAME, FUNCTION_DOMAIN, FUNCTION_OVERLOAD = 1, 10, 13
+NODE_INPUT, NODE_OUTPUT, NODE_ATTRIBUTE, NODE_METADATA = 1, 2, 5, 9
+ATTRIBUTE_NAME, ATTRIBUTE_TEXT, ATTRIBUTE_TENSOR, ATTRIBUTE_GRAPH, ATTRIBUTE_REFERENCE = 1, 4, 5, 6, 21
+TENSOR_NAME, VALUE_NAME = 8, 1
 NODE_TEXTS = {3: "name", 4: "op_type", 7: "domain", 8: "overload"}
 MAX_DEPTH = 100  # of subgraphs
 MAX_RANK = 16
@@ -23,8 +32,9 @@ MAX_TEXT = 200  # bytes. A longer string attribute is data, such as a whole engi
 MAX_KEPT = 1 << 14  # bytes. A larger tensor is no shape
 # By a message and the number of its field: the message in that field.
 TOWARDS_TENSORS = {
-    ("model", 7): "graph", ("model", 25): "function", ("function", 7): "node", ("graph", 1): "node",
-    ("graph", 5): "tensor", ("node", 5): "attribute", ("attribute", 5): "tensor", ("attribute", 6): "graph",
+    ("model", MODEL_GRAPH): "graph", ("model", MODEL_FUNCTION): "function", ("function", FUNCTION_NODE): "node",
+    ("graph", GRAPH_NODE): "node", ("graph", GRAPH_WEIGHT): "tensor", ("node", NODE_ATTRIBUTE): "attribute",
+    ("attribute", ATTRIBUTE_TENSOR): "tensor", ("attribute", ATTRIBUTE_GRAPH): "graph",
 }  # fmt: skip
 # The entries of a node's metadata_props that origins.py reads, by how each one's bytes open.
 METADATA_KEYS = ("pkg.torch.onnx.name_scopes", "pkg.torch.onnx.class_hierarchy", "pkg.torch.onnx.stack_trace")
@@ -106,9 +116,9 @@ def read(local: Path, path: Path) -> Model:
             if advice := lookalike(data[:HEAD]):
                 raise InputError(path, advice)
             fields = list(_fields(data, (0, len(data))))
-            graphs = [span for number, span in fields if number == 7]
+            graphs = [span for number, span in fields if number == MODEL_GRAPH]
             model = _graph(data, graphs[0], path, 0)
-            model.functions = dict(_function(data, span, path) for number, span in fields if number == 25)
+            model.functions = dict(_function(data, span, path) for number, span in fields if number == MODEL_FUNCTION)
     except OSError as error:
         raise InputError(path, (error.strerror or str(error)).lower()) from error
     except (IndexError, ValueError):
@@ -144,13 +154,13 @@ def _fields(data: mmap.mmap, span: Span) -> Iterator[tuple[int, Span]]:
     while position < end:
         tag, position = _varint(data, position)
         wire = tag & 7
-        if wire in (0, 2):
+        if wire in (0, 2):  # a number, or a length and so many bytes
             length, position = _varint(data, position)
             if wire == 2:
                 position += length
                 if position <= end:
                     yield tag >> 3, (position - length, position)
-        elif wire in (1, 5):
+        elif wire in (1, 5):  # 64 or 32 bits
             position += 8 if wire == 1 else 4
         else:
             raise ValueError("not protobuf")
@@ -200,13 +210,15 @@ def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
         raise InputError(path, f"its subgraphs are nested more than {MAX_DEPTH} deep, which is traceq's limit")
     model = Model(path)
     for number, span in _fields(data, message):
-        if number == 1:
+        if number == GRAPH_NODE:
             model.nodes.append(_node(data, span, path, depth))
-        elif number == 5:
-            model.weights.add(weight := _name(data, span, 8))
-            model.weight_dims[weight] = _dims(data, span)
-        elif number in (11, 12):
-            (model.inputs if number == 11 else model.outputs).append(_name(data, span, 1))
+        elif number == GRAPH_WEIGHT:
+            model.weight_dims[_name(data, span, TENSOR_NAME)] = _dims(data, span)
+        elif number == GRAPH_INPUT:
+            model.inputs.append(_name(data, span, VALUE_NAME))
+        elif number == GRAPH_OUTPUT:
+            model.outputs.append(_name(data, span, VALUE_NAME))
+    model.weights = set(model.weight_dims)
     model.inputs = [name for name in model.inputs if name not in model.weights]
     return model
 
@@ -214,13 +226,16 @@ def _graph(data: mmap.mmap, message: Span, path: Path, depth: int) -> Model:
 def _function(data: mmap.mmap, message: Span, path: Path) -> tuple[FunctionKey, Body]:
     function = Body()
     for number, span in _fields(data, message):
-        if number == 7:
+        if number == FUNCTION_NODE:
             function.nodes.append(_node(data, span, path, 0))
-        elif number in (4, 5):
-            (function.inputs if number == 4 else function.outputs).append(_text(data, span))
-        elif number == 11:
-            function.defaults[_name(data, span, 1)] = _name(data, span, 4)
-    return (_name(data, message, 10), _name(data, message, 1), _name(data, message, 13)), function
+        elif number == FUNCTION_INPUT:
+            function.inputs.append(_text(data, span))
+        elif number == FUNCTION_OUTPUT:
+            function.outputs.append(_text(data, span))
+        elif number == FUNCTION_DEFAULT:
+            function.defaults[_name(data, span, ATTRIBUTE_NAME)] = _name(data, span, ATTRIBUTE_TEXT)
+    domain, name, overload = (_name(data, message, n) for n in (FUNCTION_DOMAIN, FUNCTION_NAME, FUNCTION_OVERLOAD))
+    return (domain, name, overload), function
 
 
 def _metadata(data: mmap.mmap, entry: Span) -> dict[str, str]:
@@ -236,20 +251,22 @@ def _metadata(data: mmap.mmap, entry: Span) -> dict[str, str]:
 def _node(data: mmap.mmap, message: Span, path: Path, depth: int) -> Node:
     node = Node("", "")
     for number, span in _fields(data, message):
-        if number in (1, 2):
-            (node.inputs if number == 1 else node.outputs).append(_text(data, span))
+        if number == NODE_INPUT:
+            node.inputs.append(_text(data, span))
+        elif number == NODE_OUTPUT:
+            node.outputs.append(_text(data, span))
         elif number in NODE_TEXTS:
             setattr(node, NODE_TEXTS[number], _text(data, span))
-        elif number == 9:
+        elif number == NODE_METADATA:
             node.metadata.update(_metadata(data, span))
-        elif number == 5:
+        elif number == NODE_ATTRIBUTE:
             attribute = dict(_fields(data, span))
-            if 6 in attribute:
-                body = _graph(data, attribute[6], path, depth + 1)
+            if graph := attribute.get(ATTRIBUTE_GRAPH):
+                body = _graph(data, graph, path, depth + 1)
                 node.bodies.append(Body(body.nodes, body.inputs, body.outputs, body.weights))
-            elif 21 in attribute:
-                node.references[_name(data, span, 1)] = _text(data, attribute[21])
-            elif 4 in attribute and attribute[4][1] - attribute[4][0] <= MAX_TEXT:
-                node.texts[_name(data, span, 1)] = _text(data, attribute[4])
-    node.name = node.name or f"node_of_{node.outputs[0] if node.outputs else node.op_type}"
+            elif reference := attribute.get(ATTRIBUTE_REFERENCE):
+                node.references[_name(data, span, ATTRIBUTE_NAME)] = _text(data, reference)
+            elif (text := attribute.get(ATTRIBUTE_TEXT)) and text[1] - text[0] <= MAX_TEXT:
+                node.texts[_name(data, span, ATTRIBUTE_NAME)] = _text(data, text)
+    node.name = node.name or name_of_unnamed(node.op_type, node.outputs)
     return node

@@ -1,6 +1,7 @@
 """What traceq knows about ONNX operators."""
 
 import re
+from collections.abc import Sequence
 
 from traceq.runtimes import torch_tensorrt
 
@@ -45,18 +46,24 @@ BY_SPELLING = {name.lower(): name for name in STANDARD} | {
     "linear": "Gemm", "maxpool2d": "MaxPool", "layernorm": "LayerNormalization", "cat": "Concat", "concatv2": "Concat",
 }  # fmt: skip
 COUNTER = re.compile(r"(?:[_.]{1,2}[0-9]{1,9}){1,4}$")
+MAX_TAIL = 120  # characters at the end of a name, among which its operator is looked for
+UNNAMED = "node_of_"  # and its first output: what TensorRT, and so traceq, calls a node without a name
 
 
 def op_type_from_name(node: str) -> str | None:
     """The operator that a node's name implies. PyTorch's `/a/b/Op_3` gives even a plugin's."""
     if layer := torch_tensorrt.parse(node):
         return BY_SPELLING.get(layer.operator.replace("_", "").lower())
-    stem = COUNTER.sub("", node[-120:].rpartition("/")[2]).removeprefix("node_").removeprefix("p2o.")
-    if node.startswith("node_of_"):
+    if node.startswith(UNNAMED):
         return None
+    stem = COUNTER.sub("", node[-MAX_TAIL:].rpartition("/")[2]).removeprefix("node_").removeprefix("p2o.")
     if known := BY_SPELLING.get(stem.replace("_", "").lower()):
         return known
     return stem if node.startswith("/") and stem.isalnum() and stem[0].isupper() else None
+
+
+def name_of_unnamed(op_type: str, outputs: Sequence[str]) -> str:
+    return UNNAMED + (outputs[0] if outputs else op_type)
 
 
 def is_plugin(op_type: str | None) -> bool:

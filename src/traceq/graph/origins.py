@@ -50,7 +50,7 @@ def of_metadata(metadata: Mapping[str, str]) -> Origin:
     if not metadata:
         return NOWHERE
     scope_text, class_text, trace = (metadata.get(key, "").strip() for key in METADATA_KEYS)
-    scopes, classes = _modules(scope_text), _modules_of_classes(class_text)
+    scopes, classes = _modules(scope_text), _classes(class_text)
     source, has_frames = _source(trace)
     malformed = bool((scope_text and scopes is None) or (class_text and classes is None) or (trace and not has_frames))
     if scopes is None or not scope_text.strip("[ ]"):
@@ -67,7 +67,7 @@ def _modules(text: str) -> list[str] | None:
     return [entry[1:-1] for entry in STRING.findall(text)[:-1]] if STRING_LIST.fullmatch(text) else None
 
 
-_modules_of_classes = lru_cache(maxsize=1 << 12)(_modules)
+_classes = lru_cache(maxsize=1 << 12)(_modules)  # these repeat; scopes end in their node's own name
 
 
 @lru_cache(maxsize=1 << 12)

@@ -10,10 +10,11 @@ from onnx import numpy_helper
 from traceq.graph import node_inference
 from traceq.graph.flat_model import FlatModel, Operation
 from traceq.graph.node_inference import dims_of, with_dims
-from traceq.graph.sides import common, fits, is_known
+from traceq.graph.sides import common, filled, fits, is_known
 from traceq.results import Dims
 
 BRANCHES: dict[int | None, str] = {1: "then_branch", 0: "else_branch"}
+LOOP_INPUTS = onnx.TensorProto.INT64, onnx.TensorProto.BOOL  # its body's first two: the turn, and whether to go on
 
 
 @dataclass
@@ -28,32 +29,28 @@ class _Pass:
 
     def run(self) -> None:
         for name, stated in self.model.stated.items():
-            self.types[name] = self._with_symbols(stated)
+            dims = filled(dims_of(stated), self.symbols)
+            self.types[name] = stated if dims is None else with_dims(stated, dims)
         for name, dims in self.inputs.items():
             self.types[name] = with_dims(self.types.get(name), dims)
         # By a body's input: its Loop or Scan, and its place.
-        waiting = {
-            name: (operation, place)
-            for operation in self.model.operations
-            for body in operation.bodies
-            for place, name in enumerate(body.inputs)
-        }
-        waiting.pop("", None)
+        waiting = {}
+        for operation in self.model.operations:
+            for body in operation.bodies:
+                waiting.update({name: (operation, place) for place, name in enumerate(body.inputs) if name})
         for operation in self.model.operations:
             for name in (*operation.node.input, *(name for body in operation.bodies for name in body.results)):
                 self._enter(name, waiting)
-            if operation.bodies:
-                found = self._of_control_flow(operation)
-            else:
+            found = {}
+            if not operation.bodies:
                 found = node_inference.output_types(operation, self.types, self.values)
+            elif operation.node.op_type == "If":
+                found = self._of_if(operation)
+            elif operation.node.op_type in ("Loop", "Scan"):
+                found = self._of_loop(operation)
             for name in filter(None, operation.node.output):
                 self._settle(name, found.get(name))
             self.values |= node_inference.output_values(operation, self.types, self.values)
-
-    def _with_symbols(self, kind: onnx.TypeProto) -> onnx.TypeProto:
-        if (dims := dims_of(kind)) is None:
-            return kind
-        return with_dims(kind, tuple(self.symbols.get(side, side) if isinstance(side, str) else side for side in dims))
 
     def _settle(self, name: str, inferred: onnx.TypeProto | None) -> None:
         """Inference comes first, since a model that was edited may still state its old shapes."""
@@ -80,14 +77,13 @@ class _Pass:
         return other
 
     def _enter(self, name: str, waiting: dict[str, tuple[Operation, int]]) -> None:
+        """Types a body's input when it is first read, from the tensor that its Loop or Scan passes in."""
         if name not in waiting:
             return
         operation, place = waiting.pop(name)
         node = operation.node
-        if node.op_type == "Loop" and place < 2:
-            self.types[name] = onnx.helper.make_tensor_type_proto(
-                (onnx.TensorProto.INT64, onnx.TensorProto.BOOL)[place], ()
-            )
+        if node.op_type == "Loop" and place < len(LOOP_INPUTS):
+            self.types[name] = onnx.helper.make_tensor_type_proto(LOOP_INPUTS[place], ())
             if place == 1:  # the body runs only while it holds
                 self.values[name] = numpy_helper.from_array(np.array(True))
         elif node.op_type in ("Loop", "Scan") and len(node.input) == len(operation.bodies[0].inputs):
@@ -102,30 +98,33 @@ class _Pass:
             else:
                 self._settle(name, outer)
 
-    def _of_control_flow(self, operation: Operation) -> dict[str, onnx.TypeProto]:
+    def _of_if(self, operation: Operation) -> dict[str, onnx.TypeProto]:
         node, found = operation.node, {}
-        if node.op_type == "If":
-            taken = BRANCHES.get(self._scalar(node.input[0]))
-            branches = [body.results for body in operation.bodies if taken in (None, body.attribute)]
-            for name, *results in zip(node.output, *branches, strict=False):
-                shapes = [dims_of(self.types.get(result)) for result in results]
-                found[name] = with_dims(self.types.get(results[0]), common(shapes))
-                if taken and results[0] in self.values:
-                    self.values[name] = self.values[results[0]]
-        elif node.op_type in ("Loop", "Scan"):
-            body, is_loop = operation.bodies[0], node.op_type == "Loop"
-            states = body.inputs[2 * is_loop : _state_end(operation)]
-            for place, (name, result) in enumerate(zip(node.output, body.results[is_loop:], strict=False)):
-                dims = dims_of(self.types.get(result))
-                if place >= len(states):
-                    if dims is not None:
-                        axis = _scan_axis(node, "scan_output_axes", place - len(states)) % (len(dims) + 1)
-                        dims = *dims[:axis], self._turns(operation), *dims[axis:]
-                elif (state := states[place]) and is_loop and dims is not None:
-                    before = dims_of(self.types.get(state))
-                    if (always := common([before, dims])) != before:
-                        self.states[state] = always
-                found[name] = with_dims(self.types.get(result), dims)
+        taken = BRANCHES.get(self._scalar(node.input[0]))
+        branches = [body.results for body in operation.bodies if taken in (None, body.attribute)]
+        for name, *results in zip(node.output, *branches, strict=False):
+            shapes = [dims_of(self.types.get(result)) for result in results]
+            found[name] = with_dims(self.types.get(results[0]), common(shapes))
+            if taken and results[0] in self.values:
+                self.values[name] = self.values[results[0]]
+        return found
+
+    def _of_loop(self, operation: Operation) -> dict[str, onnx.TypeProto]:
+        """A Loop's or Scan's outputs: its states, and then the results of every turn, stacked."""
+        node, body, found = operation.node, operation.bodies[0], {}
+        states, results = body.inputs[: _state_end(operation)], body.results
+        if node.op_type == "Loop":
+            states, results = states[len(LOOP_INPUTS) :], results[1:]  # the first result says whether to go on
+        for place, (name, result) in enumerate(zip(node.output, results, strict=False)):
+            dims = dims_of(self.types.get(result))
+            if dims is not None and place >= len(states):
+                axis = _scan_axis(node, "scan_output_axes", place - len(states)) % (len(dims) + 1)
+                dims = *dims[:axis], self._turns(operation), *dims[axis:]
+            elif dims is not None and node.op_type == "Loop" and states[place]:
+                before = dims_of(self.types.get(states[place]))
+                if (always := common([before, dims])) != before:
+                    self.states[states[place]] = always
+            found[name] = with_dims(self.types.get(result), dims)
         return found
 
     def _turns(self, operation: Operation) -> int | str | None:

@@ -52,16 +52,18 @@ def run(local: Path, request: Request) -> Inferred:
     later = _agreed((dims_of(types.get(name)) or (), dims) for name, dims in seen.items())
     if (filled := _filled(inputs, later)) != inputs:
         types = shape_inference.infer(model, constants, filled, later | symbols, seen)
-    found = {}
-    for name, kind in types.items():
-        tensor = tensors.tensor_of(name, kind.tensor_type)
-        dims = tensor.dims and tuple(None if str(side).startswith(OWN_NAME) else side for side in tensor.dims)
-        if kind.HasField("tensor_type"):
-            found[name] = Tensor(name, dims, tensor.dtype)
+    found = {name: _tensor(name, kind) for name, kind in types.items() if kind.HasField("tensor_type")}
     attributes = {
         item.node.output[0]: node_inference.attributes_of(item.node) for item in model.operations if item.node.output
     }
     return Inferred(found, {name: values for name, values in attributes.items() if values}, data_files)
+
+
+def _tensor(name: str, kind: onnx.TypeProto) -> Tensor:
+    """Without the names that its open sides were given here."""
+    tensor = tensors.tensor_of(name, kind.tensor_type)
+    dims = tensor.dims and tuple(None if str(side).startswith(OWN_NAME) else side for side in tensor.dims)
+    return Tensor(name, dims, tensor.dtype)
 
 
 def _constants(model: FlatModel, folder: Path) -> tuple[dict[str, onnx.TensorProto], list[str]]:
@@ -85,10 +87,7 @@ def _named(name: str, dims: Dims | None) -> Dims | None:
 
 
 def _filled(inputs: Mapping[str, Dims | None], symbols: Mapping[str, int]) -> dict[str, Dims | None]:
-    return {
-        name: dims and tuple(symbols.get(side, side) if isinstance(side, str) else side for side in dims)
-        for name, dims in inputs.items()
-    }
+    return {name: sides.filled(dims, symbols) for name, dims in inputs.items()}
 
 
 def _agreed(pairs: Iterable[tuple[Dims, Dims]]) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """Shapes that are known in part. A side is a number, a name for an open one, or None."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from traceq.results import Dims
 
@@ -14,6 +14,11 @@ def elements(dims: Dims | None) -> int | None:
     """None unless every side is known."""
     known = [side for side in dims or () if isinstance(side, int)]
     return math.prod(known) if is_known(dims) else None
+
+
+def filled(dims: Dims | None, symbols: Mapping[str, int]) -> Dims | None:
+    """With the open sides that have a value."""
+    return dims and tuple(symbols.get(side, side) if isinstance(side, str) else side for side in dims)
 
 
 def fits(first: Dims, second: Dims) -> bool:

@@ -14,6 +14,7 @@ from traceq.records.scope import CarriedGap
 
 Array = NDArray[Any]
 Table = TypeVar("Table", bound=Mapping[str, object])  # a TypedDict of arrays of one length
+Packed = TypeVar("Packed", int, Array)
 
 Bool = Annotated[Array, "?"]
 Int8 = Annotated[Array, "i1"]
@@ -122,7 +123,7 @@ class Creations(TypedDict):
     original: Int64  # what it was cloned or instantiated from, or 0
 
 
-def unpacked_grid(packed: int) -> list[int]:
+def unpacked_grid(packed: Packed) -> list[Packed]:
     return [packed >> 32, packed >> 16 & 0xFFFF, packed & 0xFFFF]
 
 

@@ -136,7 +136,7 @@ class Samples:
 
     @cached_property
     def step_medians(self) -> dict[int, int]:
-        """By the step's number, over the inferences that ran it."""
+        """By the step's number, over the inferences that ran it. With the step above the time, one sort orders both."""
         packed = np.sort(self._steps.astype(np.int64) << TIME_BITS | self.tables.events["own_ns"][self._launches])
         counts = np.bincount(self._steps)
         steps = np.flatnonzero(counts)

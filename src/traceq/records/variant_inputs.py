@@ -46,7 +46,11 @@ def agreed(values: Array, variant: Array) -> list[int]:
 
 
 def ranges_around(ranges: Columns, inferences: Columns) -> dict[int, list[int]]:
-    """For each inference, the texts of the program's ranges in which it begins."""
+    """For each inference, the texts of the program's ranges in which it begins.
+
+    Sorted by thread and time, say they lie as: start of A, inference 0, start of B, inference 1, end of B, end of A.
+    Counting inferences on the way gives A 0 at its start and 2 at its end, and B 1 and 2: each range's slice of them.
+    """
     count, length = len(inferences["thread"]), len(ranges["thread"])
     # A range's start sorts before an inference at the same moment, and its end after.
     thread = np.concatenate([ranges["thread"], inferences["thread"], ranges["thread"]])
@@ -57,9 +61,8 @@ def ranges_around(ranges: Columns, inferences: Columns) -> dict[int, list[int]]:
     first, last = passed[:length], passed[length + count :]
     rows = (order[is_inference] - length).tolist()
     found = defaultdict(list)
-    for text, start, end in zip(
-        *(column[last > first].tolist() for column in (ranges["text"], first, last)), strict=True
-    ):
+    holds_any = last > first
+    for text, start, end in np.column_stack([ranges["text"], first, last])[holds_any].tolist():
         for row in rows[start:end]:
             found[row].append(text)
     return dict(found)

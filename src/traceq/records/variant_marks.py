@@ -18,13 +18,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from traceq.records.events import Array
+from traceq.records.events import Array, unpacked_grid
 
 ALONE = "1/1"
 MAX_KERNEL_MARKS = 24
 CLEARLY_LARGER = 1.1  # in total blocks
-GRID_BITS = 16
-GRID_MASK = (1 << GRID_BITS) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +67,7 @@ class Examples:
 
     def _by_size(self) -> list[int]:
         """The variants from the fewest blocks to the most, or none if two are about alike."""
-        x, y, z = dimensions(self.grid)
+        x, y, z = unpacked_grid(self.grid)
         blocks = np.bincount(self.variant, x.astype(float) * np.maximum(y, 1) * np.maximum(z, 1), self.count)
         order = np.argsort(blocks)
         return order.tolist() if (blocks[order][1:] > CLEARLY_LARGER * blocks[order][:-1]).all() else []
@@ -108,10 +106,6 @@ class Examples:
         return found
 
 
-def dimensions(grid: Array) -> tuple[Array, Array, Array]:
-    return grid >> 2 * GRID_BITS, grid >> GRID_BITS & GRID_MASK, grid & GRID_MASK
-
-
 def name_digests(ids: Array, strings: Sequence[str]) -> Array:
     """A number for each text that, unlike its id, is the same in every trace."""
     distinct, which = np.unique(ids, return_inverse=True)
@@ -120,6 +114,7 @@ def name_digests(ids: Array, strings: Sequence[str]) -> Array:
 
 
 def _scrambled(seed: Array, values: Array) -> Array:
+    """A hash of each pair, with SplitMix64's factors. Sums of these are digests that ignore order."""
     mixed = seed.astype(np.uint64) + values.astype(np.uint64)
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(factor)

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from traceq.common.units import size
-from traceq.records.variant_marks import Examples, dimensions
+from traceq.records.events import unpacked_grid
+from traceq.records.variant_marks import Examples
 
 ONLY = "all"  # an engine's one variant, where no file shows its shape
 MAX_LENGTH = 48
@@ -64,8 +63,7 @@ def _options(inputs: Sequence[VariantInput], examples: Examples) -> Iterator[lis
         yield [facts.range for facts in inputs]
     yield from _by_bytes("in", [facts.uploaded for facts in inputs])
     yield from _by_bytes("out", [facts.downloaded for facts in inputs])
-    grids = np.array([grid or 0 for grid in examples.telling_grids()])
-    yield [_grid(*sides) for sides in zip(*(side.tolist() for side in dimensions(grids)), strict=True)]
+    yield [_grid(packed or 0) for packed in examples.telling_grids()]
     yield from _by_bytes("copy", [facts.copied for facts in inputs])
 
 
@@ -75,8 +73,8 @@ def _by_bytes(word: str, counts: list[int]) -> Iterator[list[str]]:
         yield [f"{word} {count} bytes" for count in counts]
 
 
-def _grid(x: int, y: int, z: int) -> str:
-    sides = [x, y, z]
+def _grid(packed: int) -> str:
+    sides = unpacked_grid(packed)
     while len(sides) > 1 and sides[-1] <= 1:
         sides.pop()
-    return f"grid {'x'.join(map(str, sides))}" if x else "kernels"
+    return f"grid {'x'.join(map(str, sides))}" if sides[0] else "kernels"

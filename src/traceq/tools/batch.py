@@ -25,19 +25,12 @@ if TYPE_CHECKING:
     from traceq.run import Run
 
 ENGINE_FIELDS = [
-    "model",
-    "gpu",
-    "inferences",
-    "launches",
-    "transfers",
-    "busy_ns",
-    "span_ns",
-    "period_ns",
-    "layer_time_ns",
-]
+    "model", "gpu", "inferences", "launches", "transfers", "busy_ns", "span_ns", "period_ns", "layer_time_ns",
+]  # fmt: skip
 COLUMNS = ["file", "engine", *ENGINE_FIELDS]
 Done = tuple[int, list[Record]]  # a trace's place, and its rows
 MAX_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there
+CONNECT_TIMEOUT_S = 15
 DIED = "its worker died, perhaps for lack of memory"
 
 
@@ -49,7 +42,7 @@ class Job:
     baseline: Path | None = None
     by: Breakdown | None = None
 
-    def anywhere(self) -> "Job":
+    def for_worker(self) -> "Job":
         """With absolute paths, since a worker has its own working folder."""
         onnx = []
         for engine, path in self.options.models():
@@ -74,10 +67,8 @@ def rows_of_all(
 ) -> list[Record]:
     """In the order of the paths."""
     absolute = [path.absolute() for path in paths]
-    if scheduler:
-        finished = on_cluster(absolute, job.anywhere(), scheduler)
-    else:
-        finished = in_pool(absolute, job.anywhere(), workers)
+    job = job.for_worker()
+    finished = _on_cluster(absolute, job, scheduler) if scheduler else _in_pool(absolute, job, workers)
     results: dict[int, list[Record]] = {}
     for place, rows in finished:
         results[place] = rows
@@ -88,12 +79,9 @@ def rows_of_all(
 def columns_of(rows: list[Record], job: Job) -> list[str]:
     if job.query:
         names = [name for row in rows for name in row if name != "error"]
-    elif job.budget:
-        names = [*COLUMNS, "verdict", "reason"]
-    else:
-        names = COLUMNS
-    last = ["error"] if job.query else ["error", "warning"]
-    return list(dict.fromkeys(["file", *names, *last]))
+        return list(dict.fromkeys(["file", *names, "error"]))
+    verdict = ["verdict", "reason"] if job.budget else []
+    return [*COLUMNS, *verdict, "error", "warning"]
 
 
 def task(path: Path, job: Job) -> list[Record]:
@@ -120,7 +108,7 @@ def _rows(path: Path, job: Job) -> list[Record]:
             return [{**row, "warning": warning} for row in _breakdown_rows(run, job.by)]
         rows = [_engine_row(engine) for engine in run._engines()] or [{"inferences": 0}]
         if check:
-            rows = [{**row, **judged(check, row.get("engine"))} for row in rows]
+            rows = [{**row, **_verdict_cells(check, row.get("engine"))} for row in rows]
         return [{**row, "warning": warning} for row in rows]
 
 
@@ -155,7 +143,7 @@ def _engine_row(engine: Engine) -> Record:
     return row
 
 
-def judged(check: Check, engine: int | None) -> Record:
+def _verdict_cells(check: Check, engine: int | None) -> Record:
     """A limit with no engine speaks of the whole trace, and so does a row with none."""
     broken = [limit for limit in check.limits if limit.level == "error" and limit.verdict != "pass"]
     if not broken:
@@ -174,7 +162,7 @@ def pool_size(asked: int | None, traces: int) -> int:
     return size
 
 
-def in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[Done]:
+def _in_pool(paths: list[Path], job: Job, workers: int | None) -> Iterator[Done]:
     """In the order in which they finish. A dead worker breaks the pool, so what it held is tried again alone."""
     waiting = deque(enumerate(paths))
     while waiting:
@@ -209,14 +197,14 @@ def _start_worker() -> None:
     die_with_parent()
 
 
-def on_cluster(paths: list[Path], job: Job, scheduler: str) -> Iterator[Done]:
+def _on_cluster(paths: list[Path], job: Job, scheduler: str) -> Iterator[Done]:
     """The workers read the traces from storage that they share with this machine; only rows come back."""
     try:
         from distributed import Client, as_completed
     except ImportError:
         raise TraceqError("--scheduler needs Dask: install traceq with its dask extra") from None
     try:
-        client = Client(scheduler, timeout=15)
+        client = Client(scheduler, timeout=CONNECT_TIMEOUT_S)
     except (OSError, ValueError) as error:
         raise TraceqError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
     with client:

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from traceq.common.grouping import connected, grouped
 from traceq.common.name_folding import fold
 from traceq.records.comparison import Cell, Column, ComparedRow, Comparison, Match, Measure, Unread
 from traceq.render.json_csv import Record
@@ -22,7 +23,7 @@ from traceq.results import Breakdown, EngineAttribution, Group, Note, Row, Step
 from traceq.runtimes import layer_names
 
 # The counters and hashes that a builder puts in names, with what stays of each.
-SHIFTING = (
+COUNTERS = (
     (re.compile(r"(\(Unnamed \w+[*_]? )\d+"), r"\1#"),
     (re.compile(r"_myl\d+_\d+"), ""),
     (re.compile(r"(__my[a-z])\d+"), r"\1#"),
@@ -78,8 +79,8 @@ def build_of(engine: EngineAttribution, by: Breakdown, gpu: str | None) -> Build
     return Build(engine.id, gpu, measure, total_ns, entries)
 
 
-def _steady(name: str) -> str:
-    for pattern, replacement in SHIFTING:
+def _without_counters(name: str) -> str:
+    for pattern, replacement in COUNTERS:
         name = pattern.sub(replacement, name)
     return name
 
@@ -88,24 +89,24 @@ def _layer_parts(layer: str) -> tuple[str, ...]:
     name = layer_names.parse(layer)
     if name.kind in ("layer", "myelin", "ort"):
         # An unnamed piece is no node, and would tie unrelated fusions together.
-        named = tuple(piece for piece in name.pieces if _steady(piece) == piece)
+        named = tuple(piece for piece in name.pieces if _without_counters(piece) == piece)
         if named:
             return named
-    return (_steady(layer_names.bare(layer)),)
+    return (_without_counters(layer_names.bare(layer)),)
 
 
 def _of_group(group: Group) -> tuple[str, tuple[str, ...]]:
     if group.nodes:
-        return fold(group.nodes), tuple(map(_steady, group.nodes))
+        return fold(group.nodes), tuple(map(_without_counters, group.nodes))
     name = f"{group.class_} for {fold(group.serves)}" if group.serves else group.label or "(unknown)"
-    return name, (_steady(name),)
+    return name, (_without_counters(name),)
 
 
 def _of_step(step: Step) -> tuple[str, tuple[str, ...]]:
     """Builds choose different kernels for one layer, so the kernel is no part of what is matched."""
     owner = step.myelin_op or step.layer or step.name
     name = owner if owner == step.name else f"{owner}: {step.name}"
-    return name, (_steady(owner),)
+    return name, (_without_counters(owner),)
 
 
 def compare(records: list[Record], by: Breakdown, sort: Literal["cost", "change"]) -> Comparison:
@@ -126,7 +127,9 @@ def compare(records: list[Record], by: Breakdown, sort: Literal["cost", "change"
                 )
             )
     placed = [(place, entry) for place, build in enumerate(builds) for entry in build.entries]
-    rows = [row for pool in _pools(placed) for row in _rows_of(pool, columns)]
+    rows = []
+    for pool in connected([entry.parts for _, entry in placed]):
+        rows += _rows_of([placed[index] for index in pool], columns)
 
     def order(row: ComparedRow) -> tuple[int, str]:
         times = [_time_or_zero(cell) for cell in row.cells]
@@ -137,35 +140,13 @@ def compare(records: list[Record], by: Breakdown, sort: Literal["cost", "change"
     return Comparison(by, columns, rows, errors, _notes(by, columns, rows, placed))
 
 
-def _pools(placed: list[Placed]) -> list[list[Placed]]:
-    holders = defaultdict(list)
-    for index, (_, entry) in enumerate(placed):
-        for part in entry.parts:
-            holders[part].append(index)
-    pools = []
-    seen: set[int] = set()
-    for start in range(len(placed)):
-        waiting, members = [start], []
-        while waiting:
-            index = waiting.pop()
-            if index not in seen:
-                seen.add(index)
-                members.append(index)
-                for part in placed[index][1].parts:
-                    waiting += holders.pop(part, [])
-        if members:
-            pools.append([placed[index] for index in sorted(members)])
-    return pools
-
-
 def _rows_of(pool: list[Placed], columns: list[Column]) -> list[ComparedRow]:
     names: dict[int, set[str]] = defaultdict(set)
     parts: dict[int, set[str]] = defaultdict(set)
-    by_name = defaultdict(list)
+    by_name = grouped(pool, lambda member: member[1].name)
     for place, entry in pool:
         names[place].add(entry.name)
         parts[place].update(entry.parts)
-        by_name[entry.name].append((place, entry))
     if all(found == set(by_name) for found in names.values()):
         return [_row(name, "name", members, columns) for name, members in by_name.items()]
     every = list(dict.fromkeys(part for _, entry in pool for part in entry.parts))
@@ -213,9 +194,8 @@ def _notes(by: Breakdown, columns: list[Column], rows: list[ComparedRow], placed
     if len(gpus) > 1:
         notes.append(Note("other-gpu", f"The traces are of different GPUs: {', '.join(gpus)}."))
     if len({(column.file, column.engine) for column in columns}) > len({column.file for column in columns}):
-        notes.append(
-            Note("several-engines", "Each engine has a column. To compare one model's, choose it with --engine.")
-        )
+        message = "Each engine has a column. To compare one model's, choose it with --engine."
+        notes.append(Note("several-engines", message))
 
     partial = [row for row in rows if row.match == "partial"]
     shares = [

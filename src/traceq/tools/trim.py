@@ -20,7 +20,7 @@ from traceq.timeline.cycles import MIN_SHORT_REPEATS
 from traceq.timeline.markers import Source
 from traceq.tools import trim_export, trim_requests
 
-WITHOUT_INFERENCES = 100  # launches kept for each inference asked for
+LAUNCHES_PER_INFERENCE = 100  # kept for each one asked for, where the trace shows none
 
 
 def trim(path: Path, target: Path, count: int, options: Options) -> int:
@@ -37,14 +37,14 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
                 raise InputError(path, "only a trace of Nsight Systems can be trimmed")
             timeline = load_timeline.timeline_of(TraceFile(trace.path, "sqlite", db.path), None, options, scratch)
             assert timeline is not None
-            cold = Warmup.parse(options.warmup)
+            warm_up = Warmup.parse(options.warmup)
             names = dict.fromkeys(distinct(timeline.inferences["engine"]).tolist(), "")
-            requests = measure(warmup.marked(timeline, cold), names, options.range)
+            requests = measure(warmup.marked(timeline, warm_up), names, options.range)
             if options.range is not None:
                 timeline = load_timeline.merged(timeline, options.range)
             options.progress(f"Writing {target.name}")
             allowed = _allowed(timeline, options.engine, path)
-            kept, excerpt = _excerpt(timeline, requests, allowed, count, cold)
+            kept, excerpt = _excerpt(timeline, requests, allowed, count, warm_up)
             trim_export.write(db, partial, excerpt, target)
     return int(kept.sum())
 
@@ -69,7 +69,7 @@ def _first(timeline: Timeline, among: Array, count: int) -> Array:
 
 
 def _excerpt(
-    timeline: Timeline, requests: Requests | None, allowed: Array, count: int, cold: Warmup
+    timeline: Timeline, requests: Requests | None, allowed: Array, count: int, warm_up: Warmup
 ) -> tuple[Array, trim_export.Excerpt]:
     """The inferences that are kept, and all that goes with them."""
     events, table = timeline.events, timeline.inferences
@@ -84,14 +84,14 @@ def _excerpt(
         chosen, first = take(events, rows), take(table, kept)
         windows = _rows(first["thread"], first["call_ns"], first["call_ns"] + first["host_ns"])
     else:
-        chosen = take(events, np.argsort(events["start"])[: count * WITHOUT_INFERENCES])
+        chosen = take(events, np.argsort(events["start"])[: count * LAUNCHES_PER_INFERENCE])
         windows = _rows(chosen["thread"], chosen["call"], chosen["call"])
     return kept, trim_export.Excerpt(
         events=_rows(chosen["thread"] & ~THREAD_MASK, chosen["start"], chosen["end"]),
         windows=windows,
         inferences=_rows(table["thread"], table["call_ns"]),
         host=host,
-        gaps=_gaps(timeline, kept, cold),
+        gaps=_gaps(timeline, kept, warm_up),
         lost_events=timeline.lost_events,
     )
 
@@ -106,9 +106,9 @@ def _host_rows(requests: Requests, kept: trim_requests.Kept) -> trim_export.Host
     )
 
 
-def _gaps(timeline: Timeline, kept: Array, cold: Warmup) -> list[CarriedGap]:
+def _gaps(timeline: Timeline, kept: Array, warm_up: Warmup) -> list[CarriedGap]:
     """Each kept inference carries its engine's gaps, since a --range or a profile may group them otherwise."""
-    scopes, table = scope.of_engines(timeline, cold), take(timeline.inferences, kept)
+    scopes, table = scope.of_engines(timeline, warm_up), take(timeline.inferences, kept)
     return [
         CarriedGap(process, start, gap.kind, gap.ns, gap.inferences, scopes[engine].measured_ns)
         for engine, process, start in _rows(table["engine"], table["thread"] & ~THREAD_MASK, table["start_ns"])

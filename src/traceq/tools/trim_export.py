@@ -31,7 +31,7 @@ from traceq.runtimes.ranges import Role, globs
 GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
 STRING_IDS = ("demangledName", "shortName", "mangledName", "nameId", "textId", "jsonTextId")
 TEXTS = ("text", "jsonText")  # of ranges; every other cell that is not a number is left out
-ONLY = {
+KEPT_COLUMNS = {
     "TARGET_INFO_GPU": ("id", "name", *devices.NUMBERS),
     "TARGET_INFO_CUDA_DEVICE": ("gpuId", "cudaId", "pid"),
     OVERHEAD: ("start", "end", "globalTid"),
@@ -75,7 +75,7 @@ def write(source: Database, target: Path, excerpt: Excerpt, name: Path) -> None:
                 ("kept", "process, began, ended", excerpt.events),
                 ("windows", "thread, began, ended", excerpt.windows),
                 ("inferences", "thread, began", excerpt.inferences),
-                *((name, "thread, began", rows) for name, rows in vars(excerpt.host).items()),
+                *((kind, "thread, began", rows) for kind, rows in vars(excerpt.host).items()),
             ):
                 db.execute(f"CREATE TEMP TABLE {table} ({columns}, UNIQUE ({columns}) ON CONFLICT IGNORE)")
                 db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns.split()))})", rows)
@@ -97,10 +97,10 @@ def _carry(db: sqlite3.Connection, excerpt: Excerpt) -> None:
 def _copy(db: sqlite3.Connection, source: Database, table: str, where: str) -> None:
     declared, cells = [], []
     for name, kind in source.rows("SELECT name, type FROM pragma_table_info(?)", table):
-        if not name.isidentifier() or (table in ONLY and name not in ONLY[table]):
+        if not name.isidentifier() or (table in KEPT_COLUMNS and name not in KEPT_COLUMNS[table]):
             continue
         declared.append(f"[{name}] {kind if kind.isalpha() else ''}")
-        if name in TEXTS or table in ONLY:
+        if name in TEXTS or table in KEPT_COLUMNS:
             cells.append(f"[{name}]")
         else:
             cells.append(f"CASE WHEN typeof([{name}]) IN ('integer', 'real') THEN [{name}] END")

@@ -55,9 +55,8 @@ def widen(requests: Requests, events: Events, first: Array, allowed: Array) -> K
     kept |= _flagged(whole, request)
 
     # The timeline gives an upload to the inference before it, so a kept inference may hold the next request's.
-    chosen = _flagged(kept, events["inference"]) & (
-        is_launch(events["kind"]) | ~_flagged(~is_touched, members.of_event)
-    )
+    is_of_untouched = _flagged(~is_touched, members.of_event)
+    chosen = _flagged(kept, events["inference"]) & (is_launch(events["kind"]) | ~is_of_untouched)
     chosen |= _flagged(whole, members.of_event)
     chosen |= beside & (members.of_event < 0) & ((events["inference"] < 0) | ~is_launch(events["kind"]))
     of_range = np.maximum(members.of_range, request_ranges(requests))
