@@ -22,48 +22,63 @@ def judge(result: LimitResult, limit: Limit, run: RunRecord, baseline: RunRecord
     """Fills in `result`, whose verdict is unknown so far. Raises Unknown if the run does not show the figure."""
     figures = _figures(run)
     basis = judged.least(judged.of_engine(record) for rerun in run.runs for record in rerun.engines)
-    stat = limit.usual_stat
-    actual = _middle(_values(figures, limit, stat), limit)
+    actual = _middle(_values(figures, limit, limit.usual_stat), limit)
     result = replace(result, actual=actual, judged=basis.share)
 
-    def failed(how: str, bound: float, in_the_tail: bool = False) -> LimitResult:
-        is_worse = (actual > bound) == (limit.metric == "latency")
-        return replace(
-            result,
-            verdict="fail",
-            limit=bound,
-            reason=f"{amount(actual, limit.unit)} is {how} {amount(bound, limit.unit)}",
-            culprits=request_culprits.of_limit(limit, run, baseline, in_the_tail) if is_worse else [],
-        )
-
     if limit.max is not None and actual > limit.max:
-        return failed("above the limit of", limit.max, median(_values(figures, limit, "median")) <= limit.max)
+        in_the_tail = median(_values(figures, limit, "median")) <= limit.max
+        culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail) if limit.metric == "latency" else []
+        return _failed(result, limit, actual, "above the limit of", limit.max, culprits)
     if limit.min is not None and actual < limit.min:
-        # What is missing may be what was lost.
-        return replace(result, reason=basis.doubt) if basis.doubt else failed("below the minimum of", limit.min)
-
+        if basis.doubt:  # what is missing may be what was lost
+            return replace(result, reason=basis.doubt)
+        culprits = request_culprits.of_limit(limit, run, baseline, False) if limit.metric == "throughput" else []
+        return _failed(result, limit, actual, "below the minimum of", limit.min, culprits)
     if limit.is_relative:
-        try:
-            base, basis = _baseline(limit, figures, run, baseline)
-        except Unknown as error:
-            return replace(result, judged=0.0, reason=str(error))
+        return _against_baseline(result, limit, actual, run, baseline)
+    return _passed(result, limit, actual, run, basis)
 
-        series = _series(base, figures, limit, stat)
-        before = _middle(series.base, limit)
-        allowed = _middle([limit.allowed(before)], limit)
-        bounds = list(series.interval) if series.interval else None
-        result = replace(result, baseline=before, limit=allowed, judged=basis.share, interval=bounds)
-        place, was = increase.position(series, limit), f"from the baseline's {amount(before, limit.unit)}"
-        if limit.metric == "throughput" and place == "below" and actual < allowed and not basis.doubt:
-            return failed(f"down {was}, and below the minimum of", allowed)
-        if limit.metric == "latency" and place == "above":
-            in_the_tail = increase.position(_series(base, figures, limit, "median"), limit) != "above"
-            return failed(f"up {was}, and above the limit of", allowed, in_the_tail)
-        if reason := _slow_tenth(limit, base, figures):
-            culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail=True)
-            return replace(result, verdict="fail", reason=reason, culprits=culprits)
-        if place == "across" and series.interval:
-            return replace(result, reason=increase.undecided(series.interval, allowed / before))
+
+def _against_baseline(
+    result: LimitResult, limit: Limit, actual: float, run: RunRecord, baseline: RunRecord | None
+) -> LimitResult:
+    figures = _figures(run)
+    try:
+        base, basis = _baseline(limit, figures, run, baseline)
+    except Unknown as error:
+        return replace(result, judged=0.0, reason=str(error))
+
+    series = _series(base, figures, limit, limit.usual_stat)
+    before = _middle(series.base, limit)
+    allowed = _middle([limit.allowed(before)], limit)
+    bounds = list(series.interval) if series.interval else None
+    result = replace(result, baseline=before, limit=allowed, judged=basis.share, interval=bounds)
+    place, was = increase.position(series, limit), f"from the baseline's {amount(before, limit.unit)}"
+
+    if limit.metric == "throughput" and place == "below" and actual < allowed and not basis.doubt:
+        culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail=False)
+        return _failed(result, limit, actual, f"down {was}, and below the minimum of", allowed, culprits)
+    if limit.metric == "latency" and place == "above":
+        in_the_tail = increase.position(_series(base, figures, limit, "median"), limit) != "above"
+        culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail) if actual > allowed else []
+        return _failed(result, limit, actual, f"up {was}, and above the limit of", allowed, culprits)
+    if reason := _slow_tenth(limit, base, figures):
+        culprits = request_culprits.of_limit(limit, run, baseline, in_the_tail=True)
+        return replace(result, verdict="fail", reason=reason, culprits=culprits)
+    if place == "across" and series.interval:
+        return replace(result, reason=increase.undecided(series.interval, allowed / before))
+    return _passed(result, limit, actual, run, basis)
+
+
+def _failed(
+    result: LimitResult, limit: Limit, actual: float, how: str, bound: float, culprits: list[str]
+) -> LimitResult:
+    reason = f"{amount(actual, limit.unit)} is {how} {amount(bound, limit.unit)}"
+    return replace(result, verdict="fail", limit=bound, reason=reason, culprits=culprits)
+
+
+def _passed(result: LimitResult, limit: Limit, actual: float, run: RunRecord, basis: Judged) -> LimitResult:
+    """Unless the figure may be only a part of the truth: then the verdict stays unknown."""
     if doubt := basis.doubt or _not_whole(limit, run):
         return replace(result, reason=doubt)
     return replace(result, verdict="pass", reason=f"{amount(actual, limit.unit)} is within the limit")

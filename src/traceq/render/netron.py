@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from traceq.common.kernel_names import short
 from traceq.common.units import duration
 from traceq.errors import InputError
+from traceq.graph.operators import name_of_unnamed
 from traceq.render.sources import SourceNames
 from traceq.results import Step, time_ns
 
@@ -44,7 +45,7 @@ def write(model: onnx.ModelProto, steps: list[Step], target: Path) -> None:
     nodes = list(model.graph.node)
     for node in nodes:  # grows as it goes
         nodes += [inner for attribute in node.attribute for inner in attribute.g.node]
-        name = node.name or f"node_of_{node.output[0] if node.output else node.op_type}"
+        name = node.name or name_of_unnamed(node.op_type, node.output)
         is_call = (node.domain, node.op_type) in functions
         key = f"{name}/" if is_call else name
         facts = _facts(key, own[key], served[key], total, files)

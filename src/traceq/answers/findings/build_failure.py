@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context, LogLine
 from traceq.answers.findings.failure_rules import NOT_LOGGED, diagnose, evidence, lines_of, named, rule_for
-from traceq.answers.findings.wording import counted, quoted, uncosted
-from traceq.common.units import duration, size
+from traceq.answers.findings.wording import quoted, uncosted
+from traceq.common.units import counted, duration, size
 from traceq.results import Finding
 from traceq.runtimes import layer_names
 

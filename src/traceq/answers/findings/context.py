@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeVar
 
 from traceq.answers.findings.layers import Layer, layers_of
 from traceq.answers.findings.request_gate import has_ranges, may_have_tail
-from traceq.answers.findings.rows import grouped, reaches
+from traceq.answers.findings.rows import reaches
 from traceq.answers.findings.stack import Stack, stack_of
 from traceq.answers.findings.wording import percent
 from traceq.answers.latency import latency
+from traceq.common.grouping import grouped
 from traceq.common.name_folding import fold
 from traceq.common.units import duration
 from traceq.db.session import Session

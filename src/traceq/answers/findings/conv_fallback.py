@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.wording import counted, quoted, uncosted
+from traceq.answers.findings.wording import quoted, uncosted
+from traceq.common.units import counted
 from traceq.results import Finding
 
 CODE = "conv-fallback"

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped, reaches
-from traceq.answers.findings.wording import counted, with_time
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct, reaches
+from traceq.answers.findings.wording import with_time
+from traceq.common.grouping import grouped
+from traceq.common.units import counted
 from traceq.records.engine import EngineRecord
 from traceq.results import Finding
 

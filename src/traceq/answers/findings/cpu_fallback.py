@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import grouped, known_sum
-from traceq.answers.findings.wording import counted, quoted, uncosted
-from traceq.common.units import duration
+from traceq.answers.findings.rows import known_sum
+from traceq.answers.findings.wording import quoted, uncosted
+from traceq.common.grouping import grouped
+from traceq.common.units import counted, duration
 from traceq.records.engine import CpuNode
 from traceq.results import Finding
 

@@ -7,8 +7,9 @@ from functools import cache
 from typing import Any
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.wording import counted, quoted
+from traceq.answers.findings.wording import quoted
 from traceq.common import toml_tables
+from traceq.common.units import counted
 from traceq.readers.tensorrt.error_forms import Stage
 
 LINES_SHOWN = 5

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from traceq.answers.findings import unfused_attention
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct, grouped, known_sum
-from traceq.answers.findings.wording import counted, with_time
+from traceq.answers.findings.rows import cost_of, distinct, known_sum
+from traceq.answers.findings.wording import with_time
+from traceq.common.grouping import grouped
+from traceq.common.units import counted
 from traceq.results import Finding
 
 CODE = "fusion-break"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from traceq.answers.findings.context import Context
 from traceq.answers.findings.rows import reaches
 from traceq.answers.findings.stack import Stack
-from traceq.answers.findings.wording import counted, uncosted
-from traceq.common.units import duration, round_duration
+from traceq.answers.findings.wording import uncosted
+from traceq.common.units import counted, duration, round_duration
 from traceq.latency.parts import GAPS
 from traceq.results import Engine, Finding, Latency, median_of
 

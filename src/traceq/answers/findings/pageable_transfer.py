@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import grouped, reaches
+from traceq.answers.findings.rows import reaches
+from traceq.common.grouping import grouped
 from traceq.common.units import duration, size
 from traceq.results import Finding, median_of
 

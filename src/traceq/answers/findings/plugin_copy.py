@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.rows import cost_of, distinct, grouped
-from traceq.answers.findings.wording import counted, quoted, with_time
-from traceq.common.units import size
+from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.wording import quoted, with_time
+from traceq.common.grouping import grouped
+from traceq.common.units import counted, size
 from traceq.results import Finding, StepKind
 
 CODE = "plugin-copy"

@@ -14,9 +14,11 @@ from traceq.answers.findings.layers import (
     type_kept,
     wider_than,
 )
-from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped, reaches
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct, reaches
 from traceq.answers.findings.stack import Stack
-from traceq.answers.findings.wording import counted, with_time
+from traceq.answers.findings.wording import with_time
+from traceq.common.grouping import grouped
+from traceq.common.units import counted
 from traceq.results import Finding
 
 CODE = "precision"

@@ -19,9 +19,10 @@ from traceq.answers.findings.layers import (
 from traceq.answers.findings.quantize_tensors import Tensors
 from traceq.answers.findings.rows import cost_of, distinct
 from traceq.answers.findings.stack import Stack
-from traceq.answers.findings.wording import counted, with_time
+from traceq.answers.findings.wording import with_time
 from traceq.common.dtypes import bits_of
 from traceq.common.name_folding import fold
+from traceq.common.units import counted
 from traceq.graph.operators import VIEWS
 from traceq.records.nodes import NodeRecord
 from traceq.results import Finding

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, dearest_first, distinct, grouped
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct
 from traceq.answers.findings.stack import Stack
-from traceq.answers.findings.wording import counted, with_time
+from traceq.answers.findings.wording import with_time
+from traceq.common.grouping import grouped
 from traceq.common.name_folding import fold
+from traceq.common.units import counted
 from traceq.results import Finding
 
 CODE = "reformat"

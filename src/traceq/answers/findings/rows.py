@@ -1,23 +1,14 @@
-"""Grouping and adding up the rows of a query, in which None is a figure that the files do not show."""
+"""Adding up the rows of a query, in which None is a figure that the files do not show."""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol, TypeVar
 
 Row = TypeVar("Row")
-Key = TypeVar("Key")
 
 
 class Costed(Protocol):
     @property
     def cost_ns(self) -> int | None: ...
-
-
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
-    """Groups in the order of their first rows."""
-    groups: dict[Key, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return groups
 
 
 def distinct(lists: Iterable[Iterable[str]]) -> list[str]:

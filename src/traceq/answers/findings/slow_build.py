@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.wording import counted, percent
-from traceq.common.units import duration
+from traceq.answers.findings.wording import percent
+from traceq.common.units import counted, duration
 from traceq.results import Finding
 
 CODE = "slow-build"

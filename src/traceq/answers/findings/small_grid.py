@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct, grouped
-from traceq.answers.findings.wording import counted
-from traceq.common.units import duration
+from traceq.answers.findings.rows import cost_of, distinct
+from traceq.common.grouping import grouped
+from traceq.common.units import counted, duration
 from traceq.results import Finding
 
 CODE = "small-grid"

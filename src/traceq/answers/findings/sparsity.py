@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.rows import cost_of, distinct, grouped
-from traceq.answers.findings.wording import counted, quoted, uncosted
+from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.wording import quoted, uncosted
+from traceq.common.grouping import grouped
 from traceq.common.name_folding import fold
+from traceq.common.units import counted
 from traceq.results import Finding
 
 CODE = "sparsity"

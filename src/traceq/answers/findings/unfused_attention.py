@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct, grouped, known_sum
-from traceq.answers.findings.wording import counted
-from traceq.common.units import duration
+from traceq.answers.findings.rows import cost_of, distinct, known_sum
+from traceq.common.grouping import grouped
+from traceq.common.units import counted, duration
 from traceq.records.engine import EngineRecord
 from traceq.results import Class, Finding, Library, Precision
 

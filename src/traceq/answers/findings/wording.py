@@ -7,13 +7,6 @@ from traceq.common.units import duration
 from traceq.results import Finding
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    """As units.counted, without the thousands separator."""
-    if count == 1:
-        return f"1 {one}"
-    return f"{count} {many or one + 's'}"
-
-
 def percent(part: int, whole: int) -> str:
     return f"{math.floor(100 * part / whole + 0.5)}%"  # a half rounds up
 
