@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from traceq.common.files import refuse_inputs, write_text
 from traceq.db.query_files import PUBLIC_TABLES
@@ -26,11 +26,11 @@ File = str | PathLike[str]
 INCOMPLETE = ("lost-events", "cut-short", "several-runs")  # the warnings that a baseline keeps
 
 
-def check_report_name(target: Path, of_diff: bool = False) -> None:
+def check_report_name(target: Path, of: Literal["run", "diff", "check"] = "run") -> None:
     """Refuse a report of no known format, before any time goes into reading a run."""
     from traceq.answers import report_files
 
-    report_files.format_of(target, report_files.OF_DIFF if of_diff else report_files.OF_RUN)
+    report_files.format_of(target, report_files.FORMATS[of])
 
 
 def check_picture_name(target: Path) -> None:
@@ -150,18 +150,29 @@ class Run:
             report_files.write_diff(result, (self._record, self._session), (new._record, new._session), Path(report))
         return result
 
-    def check(self, budget: "File | Budget", baseline: "Run | None" = None, junit: File | None = None) -> Check:
-        """Judge this run by a budget file. `junit` is a file to write the result to as JUnit XML."""
+    def check(
+        self,
+        budget: "File | Budget",
+        baseline: "Run | None" = None,
+        junit: File | None = None,
+        report: File | None = None,
+    ) -> Check:
+        """Judge this run by a budget file. `junit` and `report` are files to write too: JUnit XML, and .html."""
         from traceq.budget import judge, limits
 
         if not isinstance(budget, limits.Budget):
             budget = limits.read(Path(budget))
         base = baseline._record if baseline else None
         result = judge.check(budget, self._record, base)
+        inputs = [budget.path, *self._record.files, *(base.files if base else ())]
         if junit:
             from traceq.render import ci
 
-            write_text(Path(junit), ci.junit(result), [budget.path, *self._record.files, *(base.files if base else ())])
+            write_text(Path(junit), ci.junit(result), inputs)
+        if report:
+            from traceq.answers import report_files
+
+            report_files.write_check(result, (self._record, self._session), Path(report), inputs)
         return result
 
     def budget(self) -> str:
@@ -205,11 +216,15 @@ class Run:
         except TraceqError:  # a damaged one is replaced all the same
             return None
 
-    def write_report(self, target: File) -> None:
-        """The name says the format: .html, .png, .svg, .perfetto.json, .folded, or .onnx for Netron."""
+    def write_report(self, target: File, shape: Mapping[str, Sequence[int]] | None = None) -> None:
+        """The name says the format: .html, .png, .svg, .perfetto.json, .folded, or .onnx for Netron.
+
+        `shape` is as for `headroom`, whose answer the page holds.
+        """
         from traceq.answers import report_files
 
-        report_files.write(self._record, self._session, Path(target))
+        shapes = {name: tuple(dims) for name, dims in (shape or {}).items()}
+        report_files.write(self._record, self._session, Path(target), shapes)
 
     def sql(self, query: str) -> "pa.Table":
         """Run a query on the tables that `traceq sql --tables` lists. Nothing that it creates or sets lasts."""

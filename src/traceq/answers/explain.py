@@ -71,7 +71,10 @@ CHECKS: tuple[Check, ...] = (  # in the order of the docs' table
 
 
 def explanation(run: RunRecord, session: Session, notes: list[Note]) -> Explanation:
-    found = findings(run, session)
+    return with_checks(run, findings(run, session), notes)
+
+
+def with_checks(run: RunRecord, found: list[Finding], notes: list[Note]) -> Explanation:
     raised = {finding.code for finding in found}
     codes = [check.CODE for check in CHECKS]
     checked = [code for code in codes if code in raised or NEEDS[code].is_met(run)]

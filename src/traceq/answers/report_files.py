@@ -1,24 +1,33 @@
 """Gathers what each kind of report file needs from a run, and hands it to that format's renderer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from traceq.answers.attribute import attribution
+from traceq.answers.explain import with_checks
+from traceq.answers.headroom.answer import Shapes, headroom
+from traceq.answers.headroom.floor import L2_SPEEDUP
+from traceq.answers.latency import latency
 from traceq.answers.summary import summary
 from traceq.common.file_names import as_text
 from traceq.common.files import Scratch, replacing
 from traceq.db import query_files
 from traceq.db.session import Session
 from traceq.errors import InputError, TraceqError
+from traceq.latency import timelines
 from traceq.pipeline.run_record import RunRecord
 from traceq.readers import detect
-from traceq.render import flame, html
+from traceq.render import flame
+from traceq.render.html import document, requests
+from traceq.render.html.answers import RunAnswers
 from traceq.render.json_csv import Record
-from traceq.results import Diff
+from traceq.results import Check, Diff
 
 PICTURES = (".png", ".svg")
 OF_RUN = (".html", *PICTURES, ".perfetto.json", ".folded", ".onnx")
 OF_DIFF = (".html", *PICTURES)
+OF_CHECK = (".html",)
+FORMATS = {"run": OF_RUN, "diff": OF_DIFF, "check": OF_CHECK}
 BATCH_ROWS = 10_000
 
 OpenRun = tuple[RunRecord, Session]
@@ -28,16 +37,15 @@ def format_of(target: Path, formats: tuple[str, ...]) -> str:
     for suffix in formats:
         if target.name.lower().endswith(suffix):
             return suffix
-    raise InputError(
-        target, f"the output's name says its format, and must end in {', '.join(formats[:-1])} or {formats[-1]}"
-    )
+    choices = " or ".join(filter(None, [", ".join(formats[:-1]), formats[-1]]))
+    raise InputError(target, f"the output's name says its format, and must end in {choices}")
 
 
-def write(run: RunRecord, session: Session, target: Path) -> None:
+def write(run: RunRecord, session: Session, target: Path, shapes: Shapes) -> None:
     kind = format_of(target, OF_RUN)
     with replacing(target, run.files) as partial:
         if kind == ".html":
-            partial.write_text(html.page([_data(run, session)]), encoding="utf-8")
+            partial.write_text(document.of_run(_answers(run, session, shapes)), encoding="utf-8")
         elif kind in PICTURES:
             _picture(run, session, partial)
         elif kind == ".folded":
@@ -52,11 +60,18 @@ def write(run: RunRecord, session: Session, target: Path) -> None:
 def write_diff(diff: Diff, base: OpenRun, new: OpenRun, target: Path) -> None:
     with replacing(target, base[0].files + new[0].files) as partial:
         if format_of(target, OF_DIFF) == ".html":
-            partial.write_text(html.page([_data(*base), _data(*new)], diff), encoding="utf-8")
+            page = document.of_diff(diff, _answers(*base, {}, is_base=True), _answers(*new, {}))
+            partial.write_text(page, encoding="utf-8")
         else:
             from traceq.render import plots
 
             plots.diff(diff, partial)
+
+
+def write_check(check: Check, run: OpenRun, target: Path, inputs: Sequence[Path]) -> None:
+    format_of(target, OF_CHECK)
+    with replacing(target, inputs) as partial:
+        partial.write_text(document.of_run(_answers(*run, {}), check), encoding="utf-8")
 
 
 def _typical(run: RunRecord, session: Session) -> list[Record]:
@@ -70,10 +85,23 @@ def _typical(run: RunRecord, session: Session) -> list[Record]:
     return [row | steps[key] for row in rows if (key := (row["engine"], row["step"])) in steps]
 
 
-def _data(run: RunRecord, session: Session) -> Record:
-    latencies = session.rows("latencies") if run.trace else []
-    groups = attribution(run, session, "group")
-    return html.run_data(as_text(run.files[0].name), summary(run, session), groups, _typical(run, session), latencies)
+def _answers(run: RunRecord, session: Session, shapes: Shapes, is_base: bool = False) -> RunAnswers:
+    """The page of a diff shows no headroom and no single requests of the base."""
+    summarized, of_requests, sampled = summary(run, session), latency(run), []
+    if run.requests and of_requests.requests.n and not is_base:
+        sampled = timelines.sample(run.requests, run.step_names(), requests.examples(of_requests))
+    return RunAnswers(
+        title=as_text(run.files[0].name),
+        summary=summarized,
+        explanation=with_checks(run, summarized.findings, run.all_notes),
+        by_source=attribution(run, session, "source"),
+        by_precision=attribution(run, session, "precision"),
+        typical_launches=_typical(run, session),
+        latency=of_requests,
+        timelines=sampled,
+        headroom=None if is_base else headroom(run, shapes),
+        l2_speedup=L2_SPEEDUP,
+    )
 
 
 def _require_times(run: RunRecord) -> None:

@@ -90,7 +90,7 @@ def diff(
     from traceq.run import check_report_name
 
     if target:
-        check_report_name(target, of_diff=True)
+        check_report_name(target, of="diff")
     base_run = read_run([before, *(base or ())], options, reruns=True)
     new_run = read_run([after, *(new or ())], replace(options, onnx=tuple(new_onnx or options.onnx)), reruns=True)
     result = base_run.diff(new_run, report=target)

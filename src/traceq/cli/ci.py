@@ -20,6 +20,7 @@ def check(
     budget: Annotated[Path, file_flag(help="The budget: a TOML file, or pyproject.toml.")],
     baseline: Annotated[list[Path] | None, file_flag(help="A baseline or a trace; repeat it for reruns.")] = None,
     junit: Annotated[Path | None, file_flag(help="Also write JUnit XML.")] = None,
+    target: Annotated[Path | None, file_flag("--output", "-o", help="Also write a report: .html.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
     """Judge a run by a budget. Exits 1 if broken, 3 if the files cannot tell.
@@ -28,11 +29,14 @@ def check(
     traceq check run.nsys-rep --budget traceq.toml --baseline baseline.json
     """
     from traceq.budget import limits
+    from traceq.run import check_report_name
 
+    if target:
+        check_report_name(target, of="check")
     wanted = limits.read(budget)  # first, since a trace may take minutes to read
     run = read_run(files, options, reruns=True)
     base = read_run(baseline, options, reruns=True) if baseline else None
-    result = run.check(wanted, base, junit=junit)
+    result = run.check(wanted, base, junit=junit, report=target)
     output.show(result, lambda: verdict_page.of_check(result), format_)
     if os.environ.get("GITHUB_ACTIONS") == "true":
         from traceq.cli import github

@@ -1,0 +1,84 @@
+// Making elements, the tooltip, and charts that follow their width.
+const data = JSON.parse(document.getElementById("data").textContent);
+const tip = document.getElementById("tip");
+const SVG_TAGS = new Set(["svg", "g", "rect", "line", "text", "polyline", "circle"]);
+const PRINT_WIDTH = 700;
+
+// Children are nodes or plain text. Nothing here ever parses markup.
+function el(tag, attributes = {}, ...children) {
+  const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  for (const [key, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(key, value);
+    else if (value != null && value !== false) node.setAttribute(key, value);
+  }
+  return fill(node, children);
+}
+
+function fill(node, ...children) {
+  node.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child != null && child !== false) node.append(child);
+  return node;
+}
+
+const hint = (...children) => el("p", { class: "hint" }, children);
+// How to work a chart, which paper has no use for.
+const howTo = (text) => el("span", { class: "screen" }, ` ${text}`);
+const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });
+const legend = (entries) => el("div", { class: "legend" }, entries.map(([name, colour]) => el("span", {}, swatch(colour), name)));
+const inkOn = (colour) => (colour === "#0072b2" ? "#fff" : "#000");
+
+function legendOfClasses(classes) {
+  const used = new Set(classes.map((name) => data.colours[name]));
+  return legend(Object.entries(data.legend).filter(([, colour]) => used.has(colour)));
+}
+
+function showTip(text, x, y) {
+  tip.textContent = text;
+  tip.hidden = false;
+  tip.style.left = "0";
+  const fitsBelow = y + 16 + tip.offsetHeight < innerHeight;
+  tip.style.left = `${Math.max(4, Math.min(x + 12, document.documentElement.clientWidth - tip.offsetWidth - 4))}px`;
+  tip.style.top = `${fitsBelow ? y + 16 : y - tip.offsetHeight - 24}px`;
+}
+
+function hideTip() {
+  tip.hidden = true;
+}
+
+const tipped = (text) => ({ pointermove: (event) => showTip(text(), event.clientX, event.clientY), pointerleave: hideTip });
+
+// For a control, whose tip must also come by keyboard and by touch.
+function tippedControl(text) {
+  function below(event) {
+    const box = event.currentTarget.getBoundingClientRect();
+    showTip(text(), box.left, box.bottom - 10);
+  }
+  return { ...tipped(text), focus: below, blur: hideTip };
+}
+
+// A chart is drawn in real pixels, so that its text is the same size on a phone and on paper.
+const charts = new Map();
+const resizing = new ResizeObserver((entries) => entries.forEach((entry) => redraw(entry.target, entry.contentRect.width)));
+
+function redraw(node, width) {
+  const chart = charts.get(node);
+  if (!chart || !width || width === chart.width) return;
+  chart.width = width;
+  chart.draw(width);
+}
+
+function responsive(node, draw) {
+  charts.set(node, { draw, width: 0 });
+  return node;
+}
+
+// Gives a drawing to each chart that has none, and watches them from then on.
+function drawCharts() {
+  for (const node of charts.keys()) redraw(node, node.clientWidth);
+  for (const node of charts.keys()) resizing.observe(node);
+}
+
+function drawChartsForPaper() {
+  resizing.disconnect();
+  for (const node of charts.keys()) redraw(node, node.closest(".pair") ? PRINT_WIDTH / 2 : PRINT_WIDTH);
+}

@@ -1,0 +1,214 @@
+// One engine, or a diff's pair of them, as one view: a timeline that stays in sight, and the charts and tables linked to it.
+//   side  {name, engine}; the name is Base or New in a diff
+const PRECISION_COLOURS = {
+  fp32: "#d55e00", tf32: "#e69f00", fp16: "#0072b2", bf16: "#56b4e9", fp8: "#cc79a7", int8: "#009e73", fp4: "#f0e442", int4: "#f0e442",
+  overhead: "#999999", unknown: "#cccccc",
+};
+const LANES_HEIGHT = 96; // for all the streams, since the timeline stays on the screen
+
+// The data names steps by their places. From here on they are the steps themselves.
+function withSteps(items, engine) {
+  return items.map((item) => ({ ...item, steps: item.steps.map((place) => engine.steps[place]) }));
+}
+
+const rowsWithSteps = (spec, engine) => ({ ...spec, rows: withSteps(spec.rows, engine) });
+const timeOf = (steps) => sum(steps.map((step) => step.ns));
+const costliest = (steps) => steps.reduce((a, b) => (b.ns > a.ns ? b : a));
+const meanTime = (engine) => [term("mean", "Mean"), " time per inference", engine.on_host && [", ", term("on the host")], ". "];
+
+function makeView(sides, id) {
+  const { engine } = sides.at(-1);
+  return { id, sides, engine, title: engine.title, unit: engine.unit, selection: new Selection(), steps: sides.flatMap((side) => side.engine.steps), rows: [], links: [] };
+}
+
+function tiles(view) {
+  // A caption may go on, after a comma, with something that holds for one side only.
+  const sameAs = (caption) => (tile) => tile[0].split(", inflated")[0] === caption.split(", inflated")[0];
+  return el("div", { class: "tiles" }, view.engine.tiles.map(([caption, name, value]) => {
+    const before = view.sides.length > 1 && view.sides[0].engine.tiles.find(sameAs(caption));
+    return el("div", {}, el("b", {}, before && el("span", {}, `${before[2]} → `), value), term(name, caption));
+  }));
+}
+
+function panelOfEngine({ name, engine }) {
+  const lanes = new Map();
+  for (const [place, stream, start, ns] of engine.timeline.launches) {
+    const step = engine.steps[place], about = [step.class, step.precision, step.source, step.kernel].filter(Boolean).join(", ");
+    if (!lanes.has(stream)) lanes.set(stream, { bars: [] });
+    lanes.get(stream).bars.push({ start, ns, step, about, label: step.label, colour: data.colours[step.class] });
+  }
+  const title = name && (lanes.size ? `${name}: ${engine.timeline.title.replace(/^./, (letter) => letter.toLowerCase())}` : `${name}: no times`);
+  return { name, title, lanes: [...lanes.values()] };
+}
+
+function markedText(view) {
+  const { selection, unit } = view;
+  if (selection.label === null) return null;
+  if (!selection.steps.size) return `Nothing matches “${selection.label}”.`;
+  const figures = view.sides.map(({ name, engine }) => {
+    const steps = engine.steps.filter((step) => selection.steps.has(step)), total = timeOf(engine.steps);
+    const count = engine.of_layers ? counted(steps.length, "layer") : counted(steps.length, "launch", "launches");
+    const cost = total ? `, mean ${time(timeOf(steps), unit)} (${share(timeOf(steps), total)})` : "";
+    return (name ? `${name}: ` : "") + count + cost;
+  });
+  return [el("b", {}, figures.join(". ")), el("span", {}, ` · ${selection.label}`)];
+}
+
+function deck(view) {
+  const { selection } = view, panels = view.sides.map(panelOfEngine), hasTimes = panels.some((panel) => panel.lanes.length);
+  const timeline = new Timeline({
+    label: `The timeline of ${view.title}`,
+    laneHeight: (lanes) => clamp(LANES_HEIGHT / lanes, 4, view.sides.length > 1 ? 28 : 38),
+    fades: (bar) => selection.fades([bar.step]),
+    pick: (bar) => selection.toggle([bar.step], bar.label, bar),
+  });
+  const status = el("p", { role: "status" });
+  const clear = el("button", { class: "screen", hidden: "", click: () => selection.clear() }, "Clear");
+  selection.watch(() => {
+    fill(status, markedText(view));
+    clear.hidden = selection.label === null;
+    if (timeline.bars.includes(selection.owner)) timeline.draw(); // a bar must not move from under the pointer
+    else timeline.zoomTo(timeline.bars.filter((bar) => selection.steps.has(bar.step)));
+  });
+  timeline.show(panels);
+  const hasStreams = panels.some((panel) => panel.lanes.length > 1);
+  view.top = el("h3", {}, view.sides.length > 1 ? "Base above new, on one time scale" : hasTimes ? view.engine.timeline.title : "Layers");
+  return [
+    view.top,
+    hasTimes && hint("Gaps are idle time.", hasStreams && " Each row is a CUDA stream.", howTo("Drag to pan, and zoom with Ctrl and the wheel. Pick any row or cell below to mark its launches.")),
+    hasTimes && legendOfClasses(view.steps.map((step) => step.class)),
+    el("div", { class: "deck" },
+      el("div", { class: "toolbar screen" }, searchBox(view), hasTimes && timeline.buttons),
+      hasTimes && [timeline.chart, timeline.readout],
+      el("div", { class: "status" }, status, clear)),
+  ];
+}
+
+// A part of a view, with a link at the top of the page unless it only says what it needs.
+function part(view, key, title, content, needs = []) {
+  if (!content) return needs.length ? el("div", { class: `part ${key}` }, el("h3", {}, title), blocks(needs)) : null;
+  const id = `${view.id}-${key}`;
+  view.links.push([id, title]);
+  return el("div", { class: `part ${key}`, id }, el("h3", {}, title), content, blocks(needs));
+}
+
+function barOfTime(rows) {
+  const most = largest(rows.map((row) => timeOf(row.steps))) || 1;
+  return (row) => [timeOf(row.steps) / most, row.steps.length ? data.colours[costliest(row.steps).class] : "none"];
+}
+
+function sourceTable(view, engine) {
+  if (!engine.sources) return null;
+  const spec = rowsWithSteps(engine.sources, engine), source = spec.columns.findIndex((column) => column.title === "source");
+  for (const row of spec.rows) row.isCode = true;
+  return [hint(meanTime(engine), "A fused kernel counts under all its lines together."), linkedTable(view, spec, { bar: barOfTime(spec.rows), label: (row) => row.cells[source] })];
+}
+
+function kernelsOf(row, engine) {
+  const hasNcu = row.steps.some((step) => step.ncu), figure = (value) => value?.toFixed(1) ?? "-";
+  const column = (kind) => (title) => ({ title, kind });
+  const columns = [
+    column("number")(`mean ${engine.unit}`), column("word")("precision"),
+    ...(hasNcu ? [column("word")("bound"), ...["memory %", "compute %", "waves"].map(column("number"))] : []),
+    column("name")(engine.of_layers ? "layer" : "kernel"),
+  ];
+  const ncuCells = ([bound, ...figures]) => [bound ?? "-", ...figures.map(figure)];
+  const cells = (step) => [number(step.ns, engine.unit), step.precision ?? "-", ...(hasNcu ? ncuCells(step.ncu ?? [null, null, null, null]) : []), step.kernel];
+  return table({ columns, rows: row.steps.map((step) => ({ cells: cells(step) })) });
+}
+
+function nodeTable(view, engine) {
+  if (!engine.nodes) return null;
+  const spec = rowsWithSteps(engine.nodes, engine), hasInferred = engine.steps.some((step) => step.label.startsWith("~"));
+  return [
+    hint(timeOf(engine.steps) > 0 && meanTime(engine), "A row is a ", term("group"), hasInferred && ["; ~ marks ", term("inferred"), " nodes"], ".", howTo("Open one for its kernels.")),
+    linkedTable(view, spec, { bar: barOfTime(spec.rows), detail: (row) => kernelsOf(row, engine) }),
+  ];
+}
+
+function modulesOf(view) {
+  if (!view.engine.steps.some((step) => step.ns && step.path.length)) return null;
+  return [hint("Width is ", term("mean"), " time per inference.", howTo("Pick a module to open it.")), moduleChart(view)];
+}
+
+function precisionsOf(view) {
+  if (!view.engine.precisions.length) return null;
+  const wholes = view.sides.map(({ name, engine }) => ({
+    name, parts: withSteps(engine.precisions, engine).map((each) => ({ ...each, colour: PRECISION_COLOURS[each.name] })),
+  }));
+  const names = [...new Set(wholes.flatMap((whole) => whole.parts.map((each) => each.name)).reverse())].reverse();
+  const total = sum(wholes.at(-1).parts.map((each) => each.ns));
+  const rows = names.map((name) => {
+    const found = wholes.map((whole) => whole.parts.find((each) => each.name === name));
+    const times = found.map((each) => number(each?.ns ?? 0, view.unit));
+    return { cells: [...times, share(found.at(-1)?.ns ?? 0, total), name], steps: found.flatMap((each) => each?.steps ?? []), ns: found.at(-1)?.ns ?? 0 };
+  });
+  const titles = [...wholes.map((whole) => `${whole.name?.toLowerCase() ?? "mean"} ${view.unit}`), "share"];
+  const columns = [...titles.map((title) => ({ title, kind: "number" })), { title: "precision", kind: "name" }];
+  return [
+    hint(meanTime(view.engine), term("overhead", "Overhead"), " only moves data. For ", term("unknown"), ", no file shows the type."),
+    dividedBars(wholes, view.selection),
+    linkedTable(view, { columns, rows }, { bar: (row) => [row.ns / total, PRECISION_COLOURS[row.cells.at(-1)]] }),
+  ];
+}
+
+function headroomOf(view) {
+  const { engine } = view, { headroom } = engine;
+  if (!headroom?.table) return null;
+  const points = withSteps(headroom.points, engine);
+  return [
+    el("p", {}, headroom.summary),
+    points.length > 0 && [
+      hint("A ", term("roofline"), ": each dot is a ", term("group"), ", and larger if it takes longer. The nearer the roof of ", term("DRAM"), ", ", term("L2"), " or its precision, the less there is to gain.",
+        headroom.left_out > 0 && ` Left out for want of shapes: ${counted(headroom.left_out, "group")}.`),
+      rooflines(view, { ...headroom, points }), legendOfClasses(points.map((point) => point.class)),
+    ],
+    linkedTable(view, rowsWithSteps(headroom.table, engine)),
+  ];
+}
+
+const variantsOf = (engine) => engine.variants && [hint("Each ", term("variant"), " runs other kernels or grids. The figures above mix them."), table(engine.variants)];
+const timesOf = (engine) => engine.times && [hint("Over the ", term("steady"), " inferences. See ", term("busy"), ", ", term("span"), " and ", term("period"), "."), table(engine.times)];
+
+function changesOf(view, pair) {
+  if (!pair?.changes) return null;
+  const [base, latest] = view.sides.map((side) => side.engine);
+  const stepsOf = (row) => [...row.base_steps.map((place) => base.steps[place]), ...row.steps.map((place) => latest.steps[place])];
+  const rows = pair.changes.rows.map((row) => ({ ...row, steps: stepsOf(row) })), most = largest(rows.map((row) => Math.abs(row.change))) || 1;
+  const colour = (row) => (row.noise ? "rule" : row.change > 0 ? "worse" : "better");
+  return [
+    hint(meanTime(latest), rows.some((row) => row.cells.at(-1).startsWith("~")) && ["~ marks ", term("inferred"), " nodes."]),
+    linkedTable(view, { ...pair.changes, rows }, { first: 15, bar: (row) => [Math.abs(row.change) / most, `var(--${colour(row)})`] }),
+  ];
+}
+
+function baseTables(view) {
+  const { engine } = view.sides[0];
+  const tables = [["Source lines", sourceTable(view, engine)], ["Nodes", nodeTable(view, engine)], ["Variants", variantsOf(engine)], ["Times", timesOf(engine)]];
+  return el("details", { class: "more base" }, el("summary", {}, "The base run's tables"),
+    tables.map(([title, content]) => content && [el("h3", {}, `${title} of the base`), content]));
+}
+
+// `notes` say what a part needs. `pair` is the diff of the two sides, if there are two.
+function engineSection(view, notes, pair) {
+  const { engine } = view, hasSteps = view.steps.length > 0, ofNew = pair ? " of the new run" : "";
+  const prefix = !pair && view.sides[0].name ? `${view.sides[0].name} only: ` : "";
+  const ownNotes = (list = []) => list.filter((note) => !/^Engine \d+\b/.test(note.line) || new RegExp(`^Engine ${engine.id}\\b`).test(note.line));
+  return el("section", { id: view.id, class: "engine", keydown: (event) => event.key === "Escape" && view.selection.clear() },
+    el("h2", {}, prefix + engine.title, engine.about && el("small", {}, ` ${engine.about}`)),
+    pair?.summary && el("p", {}, pair.summary),
+    pair && data.diff.pairs.length > 1 && el("p", { class: "basis" }, pair.basis),
+    tiles(view),
+    hasSteps && [
+      deck(view),
+      part(view, "changes", "What changed", changesOf(view, pair)),
+      part(view, "sources", `Source lines${ofNew}`, sourceTable(view, engine), notes.sources),
+      part(view, "by-module", "Modules", modulesOf(view)),
+      part(view, "nodes", `Nodes${ofNew}`, nodeTable(view, engine)),
+      part(view, "precisions", "Precision", precisionsOf(view), notes.precisions),
+      part(view, "headroom", `Headroom${ofNew}`, headroomOf(view), ownNotes(notes.headroom)),
+    ],
+    part(view, "variants", `Variants${ofNew}`, variantsOf(engine)),
+    part(view, "times", `Times${ofNew}`, timesOf(engine)),
+    pair && baseTables(view));
+}

@@ -1,0 +1,67 @@
+// Puts the page together, and readies it for paper.
+const { run, base, diff, check } = data;
+
+// A view for each pair of a diff's engines, and one for each engine that has no like.
+function engineViews() {
+  const pairs = diff?.pairs ?? [], byId = (side, id) => side.engines.find((engine) => engine.id === id);
+  const alone = (side, name, key) => side.engines.filter((engine) => !pairs.some((pair) => pair[key] === engine.id)).map((engine) => ({ sides: [{ name, engine }], notes: side.notes }));
+  const paired = pairs.map((pair) => ({ pair, notes: run.notes, sides: [{ name: "Base", engine: byId(base, pair.base) }, { name: "New", engine: byId(run, pair.new) }] }));
+  return [...paired, ...alone(run, diff ? "New" : null, "new"), ...(base ? alone(base, "Base", "base") : [])].map(({ sides, notes, pair }, place) => {
+    const view = makeView(sides, `engine-${place}`);
+    return Object.assign(view, { section: engineSection(view, notes, pair) });
+  });
+}
+
+function heading() {
+  const verdict = diff ?? check, lines = verdict ? [verdict.headline] : run.headline;
+  return [
+    el("p", { class: "hint" }, document.title),
+    el("h1", { class: verdict?.verdict }, lines.map((line) => el("span", {}, line))),
+    diff?.detail && el("p", {}, diff.detail),
+    diff?.pairs.length === 1 && el("p", { class: "basis" }, diff.pairs[0].basis),
+    blocks(data.notes.filter((note) => note.warning)),
+  ];
+}
+
+function contents(views, sections) {
+  const links = sections.flatMap((section) => {
+    const view = views.find((each) => each.section === section);
+    if (!view) return [[section.id, section.id.replace(/^./, (letter) => letter.toUpperCase())]];
+    if (views.length > 1) return [[view.id, view.title]];
+    return [[view.id, view.top ? "Timeline" : "Engine"], ...view.links.map(([id, title]) => [id, title.replace(" of the new run", "")])];
+  });
+  return links.length > 2 && el("nav", { class: "screen", "aria-label": "Contents" }, links.map(([id, title]) => el("a", { href: `#${id}` }, title)));
+}
+
+function page() {
+  const views = engineViews(), engines = views.map((view) => view.section), findings = findingsSection(views);
+  const requests = run.requests && requestsSection(run, base);
+  const limits = check && el("section", { id: "limits" }, el("h2", {}, "Limits"), blocks(check.blocks));
+  const kernels = run.kernels && el("section", { id: "kernels" },
+    el("h2", {}, diff ? "Top kernels of the whole new run" : "Top kernels of the whole run"), table(run.kernels, { first: engines.length ? 5 : 30 }), blocks(run.notes.kernels));
+  const log = run.log.length > 0 && el("section", { id: "log" }, el("h2", {}, "The log"), blocks(run.log));
+  // A program's own requests matter more to its owner than the engine within them.
+  let order = [limits, findings, ...engines, requests];
+  if (diff) order = [...engines, findings, requests];
+  else if (run.requests?.has_ranges) order = [limits, findings, requests, ...engines];
+  const sections = [...order, kernels, log].filter(Boolean);
+  const notes = blocks(data.notes.filter((note) => !note.warning));
+  return [el("header", {}, heading(), notes, contents(views, sections)), sections, glossary()];
+}
+
+let closedOnScreen = [];
+addEventListener("beforeprint", () => {
+  closedOnScreen.push(...document.querySelectorAll("details:not([open])"));
+  for (const details of closedOnScreen) details.open = true;
+  drawChartsForPaper();
+});
+addEventListener("afterprint", () => {
+  for (const details of closedOnScreen) details.open = false;
+  closedOnScreen = [];
+  drawCharts();
+});
+addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
+
+document.title = `traceq: ${data.title}`;
+fill(document.querySelector("main"), page());
+drawCharts();

@@ -1,0 +1,89 @@
+// The model by module, with time as width. A fused step hangs under the deepest module that holds all its nodes.
+const LEVEL_HEIGHT = 26, MAX_LEVELS = 6, NARROWEST = 0.001;
+
+function moduleTree(engine) {
+  const node = (name, parent) => ({ name, parent, ns: 0, steps: [], children: new Map() });
+  const root = node("whole model", null);
+  for (const step of engine.steps.filter((each) => each.ns)) {
+    let at = root;
+    // A leaf's key begins with a line break, which no module's name holds.
+    for (const key of [...step.path, `\n${step.label}`]) {
+      if (!at.children.has(key)) at.children.set(key, node(key, at));
+      at = at.children.get(key);
+    }
+    Object.assign(at, { name: step.leaf || step.label, leaf: step });
+    for (; at; at = at.parent) {
+      at.ns += step.ns;
+      at.steps.push(step);
+    }
+  }
+  return root;
+}
+
+const pathTo = (node) => (node.parent ? [...pathTo(node.parent), node] : [node]);
+const nameOfModule = (node) => node.leaf?.label ?? (pathTo(node).slice(1).map((each) => each.name).join(" › ") || node.name);
+
+// The sides of a diff open the same module, and share a scale.
+function moduleChart(view) {
+  const { selection, unit } = view, roots = view.sides.map((side) => moduleTree(side.engine));
+  const crumbs = el("ol", { class: "crumbs", "aria-label": "The open module" }), chart = el("div", { class: "modules" });
+  let path = [], width = 0;
+
+  function open(names) {
+    path = names;
+    const opened = openModules().filter(Boolean);
+    if (path.length) selection.set(opened.flatMap((node) => node.steps), nameOfModule(opened[0]));
+    else selection.clear();
+    crumbs.querySelector("[aria-current]").focus({ preventScroll: true });
+  }
+
+  const openModules = () => roots.map((root) => path.reduce((node, name) => node?.children.get(name), root));
+
+  function cell(node, total, left, size, depth) {
+    const figures = `${time(node.ns, unit)}, ${share(node.ns, total)}`, pixels = size * width;
+    const label = [`${node.name} · ${figures}`, `${node.name} · ${time(node.ns, unit)}`].find((text) => endOf(text, pixels) === text) ?? endOf(node.name, pixels);
+    const isFaded = selection.fades(node.steps), colour = node.leaf && !isFaded && data.colours[node.leaf.class];
+    const place = `left:${100 * left}%;width:${100 * size}%;top:${LEVEL_HEIGHT * depth}px`;
+    const click = () => (node.leaf ? selection.toggle(node.steps, node.leaf.label, node) : open(pathTo(node).slice(1).map((each) => each.name)));
+    // The keyboard goes down a level at a time, and has the table of nodes for the leaves.
+    return el("button", {
+      class: isFaded ? "cell faded" : "cell", style: colour ? `${place};background:${colour};color:${inkOn(colour)}` : place,
+      tabindex: depth === 1 && !node.leaf ? 0 : -1, "aria-label": `${nameOfModule(node)}: ${figures}`,
+      click, ...tippedControl(() => `${nameOfModule(node)}\nmean ${figures}`),
+    }, label);
+  }
+
+  function icicle(top, total, scale) {
+    const cells = [];
+    let levels = 0;
+    function place(node, left, depth) {
+      if (node.ns / scale < NARROWEST || depth >= MAX_LEVELS) return;
+      levels = Math.max(levels, depth + 1);
+      cells.push(cell(node, total, left, node.ns / scale, depth));
+      for (const child of node.children.values()) {
+        place(child, left, depth + 1);
+        left += child.ns / scale;
+      }
+    }
+    place(top, 0, 0);
+    return el("div", { class: "icicle", style: `height:${LEVEL_HEIGHT * levels}px` }, cells);
+  }
+
+  function draw() {
+    hideTip();
+    const opened = openModules(), scale = largest(opened.map((node) => node?.ns));
+    fill(crumbs, ["whole model", ...path].map((name, depth) =>
+      el("li", {}, el("button", { "aria-current": depth === path.length && "true", click: () => open(path.slice(0, depth)) }, name))));
+    fill(chart, opened.map((node, at) => [
+      view.sides[at].name && el("p", { class: "side" }, view.sides[at].name),
+      node ? icicle(node, roots[at].ns, scale) : hint("This run has no such module."),
+    ]));
+  }
+
+  selection.watch(draw);
+  responsive(chart, (newWidth) => {
+    width = newWidth;
+    draw();
+  });
+  return [crumbs, chart, legendOfClasses(view.steps.map((step) => step.class))];
+}

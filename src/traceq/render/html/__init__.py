@@ -1,0 +1,1 @@
+"""The HTML report. These modules turn answers into the page's data, and assets/script/ draws it."""

@@ -1,0 +1,23 @@
+"""What a page is made from."""
+
+from dataclasses import dataclass
+
+from traceq.latency.timelines import RequestTimeline
+from traceq.render.json_csv import Record
+from traceq.results import Attribution, Explanation, Headroom, Latency, Summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunAnswers:
+    """The commands' own results for one run."""
+
+    title: str
+    summary: Summary
+    explanation: Explanation
+    by_source: Attribution
+    by_precision: Attribution
+    typical_launches: list[Record]  # rows of typical_inference.sql, each with its step's place
+    latency: Latency
+    timelines: list[RequestTimeline]  # empty for the base of a diff
+    headroom: Headroom | None  # likewise None
+    l2_speedup: float  # over DRAM, as the floors take it

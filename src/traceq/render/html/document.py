@@ -1,0 +1,106 @@
+"""One self-contained page. Its data is JSON, and its script only ever sets text, so no name becomes markup."""
+
+import base64
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+from string import Template
+
+from traceq.common.kernel_names import short
+from traceq.common.units import number, unit_for
+from traceq.render import summary_page
+from traceq.render.html import blocks, engine, requests, roofline, verdicts
+from traceq.render.html.answers import RunAnswers
+from traceq.render.html.links import StepIndex
+from traceq.render.json_csv import Record
+from traceq.render.page import count, printable, share
+from traceq.render.palette import COLOURS, FAMILIES
+from traceq.results import Check, Diff, Summary
+
+ASSETS = Path(__file__).parent.parent / "assets"
+# Each may use what those before it define.
+SCRIPTS = (
+    "dom", "format", "terms", "selection", "search", "table", "timeline", "bars", "modules", "roofline", "requests",
+    "engine", "findings", "main",
+)  # fmt: skip
+TOP_KERNELS = 30
+
+
+def of_run(run: RunAnswers, check: Check | None = None) -> str:
+    data = {"run": _run(run, _indexes(run)), "check": check and verdicts.of_check(check)}
+    return _page(data | {"notes": blocks.of_notes(run.explanation.notes, check.notes if check else ())}, run.title)
+
+
+def of_diff(diff: Diff, base: RunAnswers, new: RunAnswers) -> str:
+    before, after = _indexes(base), _indexes(new)
+    # The diff repeats each side's warnings, with the side's name.
+    notes = [*diff.notes, *(note for note in new.explanation.notes if not note.is_warning)]
+    data = {
+        "base": _run(base, before),
+        "run": _run(new, after),
+        "diff": verdicts.of_diff(diff, before, after),
+        "notes": blocks.of_notes(notes),
+    }
+    return _page(data, f"{base.title} → {new.title}")
+
+
+def _indexes(run: RunAnswers) -> dict[int, StepIndex]:
+    return {attributed.id: StepIndex(attributed) for attributed in run.by_source.engines}
+
+
+def _run(run: RunAnswers, indexes: dict[int, StepIndex]) -> Record:
+    summary, told = run.summary, run.explanation.notes
+    headrooms = {each.id: each for each in run.headroom.engines} if run.headroom else {}
+    engines = []
+    for measured, *attributed in zip(summary.engines, run.by_source.engines, run.by_precision.engines, strict=True):
+        launches = [row for row in run.typical_launches if row["engine"] == measured.id]
+        data = engine.of_engine(measured, attributed[0], attributed[1], launches)
+        if measured.id in headrooms:
+            data["headroom"] = roofline.of_engine(headrooms[measured.id], indexes[measured.id], run.l2_speedup)
+        engines.append(data)
+    only_the_log = replace(summary, engines=[], by_kernel=[], findings=[], notes=[])
+    return {
+        "headline": verdicts.headline(summary, run.latency),
+        "findings": verdicts.of_findings(run.explanation, indexes),
+        "engines": engines,
+        "requests": requests.of_latency(run.latency, run.timelines),
+        "kernels": _kernels(summary),
+        "log": blocks.of_page(summary_page.of_summary(only_the_log))[1:],
+        "notes": {
+            "sources": blocks.of_notes(run.by_source.notes, told),
+            "precisions": blocks.of_notes(run.by_precision.notes, told),
+            "headroom": blocks.of_notes(run.headroom.notes if run.headroom else [], told),
+            "requests": blocks.of_notes(run.latency.notes, told),
+            "kernels": blocks.of_notes(summary.notes, told),
+        },
+    }
+
+
+def _kernels(summary: Summary) -> Record | None:
+    kernels = summary.by_kernel[:TOP_KERNELS]
+    unit = unit_for(max((kernel.total_ns or 0 for kernel in kernels), default=0))
+    columns = {
+        f">total {unit}": [number(kernel.total_ns, unit) for kernel in kernels],
+        ">share": [share(kernel.total_ns, summary.totals.kernel_ns) for kernel in kernels],
+        ">count": [count(kernel.count) for kernel in kernels],
+        "class": [kernel.class_ for kernel in kernels],
+        "kernel": [short(kernel.name) for kernel in kernels],
+    }
+    return blocks.table(columns, ["kernel"])
+
+
+def _page(data: Record, title: str) -> str:
+    legend = {name: colour for name, (colour, _) in FAMILIES.items()}
+    data = {"title": printable(title), "colours": COLOURS, "legend": legend, **data}
+    script = '"use strict";\n' + "\n".join(_asset(f"script/{name}.js") for name in SCRIPTS)
+    return Template(_asset("report.html")).substitute(
+        style=_asset("report.css"),
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _asset(name: str) -> str:
+    return (ASSETS / name).read_text(encoding="utf-8")

@@ -1,0 +1,142 @@
+"""A run's requests: their parts, the causes of the slow ones, and a timeline for each point of the chart."""
+
+from itertools import groupby
+
+from traceq.common.stats import median
+from traceq.common.units import duration, number, unit_for
+from traceq.latency.timelines import Lane, RequestTimeline, Span
+from traceq.render import latency_page
+from traceq.render.html import blocks
+from traceq.render.json_csv import Record
+from traceq.render.page import Heading, Line, count, printable, share
+from traceq.results import Latency, SlowRequest
+
+MAX_SPANS = 60_000  # in a page, at about 14 bytes each
+GRAIN_NS = 10  # of their times
+LANE_TITLES: dict[Lane, str] = {
+    "ranges": "your ranges",
+    "calls": "CUDA calls",
+    "transfers": "transfers",
+    "gpu": "GPU",
+    "others": "other work",
+}
+JOINED = {"ranges": "ranges", "calls": "calls", "transfers": "transfers", "gpu": "launches", "others": "launches"}
+
+
+def of_latency(result: Latency, timelines: list[RequestTimeline]) -> Record | None:
+    stats = result.requests.latency_ns
+    if not stats:
+        return None
+    unit, total = unit_for(stats.median or 0), sum(part.typical_ns for part in result.parts)
+    names = [printable(latency_page.words(part.part, part.name)) for part in result.parts]
+    headline, remarks = _opening(result)
+    parts = {
+        f">typical {unit}": [number(part.typical_ns, unit) for part in result.parts],
+        ">share": [share(part.typical_ns, total) for part in result.parts],
+        f">mean {unit}": [number(part.mean_ns, unit) for part in result.parts],
+        "part": names,
+    }
+    return {
+        "headline": headline,
+        "remarks": remarks,
+        "n": result.requests.n,
+        "has_ranges": result.requests.range is not None,
+        "median_ns": stats.median,
+        "parts": [
+            {"part": part.part, "name": name, "ns": part.typical_ns}
+            for part, name in zip(result.parts, names, strict=True)
+        ],
+        "part_table": blocks.table(parts, ["part"], [{"part": part.part} for part in result.parts]),
+        "slow": None if any(note.code == "few-requests" for note in result.notes) else len(result.slow),
+        "causes": _causes(result.slow, unit),
+        **_points(result, timelines),
+    }
+
+
+def examples(result: Latency) -> list[int]:
+    """The request that the table of causes names for each."""
+    return [group[0].request for _, group in latency_page.by_cause(result.slow)]
+
+
+def _opening(result: Latency) -> tuple[str, str]:
+    """The headline of `traceq latency`, and its remarks."""
+    first, second = latency_page.of_latency(result, top=1)[:2]
+    assert isinstance(first, Heading)
+    return printable(first.text), printable(second.text) if isinstance(second, Line) else ""
+
+
+def _causes(slow: list[SlowRequest], unit: str) -> Record | None:
+    groups = latency_page.by_cause(slow)
+    excess = [median(sorted(request.excess_ns for request in group)) for _, group in groups]
+    columns = {
+        ">requests": [count(len(group)) for _, group in groups],
+        f">median excess {unit}": [number(ns, unit) for ns in excess],
+        "slowest": [group[0].name for _, group in groups],
+        "cause": [words for words, _ in groups],
+    }
+    links = [{"requests": [request.request for request in group]} for _, group in groups]
+    return blocks.table(columns, ["slowest", "cause"], links)
+
+
+def _points(result: Latency, timelines: list[RequestTimeline]) -> Record:
+    """A span is three numbers: its start less that of the one before, its length, and its place in `labels`."""
+    slow = {request.request: request for request in result.slow}
+    spans = sum(len(lane) for timeline in timelines for lane in timeline.lanes.values())
+    lanes = sum(bool(lane) for timeline in timelines for lane in timeline.lanes.values())
+    most = spans if spans <= MAX_SPANS else MAX_SPANS // lanes
+    labels: dict[tuple[str, str], int] = {}
+    points = []
+    for timeline in timelines:
+        packed: dict[str, list[int]] = {}
+        for lane, found in timeline.lanes.items():
+            numbers, previous = [], 0
+            for span in _joined(found, most, JOINED[lane]):
+                start, label = span.start_ns // GRAIN_NS, labels.setdefault((span.name, span.part), len(labels))
+                numbers += [start - previous, round(span.ns / GRAIN_NS), label]
+                previous = start
+            if numbers:
+                packed[lane] = numbers
+        points.append(
+            {
+                "request": timeline.request,
+                "ordinal": timeline.ordinal,
+                "name": printable(timeline.name),
+                "ns": timeline.latency_ns,
+                "queued_ns": timeline.queued_ns,
+                "typical": timeline.typical,
+                "cause": _cause(slow[timeline.request]) if timeline.request in slow else None,
+                "parts": [timeline.parts.get((part.part, part.name), 0) for part in result.parts],
+                "lanes": packed,
+            }
+        )
+    return {
+        "points": points,
+        "labels": [[printable(name), part] for name, part in labels],
+        "lanes": LANE_TITLES,
+        "grain_ns": GRAIN_NS,
+    }
+
+
+def _cause(request: SlowRequest) -> str:
+    return printable(f"Cause of the {duration(request.excess_ns)} excess: {latency_page.cause_words(request)}")
+
+
+def _joined(spans: list[Span], most: int, noun: str) -> list[Span]:
+    """At most `most` spans. Short ones that begin in the same slice of time become one, and long ones stay."""
+    if len(spans) <= most:
+        return spans
+    slice_ns = 1 + max(span.start_ns + span.ns for span in spans) // most
+    while len(runs := _runs(spans, slice_ns)) > most:
+        slice_ns += 1 + slice_ns // 2
+    return [_as_one(run, noun) for run in runs]
+
+
+def _runs(spans: list[Span], slice_ns: int) -> list[list[Span]]:
+    return [list(run) for _, run in groupby(spans, lambda span: (span.start_ns // slice_ns, span.ns > slice_ns))]
+
+
+def _as_one(run: list[Span], noun: str) -> Span:
+    if len(run) == 1:
+        return run[0]
+    end_ns, longest = max(span.start_ns + span.ns for span in run), max(run, key=lambda span: span.ns)
+    return Span(run[0].start_ns, end_ns - run[0].start_ns, f"{len(run):,} {noun} and their gaps", longest.part)

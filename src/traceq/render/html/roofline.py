@@ -1,0 +1,61 @@
+"""An engine's headroom: the rows of `traceq headroom`, and a point for each group under the GPU's roofs."""
+
+from dataclasses import replace
+
+from traceq.common.name_folding import fold
+from traceq.render import headroom_page
+from traceq.render.attribution_page import Layout
+from traceq.render.html import blocks
+from traceq.render.html.links import StepIndex
+from traceq.render.json_csv import Record
+from traceq.render.page import Table, printable
+from traceq.results import EngineHeadroom, GroupHeadroom, Headroom
+
+
+def of_engine(engine: EngineHeadroom, index: StepIndex, l2_speedup: float) -> Record:
+    gpu = engine.gpu
+    used = {group.precision for group in engine.groups if group.flops}
+    placed = [group for group in engine.groups if _has_a_place(group)]
+    return {
+        "summary": printable(engine.summary),
+        "table": _table(engine, index) if any(group.flops or group.read_bytes for group in engine.groups) else None,
+        "peaks": {precision: peak for precision, peak in gpu.peaks.items() if precision in used},
+        "dram": gpu.bandwidth_bytes_per_s,
+        "l2": gpu.bandwidth_bytes_per_s and gpu.bandwidth_bytes_per_s * l2_speedup,
+        "points": [_point(group, index) for group in placed],
+        "left_out": len(engine.groups) - len(placed),
+    }
+
+
+def _has_a_place(group: GroupHeadroom) -> bool:
+    return bool(group.is_known and group.duration_ns and _moved(group) and not group.beats_floor)
+
+
+def _moved(group: GroupHeadroom) -> int:
+    return (group.read_bytes or 0) + (group.written_bytes or 0)
+
+
+def _point(group: GroupHeadroom, index: StepIndex) -> Record:
+    names = fold(group.shown)
+    return {
+        "label": printable(f"for {names}" if names and not group.nodes else names or group.label or ""),
+        "class": group.class_,
+        "ns": group.duration_ns,
+        "floor_ns": group.floor_ns,
+        "flops": group.flops,
+        "bytes": _moved(group),
+        "limit": group.limit,
+        "steps": index.of_group(group),
+    }
+
+
+def _table(engine: EngineHeadroom, index: StepIndex) -> Record:
+    page = headroom_page.of_headroom(Headroom(engine.gpu, [engine], []), Layout())
+    (table,) = [block for block in page if isinstance(block, Table)]
+    if engine.busy_ns:
+        unit = table.titles[0].removeprefix(">")
+        titles = {f">{unit}": f">mean {unit}", ">floor": f">floor {unit}"}
+        table = replace(table, titles=[titles.get(title, title) for title in table.titles])
+    rows = headroom_page._folded(engine.groups)
+    links = [{"steps": sorted({place for group in row for place in index.of_group(group)})} for row in rows]
+    return blocks.of_table(table, ["shapes", "where"], links)

@@ -1,0 +1,135 @@
+"""What a page says first: its headline, findings, and the verdict of a diff or a check with what it rests on."""
+
+from dataclasses import replace
+
+from traceq.common.units import counted, duration, number, round_duration, unit_for
+from traceq.render import summary_page, verdict_page
+from traceq.render.html import blocks
+from traceq.render.html.engine import name_of
+from traceq.render.html.links import StepIndex
+from traceq.render.json_csv import Record
+from traceq.render.page import Heading, Line, printable
+from traceq.results import Check, Diff, Engine, EngineDiff, Explanation, Finding, Latency, Summary, median_of
+
+ENGINES_NAMED = 4
+FAILURES = ("build-failure", "run-failure")
+OF_REQUESTS = ("tail", "host-bound", "transfer-bound", "pageable-transfer")
+
+
+def headline(summary: Summary, latency: Latency) -> list[str]:
+    """A line for a failure, for the program's requests and for each engine."""
+    lines = [finding.summary for finding in summary.findings if finding.code in FAILURES][:1]
+    if latency.requests.range and (stats := latency.requests.latency_ns):
+        slow = f", {len(latency.slow):,} of them slow" if latency.slow else ""
+        lines.append(f"{counted(latency.requests.n, 'request')} of median {duration(stats.median)}{slow}")
+    engines = summary.engines
+    for engine in engines[:ENGINES_NAMED]:
+        if len(engines) > 1:
+            lines.append(f"{name_of(engine)}: {_main_figure(engine) or 'no times in these files'}")
+        elif figure := _main_figure(engine):
+            lines.append(figure[0].upper() + figure[1:])
+    if len(engines) > ENGINES_NAMED:
+        lines.append(f"and {counted(len(engines) - ENGINES_NAMED, 'more engine')}")
+    if not lines and summary.totals.kernel_ns:
+        lines.append(f"{duration(summary.totals.kernel_ns)} of kernels in the whole run")
+    return list(map(printable, lines)) or ["These files hold no times of inferences"]
+
+
+def _main_figure(engine: Engine) -> str | None:
+    if engine.busy_ns and engine.launches is not None:
+        launches = counted(engine.launches, "launch", "launches")
+        return f"median {duration(engine.busy_ns.median)} of GPU time an inference, in {launches}"
+    if span_ns := median_of(engine.span_ns):
+        return f"median {duration(span_ns)} an inference"
+    if host_ns := median_of(engine.host_ns):
+        return f"median {duration(host_ns)} a run, on the host"
+    if engine.untraced and (untraced_ns := median_of(engine.untraced.compute_ns)):
+        return f"median {duration(untraced_ns)} an inference, by trtexec"
+    if engine.layer_time_ns:
+        return f"mean {duration(engine.layer_time_ns)} in its layers"
+    return None
+
+
+def of_findings(explanation: Explanation, indexes: dict[int, StepIndex]) -> Record:
+    page = summary_page.of_explanation(replace(explanation, findings=[], notes=[]))
+    none = next(block.text for block in page if isinstance(block, Heading))
+    return {
+        "title": counted(len(explanation.findings), "finding") if explanation.findings else none.removesuffix("."),
+        "list": [_finding(finding, indexes) for finding in explanation.findings],
+        "checks": blocks.of_page([block for block in page if isinstance(block, Line)]),
+    }
+
+
+def _finding(finding: Finding, indexes: dict[int, StepIndex]) -> Record:
+    index = None if finding.engine is None else indexes.get(finding.engine)
+    prefix = f"Engine {finding.engine}: " if index and len(indexes) > 1 else ""
+    return {
+        "code": finding.code,
+        "engine": finding.engine,
+        "summary": printable(prefix + finding.summary),
+        "evidence": list(map(printable, finding.evidence)),
+        "advice": printable(finding.advice),
+        "saving": f"about {round_duration(finding.saving_ns)} per inference" if finding.saving_ns else None,
+        "steps": index.of_finding(finding) if index else [],
+        "of_requests": finding.code in OF_REQUESTS,
+    }
+
+
+def of_diff(diff: Diff, base: dict[int, StepIndex], new: dict[int, StepIndex]) -> Record:
+    sentences = [diff.summary[len(diff.headline) :].strip(), diff.request.summary if diff.request else ""]
+    return {
+        "verdict": diff.verdict,
+        "headline": printable(diff.headline.removesuffix(".")),
+        "detail": printable(" ".join(filter(None, sentences))),
+        "pairs": [
+            {
+                "base": engine.id,
+                "new": engine.new_id,
+                "summary": printable(engine.summary) if engine.summary != diff.summary else "",
+                "basis": _basis(engine),
+                "changes": _changes(engine, base[engine.id], new[engine.new_id]),
+            }
+            for engine in diff.engines
+        ],
+    }
+
+
+def _basis(engine: EngineDiff) -> str:
+    runs = f"{counted(engine.runs.base or 0, 'run')} of the base and {engine.runs.new} of the new"
+    text = f"The verdict rests on {int(100 * engine.judged)}% of the GPU time, in {runs}."
+    if engine.measure in ("layer_time", "host_time", "none"):
+        text = f"The verdict rests on {runs}."
+    if engine.interval:
+        low, high = engine.interval
+        return f"{text} With 90% confidence, the change is {low - 1:+.1%} to {high - 1:+.1%}."
+    return f"{text} Measuring the noise between runs takes three a side."
+
+
+def _changes(engine: EngineDiff, base: StepIndex, new: StepIndex) -> Record | None:
+    changes, unit = engine.changes, unit_for(engine.total_ns.base or 0)
+    columns = {
+        f">mean change {unit}": [number(change.new_ns - change.base_ns, unit, "+") for change in changes],
+        f">base {unit}": [number(change.base_ns, unit) for change in changes],
+        f">new {unit}": [number(change.new_ns, unit) for change in changes],
+        ">launches": [
+            "" if change.base_launches is None else f"{change.base_launches} → {change.new_launches}"
+            for change in changes
+        ],
+        "cause": ["" if change.noise else change.cause.replace("-", " ") for change in changes],
+        "where": [verdict_page.where(change) for change in changes],
+    }
+    links = [
+        {
+            "change": change.new_ns - change.base_ns,
+            "noise": change.noise,
+            "base_steps": base.of_change(change, change.base_launches, is_base=True),
+            "steps": new.of_change(change, change.new_launches, is_base=False),
+        }
+        for change in changes
+    ]
+    return blocks.table(columns, ["where"], links)
+
+
+def of_check(check: Check) -> Record:
+    first, *rest = blocks.of_page(verdict_page.of_check(check))
+    return {"verdict": check.verdict, "headline": first["heading"], "blocks": rest}
