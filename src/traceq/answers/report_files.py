@@ -96,6 +96,7 @@ def _answers(run: RunRecord, session: Session, shapes: Shapes, is_base: bool = F
         explanation=with_checks(run, summarized.findings, run.all_notes),
         by_source=attribution(run, session, "source"),
         by_precision=attribution(run, session, "precision"),
+        step_numbers={record.engine.id: [step.number for step in record.steps] for record in run.engines},
         typical_launches=_typical(run, session),
         latency=of_requests,
         timelines=sampled,

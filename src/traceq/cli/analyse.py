@@ -8,6 +8,7 @@ from typer import Option
 
 from traceq.cli import output
 from traceq.cli.flags import Files, FilesOrNewest, FormatFlag, file_argument, file_flag, read_run, reads_a_run
+from traceq.cli.headroom import shapes_of
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 from traceq.render import attribution_page, summary_page, verdict_page
@@ -104,6 +105,9 @@ def report(
     target: Annotated[
         Path, file_flag("--output", "-o", help=".html, .png, .svg, .perfetto.json, .folded, or .onnx for Netron.")
     ],
+    shape: Annotated[
+        list[str] | None, Option(metavar="NAME=1x3x224x224", help="A dynamic input's shape, for the page's roofline.")
+    ] = None,
     format_: FormatFlag = "table",
 ) -> None:
     """Write a web page, a picture, a timeline, stacks or an annotated model.
@@ -114,8 +118,9 @@ def report(
     from traceq.run import check_report_name
 
     check_report_name(target)
+    shapes = shapes_of(shape)
     run = read_run(files, options)
-    run.write_report(target)
+    run.write_report(target, shapes)
     output.wrote(target, run.notes, format_)
 
 

@@ -45,3 +45,7 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     if not name or not all(side.isdecimal() and len(side) < 12 and int(side) for side in sides):
         raise TraceqError(f"--shape takes an input's name and its sides, such as images=1x3x224x224, not {text!r}")
     return name.strip("'"), tuple(map(int, sides))
+
+
+def shapes_of(given: list[str] | None) -> dict[str, tuple[int, ...]]:
+    return dict(_shape(text) for listed in given or () for text in listed.split(","))

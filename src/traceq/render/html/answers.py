@@ -16,6 +16,7 @@ class RunAnswers:
     explanation: Explanation
     by_source: Attribution
     by_precision: Attribution
+    step_numbers: dict[int, list[int]]  # of each engine's steps
     typical_launches: list[Record]  # rows of typical_inference.sql, each with its step's place
     latency: Latency
     timelines: list[RequestTimeline]  # empty for the base of a diff

@@ -21,8 +21,8 @@ from traceq.results import Check, Diff, Summary
 ASSETS = Path(__file__).parent.parent / "assets"
 # Each may use what those before it define.
 SCRIPTS = (
-    "dom", "format", "terms", "selection", "search", "table", "timeline", "bars", "modules", "roofline", "requests",
-    "engine", "findings", "main",
+    "dom", "format", "colours", "terms", "selection", "search", "table", "timeline", "bars", "modules", "roofline",
+    "requests", "view", "parts", "findings", "main",
 )  # fmt: skip
 TOP_KERNELS = 30
 
@@ -46,16 +46,18 @@ def of_diff(diff: Diff, base: RunAnswers, new: RunAnswers) -> str:
 
 
 def _indexes(run: RunAnswers) -> dict[int, StepIndex]:
-    return {attributed.id: StepIndex(attributed) for attributed in run.by_source.engines}
+    return {each.id: StepIndex(each.steps, run.step_numbers[each.id]) for each in run.by_source.engines}
 
 
 def _run(run: RunAnswers, indexes: dict[int, StepIndex]) -> Record:
     summary, told = run.summary, run.explanation.notes
     headrooms = {each.id: each for each in run.headroom.engines} if run.headroom else {}
     engines = []
-    for measured, *attributed in zip(summary.engines, run.by_source.engines, run.by_precision.engines, strict=True):
+    for measured, by_source, by_precision in zip(
+        summary.engines, run.by_source.engines, run.by_precision.engines, strict=True
+    ):
         launches = [row for row in run.typical_launches if row["engine"] == measured.id]
-        data = engine.of_engine(measured, attributed[0], attributed[1], launches)
+        data = engine.of_engine(measured, by_source, by_precision, launches, indexes[measured.id])
         if measured.id in headrooms:
             data["headroom"] = roofline.of_engine(headrooms[measured.id], indexes[measured.id], run.l2_speedup)
         engines.append(data)
@@ -80,7 +82,7 @@ def _run(run: RunAnswers, indexes: dict[int, StepIndex]) -> Record:
 def _kernels(summary: Summary) -> Record | None:
     kernels = summary.by_kernel[:TOP_KERNELS]
     unit = unit_for(max((kernel.total_ns or 0 for kernel in kernels), default=0))
-    columns = {
+    columns: dict[str, list[str]] = {
         f">total {unit}": [number(kernel.total_ns, unit) for kernel in kernels],
         ">share": [share(kernel.total_ns, summary.totals.kernel_ns) for kernel in kernels],
         ">count": [count(kernel.count) for kernel in kernels],

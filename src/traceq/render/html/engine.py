@@ -23,9 +23,13 @@ def name_of(engine: Engine) -> str:
 
 
 def of_engine(
-    engine: Engine, by_source: EngineAttribution, by_precision: EngineAttribution, launches: list[Record]
+    engine: Engine,
+    by_source: EngineAttribution,
+    by_precision: EngineAttribution,
+    launches: list[Record],
+    index: StepIndex,
 ) -> Record:
-    layout = _Layout(by_source)
+    layout = _Layout(by_source, index)
     return {
         "id": engine.id,
         "title": printable(name_of(engine)),
@@ -33,7 +37,7 @@ def of_engine(
         "tiles": _tiles(engine, by_source),
         "unit": layout.unit,
         "on_host": layout.on_host,
-        "of_layers": layout.of_layers,
+        "noun": _noun(by_source.steps, layout.on_host),
         "steps": [layout.step(step) for step in by_source.steps],
         "timeline": _timeline(engine, by_source.steps, launches),
         "nodes": layout.nodes(),
@@ -45,13 +49,12 @@ def of_engine(
 
 
 class _Layout:
-    def __init__(self, engine: EngineAttribution) -> None:
-        self._engine, self._steps, self._index = engine, engine.steps, StepIndex(engine)
+    def __init__(self, engine: EngineAttribution, index: StepIndex) -> None:
+        self._engine, self._steps, self._index = engine, engine.steps, index
         self._files = SourceNames(source for step in engine.steps for source in step.sources)
         self._total = sum(time_ns(step) or 0 for step in engine.steps)
         self.unit = unit_for(self._total)
         self.on_host = any(step.own_ns is None and step.host_ns is not None for step in engine.steps)
-        self.of_layers = any(step.kind == "layer" for step in engine.steps)
 
     def step(self, step: Step) -> Record:
         shown = self._engine.shown(step.nodes or step.serves)
@@ -95,7 +98,8 @@ class _Layout:
                 ] or places
             links.append({"steps": places})
             mains.append(max((self._steps[at] for at in places), key=lambda step: time_ns(step) or 0))
-        columns = self._time_columns([time_ns(group) for group in groups], [group.launches for group in groups]) | {
+        columns = self._time_columns([time_ns(group) for group in groups], [group.launches for group in groups])
+        columns |= {
             "class": [group.class_ for group in groups],
             "precision": [step.precision or "" for step in mains],
             "source": [self._files.brief(step.sources) for step in mains],
@@ -136,6 +140,13 @@ class _Layout:
         ]
 
 
+def _noun(steps: list[Step], on_host: bool) -> tuple[str, str]:
+    """What its steps are called."""
+    if on_host:
+        return "node", "nodes"
+    return ("layer", "layers") if any(step.kind == "layer" for step in steps) else ("launch", "launches")
+
+
 def _nowhere(step: Step) -> str:
     """The key of its row in breakdown.sql, if it has no other."""
     return "(overhead)" if step.role == "overhead" else "(unknown)"
@@ -149,6 +160,7 @@ def _timeline(engine: Engine, steps: list[Step], launches: list[Record]) -> Reco
             "title": "The cold warm-up, the only inference that shows its launches"
             if is_cold
             else "A typical inference",
+            "is_traced": True,
             "launches": [[row[key] for key in ("place", "stream", "start_ns", "duration_ns")] for row in launches],
         }
     laid, at = [], 0
@@ -157,7 +169,7 @@ def _timeline(engine: Engine, steps: list[Step], launches: list[Record]) -> Reco
             at += step.gap_ns or 0
             laid.append([place, 0, at, ns])
             at += ns
-    return {"title": "Mean times in order, since these files hold no timeline", "launches": laid}
+    return {"title": "Mean times in order, since these files hold no timeline", "is_traced": False, "launches": laid}
 
 
 def _tiles(engine: Engine, attributed: EngineAttribution) -> list[list[str]]:

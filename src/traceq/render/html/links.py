@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from traceq.common.kernel_names import short
-from traceq.results import Change, Class, EngineAttribution, Finding, GroupHeadroom, Step
+from traceq.records.step_change import StepChange
+from traceq.results import Change, Class, Finding, GroupHeadroom, Step
 from traceq.runtimes import layer_names
 
 # These findings count the overhead of one class, whether or not it has nodes.
@@ -23,13 +24,14 @@ def label_of(step: Step) -> str:
 
 
 class StepIndex:
-    def __init__(self, engine: EngineAttribution) -> None:
-        self._engine, self._steps = engine, engine.steps
+    def __init__(self, steps: list[Step], numbers: list[int]) -> None:
+        self._steps = steps
+        self._by_key = {(number, steps[place].name): place for place, number in enumerate(numbers)}
         self._running: dict[str, set[int]] = defaultdict(set)
         self._serving: dict[str, set[int]] = defaultdict(set)
         self._waiting: dict[str, set[int]] = defaultdict(set)
         self._labelled: dict[str, set[int]] = defaultdict(set)
-        for place, step in enumerate(engine.steps):
+        for place, step in enumerate(steps):
             for node in step.nodes:
                 self._running[node].add(place)
             for node in step.serves:
@@ -46,39 +48,32 @@ class StepIndex:
         running = _union(self._running, finding.nodes) | _union(self._labelled, finding.nodes)
         serving = _union(self._serving, finding.nodes)
         if class_ := OVERHEAD_OF.get(finding.code):
-            moves = {at for at, step in enumerate(self._steps) if step.role == "overhead" and step.class_ == class_}
-            return sorted(moves if len(moves) == finding.launches else moves & (running | serving))
+            moves = {at for at, step in enumerate(self._steps) if step.class_ == class_}
+            overhead = {at for at in moves if self._steps[at].role == "overhead"}
+            if len(overhead) == finding.launches:
+                return sorted(overhead)
+            return sorted(overhead & (running | serving) or moves & running)
         if finding.code in WITH_SERVING:
             return sorted(running | serving)
         return sorted(running | _union(self._waiting, finding.nodes))
 
     def of_group(self, group: GroupHeadroom) -> list[int]:
-        if group.nodes:
-            nodes = set(group.nodes)
-            return sorted(at for at in _union(self._running, nodes) if nodes.issuperset(self._steps[at].nodes))
-        if group.serves:
-            serving = _union(self._serving, group.serves)
-            return sorted(at for at in serving if not self._steps[at].nodes and self._steps[at].serves == group.serves)
-        return self.of_label(group.label or "")
+        """All the steps of a product are one group. Others of the same nodes are apart if they serve other nodes."""
+        nodes = set(group.nodes)
+        if not nodes and not group.serves:
+            return self.of_label(group.label or "")
+        places = _union(self._running, nodes) if nodes else _union(self._serving, group.serves)
+        if group.flops:
+            return sorted(at for at in places if nodes.issuperset(self._steps[at].nodes))
+        return sorted(
+            at for at in places if (set(self._steps[at].nodes), self._steps[at].serves) == (nodes, group.serves)
+        )
 
-    def of_change(self, change: Change, launches: int | None, is_base: bool) -> list[int]:
-        """`launches` are this side's. An exporter's counters shift, so the base's nodes go by their shown names."""
-        if change.round_trip:
+    def of_change(self, change: Change, is_base: bool) -> list[int]:
+        if not isinstance(change, StepChange):  # it is of round trips to the host
             return [at for at, step in enumerate(self._steps) if step.stall]
-        if change.noise or launches == 0:
-            return []
-        nodes = list(change.new_nodes)
-        if is_base:
-            shown, known = set(change.shown), [*self._running, *self._serving]
-            nodes = [node for node, name in zip(known, self._engine.shown(known), strict=True) if name in shown]
-        places = _union(self._running, nodes) | _union(self._serving, nodes)
-        overhead = {at for at in places if self._steps[at].role == "overhead"}
-        if change.cause.startswith("overhead") or change.for_precision:
-            return sorted(overhead)
-        if len(places) == launches:
-            return sorted(places)
-        running = _union(self._running, nodes)
-        return sorted(running if len(running) == launches else running - overhead or places)
+        keys = change.base_steps if is_base else change.new_steps
+        return sorted(self._by_key[key] for key in keys if key in self._by_key)
 
 
 def _union(index: dict[str, set[int]], keys: Iterable[str]) -> set[int]:

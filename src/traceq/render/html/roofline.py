@@ -40,6 +40,7 @@ def _point(group: GroupHeadroom, index: StepIndex) -> Record:
     return {
         "label": printable(f"for {names}" if names and not group.nodes else names or group.label or ""),
         "class": group.class_,
+        "precision": group.precision or "unknown",
         "ns": group.duration_ns,
         "floor_ns": group.floor_ns,
         "flops": group.flops,

@@ -122,8 +122,8 @@ def _changes(engine: EngineDiff, base: StepIndex, new: StepIndex) -> Record | No
         {
             "change": change.new_ns - change.base_ns,
             "noise": change.noise,
-            "base_steps": base.of_change(change, change.base_launches, is_base=True),
-            "steps": new.of_change(change, change.new_launches, is_base=False),
+            "base_steps": base.of_change(change, is_base=True),
+            "steps": new.of_change(change, is_base=False),
         }
         for change in changes
     ]

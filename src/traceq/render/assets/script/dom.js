@@ -23,14 +23,6 @@ function fill(node, ...children) {
 const hint = (...children) => el("p", { class: "hint" }, children);
 // How to work a chart, which paper has no use for.
 const howTo = (text) => el("span", { class: "screen" }, ` ${text}`);
-const swatch = (colour) => el("span", { class: "swatch", style: `background:${colour}` });
-const legend = (entries) => el("div", { class: "legend" }, entries.map(([name, colour]) => el("span", {}, swatch(colour), name)));
-const inkOn = (colour) => (colour === "#0072b2" ? "#fff" : "#000");
-
-function legendOfClasses(classes) {
-  const used = new Set(classes.map((name) => data.colours[name]));
-  return legend(Object.entries(data.legend).filter(([, colour]) => used.has(colour)));
-}
 
 function showTip(text, x, y) {
   tip.textContent = text;

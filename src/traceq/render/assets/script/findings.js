@@ -11,7 +11,7 @@ function wayTo(finding, views) {
         view.top.scrollIntoView();
         document.querySelector(`#${view.id} .timeline`)?.focus({ preventScroll: true });
       },
-    }, view.engine.of_layers ? "Mark its layers" : "Mark its launches");
+    }, `Mark its ${view.engine.noun[1]}`);
   }
   return finding.of_requests && data.run.requests && el("a", { class: "go screen", href: "#requests" }, "See the requests");
 }
@@ -30,8 +30,7 @@ function findingCard(finding, views, isOpen) {
     evidenceOf(finding),
     el("p", {}, el("b", {}, "Try: "), finding.advice),
     finding.saving && el("p", {}, el("b", {}, "Saves: "), finding.saving),
-    el("div", { class: "toolbar" }, wayTo(finding, views),
-      el("span", { class: "hint words" }, words.map((name) => term(name))), el("code", { class: "hint" }, finding.code)));
+    el("div", { class: "toolbar" }, wayTo(finding, views), wordList(words), el("code", { class: "hint" }, finding.code)));
 }
 
 function findingsSection(views) {

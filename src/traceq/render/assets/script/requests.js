@@ -1,17 +1,8 @@
 // Requests: a typical one's parts, each one's latency, and the picked one beside the median one.
-const PART_COLOURS = {
-  gpu: "#0072b2", transfer: "#e69f00", contention: "#d55e00", profiler: "#999999",
-  allocation: "#cc79a7", sync: "#f0e442", launch: "#56b4e9", host: "#009e73",
-};
-const PART_NAMES = {
-  gpu: "GPU", transfer: "transfer", contention: "other work on the GPU", profiler: "profiler",
-  allocation: "allocation", sync: "synchronising", launch: "launching", host: "host",
-};
 const LATENCY_PLOT = { height: 200, left: 66, right: 10, top: 10, bottom: 24 };
 const MAX_RANGE_DEPTH = 3;
 
 const colouredParts = (requests) => requests.parts.map((part) => ({ ...part, colour: PART_COLOURS[part.part] }));
-const legendOfParts = (parts) => legend([...new Set(parts)].map((part) => [PART_NAMES[part], PART_COLOURS[part]]));
 
 function latencyChart(requests, pick) {
   const { points } = requests, { height, left, right, top, bottom } = LATENCY_PLOT;
@@ -97,7 +88,7 @@ function nested(bars, grain) {
 }
 
 function panelOfRequest(requests, point, name, shown, unit) {
-  const queued = point.queued_ns > 0 ? `, and ${time(point.queued_ns, unit)} queued` : "";
+  const queued = point.queued_ns > 0 ? ` + ${number(point.queued_ns, unit)} queued` : "";
   const title = `${name}: ${time(point.ns, unit)}${queued}`;
   const lanes = shown.flatMap((key) => {
     const bars = barsOf(requests, point.lanes[key]);

@@ -1,5 +1,6 @@
 // A table that sorts. Its rows are made once and only moved, so an open row stays open.
 const FIRST_ROWS = 10;
+const FEW_COLUMNS = 4; // fit beside each other on a phone
 const SHORT_NAME = 26; // letters; it is not worth wrapping
 const PREFIXES = { k: 1e3, M: 1e6, G: 1e9, T: 1e12, P: 1e15 };
 
@@ -93,7 +94,7 @@ function table({ columns, rows }, { pick, canPick = () => true, detail, bar, fir
   fill(body, lines.map((line) => line.tr));
   showRows();
   const head = el("thead", {}, el("tr", {}, pick && el("td", { class: "pick" }), heads));
-  return Object.assign(el("div", { class: "table" }, el("table", {}, head, body), empty, more), {
+  return Object.assign(el("div", { class: "table" }, el("table", { class: columns.length > FEW_COLUMNS && "wide" }, head, body), empty, more), {
     mark(isMarked, filters = false) {
       for (const line of lines) {
         line.tr.classList.toggle("marked", !filters && isMarked(line.row));

@@ -59,7 +59,9 @@ function term(name, text = name) {
   return el("button", { class: "term", "aria-description": about, ...events, click: events.focus }, text);
 }
 
-const termsIn = (text, names) => names.filter((name) => new RegExp(`\\b${name}(e?s)?\\b`).test(text));
+// A ForeignNode "spans" nodes, which has nothing to do with an inference's span.
+const termsIn = (text, names) => names.filter((name) => new RegExp(`\\b${name}${name === "span" ? "" : "(e?s)?"}\\b`).test(text));
+const wordList = (names) => names.length > 0 && el("span", { class: "hint words" }, "Words: ", names.map((name, at) => [at > 0 && ", ", term(name)]));
 
 function glossary() {
   const names = Object.keys(TERMS).filter((name) => usedTerms.has(name)).sort((a, b) => a.localeCompare(b, "en"));

@@ -105,7 +105,7 @@ class Timeline {
   }
 
   #axis(top) {
-    const unit = unitFor(this.#span), count = Math.max((this.#width - this.#gutter) / 85, 2);
+    const unit = unitFor(this.#span), count = Math.max((this.#width - this.#gutter) / 72, 2);
     return el("g", { class: "axis" }, ticks(this.#from, this.#to, count).map((ns) => {
       const x = this.#x(ns), label = tickLabel(ns, unit), fits = x + label.length * LETTER_WIDTH < this.#width;
       return [el("line", { class: "rule", x1: x, x2: x, y1: 0, y2: top + AXIS_HEIGHT }), fits && el("text", { x: x + 3, y: top + 15 }, label)];

@@ -1,88 +1,4 @@
-// One engine, or a diff's pair of them, as one view: a timeline that stays in sight, and the charts and tables linked to it.
-//   side  {name, engine}; the name is Base or New in a diff
-const PRECISION_COLOURS = {
-  fp32: "#d55e00", tf32: "#e69f00", fp16: "#0072b2", bf16: "#56b4e9", fp8: "#cc79a7", int8: "#009e73", fp4: "#f0e442", int4: "#f0e442",
-  overhead: "#999999", unknown: "#cccccc",
-};
-const LANES_HEIGHT = 96; // for all the streams, since the timeline stays on the screen
-
-// The data names steps by their places. From here on they are the steps themselves.
-function withSteps(items, engine) {
-  return items.map((item) => ({ ...item, steps: item.steps.map((place) => engine.steps[place]) }));
-}
-
-const rowsWithSteps = (spec, engine) => ({ ...spec, rows: withSteps(spec.rows, engine) });
-const timeOf = (steps) => sum(steps.map((step) => step.ns));
-const costliest = (steps) => steps.reduce((a, b) => (b.ns > a.ns ? b : a));
-const meanTime = (engine) => [term("mean", "Mean"), " time per inference", engine.on_host && [", ", term("on the host")], ". "];
-
-function makeView(sides, id) {
-  const { engine } = sides.at(-1);
-  return { id, sides, engine, title: engine.title, unit: engine.unit, selection: new Selection(), steps: sides.flatMap((side) => side.engine.steps), rows: [], links: [] };
-}
-
-function tiles(view) {
-  // A caption may go on, after a comma, with something that holds for one side only.
-  const sameAs = (caption) => (tile) => tile[0].split(", inflated")[0] === caption.split(", inflated")[0];
-  return el("div", { class: "tiles" }, view.engine.tiles.map(([caption, name, value]) => {
-    const before = view.sides.length > 1 && view.sides[0].engine.tiles.find(sameAs(caption));
-    return el("div", {}, el("b", {}, before && el("span", {}, `${before[2]} → `), value), term(name, caption));
-  }));
-}
-
-function panelOfEngine({ name, engine }) {
-  const lanes = new Map();
-  for (const [place, stream, start, ns] of engine.timeline.launches) {
-    const step = engine.steps[place], about = [step.class, step.precision, step.source, step.kernel].filter(Boolean).join(", ");
-    if (!lanes.has(stream)) lanes.set(stream, { bars: [] });
-    lanes.get(stream).bars.push({ start, ns, step, about, label: step.label, colour: data.colours[step.class] });
-  }
-  const title = name && (lanes.size ? `${name}: ${engine.timeline.title.replace(/^./, (letter) => letter.toLowerCase())}` : `${name}: no times`);
-  return { name, title, lanes: [...lanes.values()] };
-}
-
-function markedText(view) {
-  const { selection, unit } = view;
-  if (selection.label === null) return null;
-  if (!selection.steps.size) return `Nothing matches “${selection.label}”.`;
-  const figures = view.sides.map(({ name, engine }) => {
-    const steps = engine.steps.filter((step) => selection.steps.has(step)), total = timeOf(engine.steps);
-    const count = engine.of_layers ? counted(steps.length, "layer") : counted(steps.length, "launch", "launches");
-    const cost = total ? `, mean ${time(timeOf(steps), unit)} (${share(timeOf(steps), total)})` : "";
-    return (name ? `${name}: ` : "") + count + cost;
-  });
-  return [el("b", {}, figures.join(". ")), el("span", {}, ` · ${selection.label}`)];
-}
-
-function deck(view) {
-  const { selection } = view, panels = view.sides.map(panelOfEngine), hasTimes = panels.some((panel) => panel.lanes.length);
-  const timeline = new Timeline({
-    label: `The timeline of ${view.title}`,
-    laneHeight: (lanes) => clamp(LANES_HEIGHT / lanes, 4, view.sides.length > 1 ? 28 : 38),
-    fades: (bar) => selection.fades([bar.step]),
-    pick: (bar) => selection.toggle([bar.step], bar.label, bar),
-  });
-  const status = el("p", { role: "status" });
-  const clear = el("button", { class: "screen", hidden: "", click: () => selection.clear() }, "Clear");
-  selection.watch(() => {
-    fill(status, markedText(view));
-    clear.hidden = selection.label === null;
-    if (timeline.bars.includes(selection.owner)) timeline.draw(); // a bar must not move from under the pointer
-    else timeline.zoomTo(timeline.bars.filter((bar) => selection.steps.has(bar.step)));
-  });
-  timeline.show(panels);
-  const hasStreams = panels.some((panel) => panel.lanes.length > 1);
-  view.top = el("h3", {}, view.sides.length > 1 ? "Base above new, on one time scale" : hasTimes ? view.engine.timeline.title : "Layers");
-  return [
-    view.top,
-    hasTimes && hint("Gaps are idle time.", hasStreams && " Each row is a CUDA stream.", howTo("Drag to pan, and zoom with Ctrl and the wheel. Pick any row or cell below to mark its launches.")),
-    hasTimes && legendOfClasses(view.steps.map((step) => step.class)),
-    el("div", { class: "deck" },
-      el("div", { class: "toolbar screen" }, searchBox(view), hasTimes && timeline.buttons),
-      hasTimes && [timeline.chart, timeline.readout],
-      el("div", { class: "status" }, status, clear)),
-  ];
-}
+// The tables and charts of a view, in the order of its section.
 
 // A part of a view, with a link at the top of the page unless it only says what it needs.
 function part(view, key, title, content, needs = []) {
@@ -110,7 +26,7 @@ function kernelsOf(row, engine) {
   const columns = [
     column("number")(`mean ${engine.unit}`), column("word")("precision"),
     ...(hasNcu ? [column("word")("bound"), ...["memory %", "compute %", "waves"].map(column("number"))] : []),
-    column("name")(engine.of_layers ? "layer" : "kernel"),
+    column("name")(engine.noun[0] === "launch" ? "kernel" : engine.noun[0]),
   ];
   const ncuCells = ([bound, ...figures]) => [bound ?? "-", ...figures.map(figure)];
   const cells = (step) => [number(step.ns, engine.unit), step.precision ?? "-", ...(hasNcu ? ncuCells(step.ncu ?? [null, null, null, null]) : []), step.kernel];
@@ -161,14 +77,19 @@ function headroomOf(view) {
     points.length > 0 && [
       hint("A ", term("roofline"), ": each dot is a ", term("group"), ", and larger if it takes longer. The nearer the roof of ", term("DRAM"), ", ", term("L2"), " or its precision, the less there is to gain.",
         headroom.left_out > 0 && ` Left out for want of shapes: ${counted(headroom.left_out, "group")}.`),
-      rooflines(view, { ...headroom, points }), legendOfClasses(points.map((point) => point.class)),
+      rooflines(view, { ...headroom, points }),
     ],
     linkedTable(view, rowsWithSteps(headroom.table, engine)),
   ];
 }
 
 const variantsOf = (engine) => engine.variants && [hint("Each ", term("variant"), " runs other kernels or grids. The figures above mix them."), table(engine.variants)];
-const timesOf = (engine) => engine.times && [hint("Over the ", term("steady"), " inferences. See ", term("busy"), ", ", term("span"), " and ", term("period"), "."), table(engine.times)];
+
+function timesOf(engine) {
+  if (!engine.times) return null;
+  const words = termsIn(engine.times.rows.map((row) => row.cells[0]).join(" "), ["busy", "span", "period", "on the host", "untraced"]);
+  return [hint("Over the ", term("steady"), " inferences. ", wordList(words)), table(engine.times)];
+}
 
 function changesOf(view, pair) {
   if (!pair?.changes) return null;

@@ -1,0 +1,83 @@
+// One engine, or a diff's pair of them, as one view: a timeline that stays in sight, and the charts and tables linked to it.
+//   side  {name, engine}; the name is Base or New in a diff
+const LANES_HEIGHT = 96; // for all the streams, since the timeline stays on the screen
+
+// The data names steps by their places. From here on they are the steps themselves.
+function withSteps(items, engine) {
+  return items.map((item) => ({ ...item, steps: item.steps.map((place) => engine.steps[place]) }));
+}
+
+const rowsWithSteps = (spec, engine) => ({ ...spec, rows: withSteps(spec.rows, engine) });
+const timeOf = (steps) => sum(steps.map((step) => step.ns));
+const costliest = (steps) => steps.reduce((a, b) => (b.ns > a.ns ? b : a));
+const meanTime = (engine) => [term("mean", "Mean"), " time per inference", engine.on_host && [", ", term("on the host")], ". "];
+
+function makeView(sides, id) {
+  const { engine } = sides.at(-1);
+  return { id, sides, engine, title: engine.title, unit: engine.unit, selection: new Selection(), steps: sides.flatMap((side) => side.engine.steps), rows: [], links: [] };
+}
+
+function tiles(view) {
+  // A caption may go on, after a comma, with something that holds for one side only.
+  const sameAs = (caption) => (tile) => tile[0].split(", inflated")[0] === caption.split(", inflated")[0];
+  return el("div", { class: "tiles" }, view.engine.tiles.map(([caption, name, value]) => {
+    const before = view.sides.length > 1 && view.sides[0].engine.tiles.find(sameAs(caption));
+    return el("div", {}, el("b", {}, before && el("span", {}, `${before[2]} → `), value), term(name, caption));
+  }));
+}
+
+function panelOfEngine({ name, engine }) {
+  const lanes = new Map();
+  for (const [place, stream, start, ns] of engine.timeline.launches) {
+    const step = engine.steps[place], about = [step.class, step.precision, step.source, step.kernel].filter(Boolean).join(", ");
+    if (!lanes.has(stream)) lanes.set(stream, { bars: [] });
+    lanes.get(stream).bars.push({ start, ns, step, about, label: step.label, colour: data.colours[step.class] });
+  }
+  const title = name && (lanes.size ? `${name}: ${engine.timeline.title.replace(/^./, (letter) => letter.toLowerCase())}` : `${name}: no times`);
+  return { name, title, lanes: [...lanes.values()] };
+}
+
+function markedText(view) {
+  const { selection, unit } = view;
+  if (selection.label === null) return null;
+  if (!selection.steps.size) return `Nothing matches “${selection.label}”.`;
+  const figures = view.sides.map(({ name, engine }) => {
+    const steps = engine.steps.filter((step) => selection.steps.has(step)), total = timeOf(engine.steps);
+    const { launches, is_traced } = engine.timeline;
+    // The steps also hold those that only other variants run.
+    const count = counted(is_traced ? launches.filter(([place]) => selection.steps.has(engine.steps[place])).length : steps.length, ...engine.noun);
+    const cost = total ? `, mean ${time(timeOf(steps), unit)} (${share(timeOf(steps), total)})` : "";
+    return (name ? `${name}: ` : "") + count + cost;
+  });
+  return [el("b", {}, figures.join(". ")), el("span", {}, ` · ${selection.label}`)];
+}
+
+function deck(view) {
+  const { selection } = view, panels = view.sides.map(panelOfEngine), hasTimes = panels.some((panel) => panel.lanes.length);
+  const timeline = new Timeline({
+    label: `The timeline of ${view.title}`,
+    laneHeight: (lanes) => clamp(LANES_HEIGHT / lanes, 4, view.sides.length > 1 ? 28 : 38),
+    fades: (bar) => selection.fades([bar.step]),
+    pick: (bar) => selection.toggle([bar.step], bar.label, bar),
+  });
+  const status = el("p", { role: "status" });
+  const clear = el("button", { class: "screen", hidden: "", click: () => selection.clear() }, "Clear");
+  selection.watch(() => {
+    fill(status, markedText(view));
+    clear.hidden = selection.label === null;
+    if (timeline.bars.includes(selection.owner)) timeline.draw(); // a bar must not move from under the pointer
+    else timeline.zoomTo(timeline.bars.filter((bar) => selection.steps.has(bar.step)));
+  });
+  timeline.show(panels);
+  const hasStreams = panels.some((panel) => panel.lanes.length > 1);
+  view.top = el("h3", {}, view.sides.length > 1 ? "Base above new, on one time scale" : hasTimes ? view.engine.timeline.title : "Layers");
+  return [
+    view.top,
+    hasTimes && hint(view.engine.timeline.is_traced && "Gaps are idle GPU.", hasStreams && " Each row is a CUDA stream.", howTo(`Drag to pan, and zoom with Ctrl and the wheel. Pick any row or cell below to mark its ${view.engine.noun[1]}.`)),
+    hasTimes && legendOfClasses(view.steps.map((step) => step.class)),
+    el("div", { class: "deck" },
+      el("div", { class: "toolbar screen" }, searchBox(view), hasTimes && timeline.buttons),
+      hasTimes && [timeline.chart, timeline.readout],
+      el("div", { class: "status" }, status, clear)),
+  ];
+}

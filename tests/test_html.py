@@ -1,0 +1,561 @@
+"""The HTML report in a real browser."""
+
+import re
+import shutil
+import subprocess
+from functools import cache
+
+import inputs
+import pytest
+from support import ROOT, SAMPLES, cli, opened, real, require
+
+AXE = ROOT / ".axe" / "node_modules" / "axe-core" / "axe.min.js"
+DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 390, "height": 800}
+HOSTILE = "=1|</script><b>[bold]$x$'; --\x1b[2J"
+# A word with a dot in it is one of the project's files.
+PAGES = {
+    "vit": "report vit.sqlite --onnx vit.onnx",
+    "tails": "report tails.sqlite",
+    "pipeline": "report pipeline.sqlite",
+    "naive": "report resnet_qdq_naive.sqlite --onnx resnet_qdq_naive.onnx",
+    "plugin": "report encoder_plugin.sqlite encoder_plugin.ncu_raw.csv --onnx encoder_plugin.onnx",
+    "diff": "diff encoder.sqlite encoder_plugin.sqlite --onnx encoder.onnx --new-onnx encoder_plugin.onnx",
+    "exports": "diff vit_script.sqlite vit.sqlite --onnx vit_script.onnx --new-onnx vit.onnx",
+    "strangers": "diff encoder.sqlite detector.sqlite",
+    "profile": "report ort_styler_fallback.profiled.json",
+    "two": "report two_processes.sqlite --onnx encoder.onnx --onnx detector.onnx",
+    "graph": "report stateful_plugin.graph.sqlite",
+    "layers": "report encoder.layers.json",
+    "failed": "report xattn_failed.build.log --onnx xattn.onnx",
+}
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """Each of PAGES is written once."""
+    folder = tmp_path_factory.mktemp("pages")
+
+    @cache
+    def written(name):
+        return made(folder / f"{name}.html", *(real(word) if "." in word else word for word in PAGES[name].split()))
+
+    return written
+
+
+def made(path, *arguments):
+    done = cli(*arguments, "-o", path)
+    assert done.status in (0, 1), done.err
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all the tests, with whatever it logs, throws or fetches."""
+    problems, page = [], browser.new_page()
+    page.set_default_timeout(20_000)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
+    return page, problems
+
+
+@pytest.fixture
+def visit(tab, report):
+    page, problems = tab
+    problems.clear()
+
+    def visited(name, size=DESKTOP, scheme="light"):
+        page.goto("about:blank")
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        page.goto((report(name) if name in PAGES else name).as_uri())
+        return page
+
+    yield visited
+    assert problems == []
+
+
+def rows(page, within):
+    """The cells of the rows that can be seen."""
+    script = "rows => rows.map(row => [...row.querySelectorAll('td:not(.pick)')].map(cell => cell.textContent))"
+    return page.locator(f"{within} > .table > table > tbody > tr:not(.detail):visible").evaluate_all(script)
+
+
+def row(page, within, text):
+    return page.locator(f"{within} tbody tr", has_text=text).first
+
+
+def axis(page, within=".deck"):
+    return page.locator(f"{within} .axis text").all_text_contents()
+
+
+def marked(page):
+    return page.locator(".deck .launch:not(.faded)").count()
+
+
+def status(page):
+    return page.text_content("[role=status]")
+
+
+def search(page, text):
+    page.fill("input[type=search]", text)
+    return marked(page)
+
+
+# What it answers
+
+
+def test_source_lines_have_their_time_module_and_code(visit):
+    first = rows(visit("vit"), ".sources")[0]
+
+    assert first[:5] == ["186.1", "20%", "18", "nets.py:18", "blocks.{0..5}.attn"]
+    assert first[5] == "mixed = F.scaled_dot_product_attention(q, k, v)"
+
+
+def test_the_roofline_has_every_group_under_its_roof(visit):
+    page, (engine,) = visit("vit"), opened("vit.sqlite", onnx="vit").headroom().engines
+    products = page.locator(".roofline").first
+    heights = products.locator(".dot").evaluate_all("dots => dots.map(dot => dot.cy.baseVal.value)")
+
+    assert page.locator(".dot").count() == len(engine.groups)
+    assert len(heights) == sum(bool(group.flops) for group in engine.groups)
+    assert min(heights) > float(products.locator(".roof").last.get_attribute("y1"))
+    assert "170.7 GFLOP in 909.3 µs" in page.inner_text(".headroom")
+    assert rows(page, ".headroom")[0][-1].endswith("scores go through memory: fuse it")
+
+
+def test_a_dynamic_model_has_a_roofline_once_its_shape_is_given(visit, tmp_path):
+    command = ("report", real("tails.sqlite"), "--onnx", real("resnet18.onnx"))
+
+    assert "--shape input=" in visit(made(tmp_path / "a.html", *command)).inner_text(".headroom")
+    assert visit(made(tmp_path / "b.html", *command, "--shape", "input=4x3x224x224")).locator(".dot").count() > 20
+
+
+def test_time_by_precision_is_that_of_attribute(visit):
+    page = visit("naive")
+    (engine,) = opened("resnet_qdq_naive.sqlite", onnx="resnet_qdq_naive").attribute("precision").engines
+
+    assert [(cells[2], cells[0]) for cells in rows(page, ".precisions")] == [
+        (each.key.strip("()"), f"{each.own_ns / 1000:.1f}") for each in engine.rows
+    ]
+    row(page, ".precisions", "fp16").click()
+    assert [cells[-1] for cells in rows(page, ".nodes") if "fp16" in cells] == page.locator(
+        ".nodes tr.marked td:last-child"
+    ).all_text_contents()
+    assert marked(page) == 1
+
+
+def test_a_service_has_its_parts_causes_and_variants(visit):
+    page = visit("tails")
+
+    assert "299 requests of median 800.2 µs, 27 of them slow" in page.inner_text("h1")
+    assert ["201.3", "24%", "234.7", "host: decode"] in rows(page, "#requests")
+    assert ["4", "1293.0", "request 43", "other work on the GPU: rebuild_index"] in rows(page, "#requests")
+    assert rows(page, ".variants") == [["295", "41", "208.2", "in 2.3 MiB"], ["4", "44", "671.6", "in 18.4 MiB"]]
+
+
+def test_a_point_shows_its_requests_cause_and_timeline_beside_the_median_one(visit):
+    page = visit("tails")
+    assert page.locator(".point").count() == 299
+    assert page.locator(".point.slow").count() == 27
+
+    page.locator(".point").nth(42).click(force=True)
+
+    assert re.match(r"request 43 took .* other work on the GPU: rebuild_index", page.inner_text(".cause"))
+    titles = page.locator(".picked-request .title").all_text_contents()
+    assert [title.split()[0] for title in titles] == ["request", "Median"]
+    assert titles[1].endswith("800.2 µs")
+    assert "rebuild_index" in page.locator(".picked-request .label").all_text_contents()
+
+
+def test_a_cause_picks_its_slowest_request_and_keys_pick_others(visit):
+    page = visit("tails")
+
+    row(page, "#requests", "request 280").click()
+    assert page.inner_text(".cause").startswith("request 280 ")
+    assert rows(page, ".picked-request > div")[0][-1] == "host: decode"
+    assert "decode" in page.locator(".picked-request .label").all_text_contents()
+
+    page.press(".latency", "ArrowRight")
+    assert re.match(r"request 281 took .* It is not slow", page.inner_text(".cause"))
+    page.press(".latency", "ArrowDown")
+    assert page.get_attribute(".latency", "aria-valuetext").startswith("request 280:")
+
+
+def test_a_diff_has_base_above_new_on_one_scale(visit):
+    page = visit("diff")
+    boxes = page.locator(".deck .launch").evaluate_all("bars => bars.map(bar => bar.getBoundingClientRect().toJSON())")
+    base, new = ([box for box in boxes if box["top"] == top] for top in sorted({box["top"] for box in boxes}))
+
+    def length(side):
+        return side[-1]["right"] - side[0]["left"]
+
+    assert page.inner_text("h1").startswith("Slower")
+    assert (len(base), len(new)) == (32, 48)
+    assert length(base) / length(new) == pytest.approx(194.5 / 336.9, abs=0.01)
+    assert "rests on 100% of the GPU time, in 1 run of the base" in page.inner_text("header")
+
+
+def test_a_change_marks_its_launches_in_both_runs_whatever_their_names(visit):
+    page = visit("exports")
+
+    row(page, ".changes", "fusion lost").click()
+
+    assert re.match(r"Base: 6 launches, mean 101.3 µs .* New: 18 launches, mean 186.1 µs", status(page))
+    assert marked(page) == 24
+
+
+def test_a_baseline_stands_above_a_trace_and_reruns_give_an_interval(visit, tmp_path):
+    reruns = [real(f"vit{name}.sqlite") for name in ("", ".rerun2", ".rerun3")]
+    wider = [real(f"vit_wider{name}.sqlite") for name in ("", ".rerun2", ".rerun3")]
+    base = made(tmp_path / "base.json", "baseline", *reruns)
+
+    page = visit(made(tmp_path / "d.html", "diff", base, wider[0], "--new", wider[1], "--new", wider[2]))
+
+    assert "in 3 runs of the base and 3 of the new. With 90% confidence" in page.inner_text("header")
+    assert page.locator(".deck .title").first.text_content().startswith("Base: mean times in order")
+
+
+def test_a_check_has_its_verdict_and_what_broke(visit, tmp_path, budget):
+    limits = budget('metric = "launches"; max = 40', 'metric = "busy"; max = "1ms"')
+    command = ("check", SAMPLES / "encoder_plugin.sqlite", "--budget", limits)
+
+    page = visit(made(tmp_path / "c.html", *command))
+
+    assert page.inner_text("h1") == "FAIL (2 limits: 1 broken, 1 held)"
+    assert "48" in page.inner_text("#limits p")
+    assert rows(page, "#limits")[0][:2] == ["227.1 µs", "1000.0 µs"]
+    assert "must end in .html" in cli(*command, "-o", tmp_path / "c.png").err
+
+
+@pytest.mark.parametrize(
+    ("name", "headline"),
+    [
+        ("profile", r"Median 6775.0 µs a run, on the host"),
+        ("two", r"Engine 0, encoder.onnx: median 162.6 µs .*\nEngine 1, detector.onnx: median 247.7 µs"),
+        ("failed", r"The build failed: .* the workspace is too small"),
+        ("graph", r"Median 118.6 µs an inference"),
+    ],
+)
+def test_the_headline_has_the_main_figure_of_each_engine(visit, name, headline):
+    assert re.match(headline, visit(name).inner_text("h1"))
+
+
+def test_a_part_that_does_not_apply_is_left_out_or_says_what_it_needs(visit):
+    page = visit("profile")
+
+    assert page.locator("#requests, .variants, .roofline").count() == 0
+    assert "Give the model with --onnx" in page.inner_text(".sources")
+    assert "Not checked" in page.text_content(".checks")
+
+
+# One linked view
+
+
+def test_a_finding_marks_and_zooms_to_its_launches(visit):
+    page = visit("plugin")
+    whole, finding = axis(page), page.locator(".finding", has_text="4 reformats")
+
+    finding.locator("summary").first.click()
+    finding.get_by_text("Mark its launches").click()
+
+    assert status(page).startswith("4 launches, mean 18.7 µs")
+    assert marked(page) == 4
+    assert axis(page) != whole
+    assert page.locator(".nodes tr.marked").count() == 2
+    assert 0 <= page.locator(".deck").bounding_box()["y"] < 200
+
+    page.keyboard.press("Escape")
+    assert (marked(page), axis(page)) == (48, whole)
+
+
+def test_a_row_far_down_marks_launches_that_are_in_sight(visit):
+    page = visit("vit")
+
+    row(page, ".headroom", "patches/Conv").click()
+
+    assert page.evaluate("scrollY") > 1500
+    assert page.locator(".deck").bounding_box()["y"] == 0
+    assert page.locator(".deck .label").all_text_contents() == ["patches/Conv"]
+    assert page.locator(".dot:not(.faded)").count() == 1
+    assert "nets.py:53" in page.inner_text(".sources tr.marked")
+
+
+def test_a_dot_and_a_launch_mark_their_rows(visit):
+    page = visit("vit")
+
+    page.locator(".dot").first.click()
+    assert page.inner_text(".nodes tr.marked td:last-child") == "patches/Conv"
+
+    page.get_by_role("button", name="Clear").click()
+    page.locator(".deck .launch").first.click()
+    assert page.inner_text(".nodes tr.marked td:last-child") == "for patches/Conv"
+
+
+@pytest.mark.parametrize(
+    ("text", "launches"),
+    [
+        ("blocks.{0..5}.attn/{MatMul,Softmax}", 18),
+        ("blocks.{0,1}.mlp.up", 2),
+        ("~ blocks.0.mlp.up/{MatMul,Add}", 1),
+        ("blocks.{0,1}.mlp: up/MatMul, down/MatMul", 4),
+        ("gemm BLOCKS.3 mlp", 2),
+        ("nets.py:18", 18),
+        ("F.gelu(self.up(x))", 12),
+        ("node_MatMul_65", 1),
+    ],
+)
+def test_search_takes_the_reports_spellings_and_several_words(visit, text, launches):
+    page = visit("vit")
+
+    assert search(page, text) == launches
+    assert status(page).startswith(f"{launches} launch")
+    assert sum(int(cells[2]) for cells in rows(page, ".nodes")) == min(launches, 10 if launches > 12 else launches)
+
+
+@pytest.mark.parametrize("name", ["vit", "naive", "diff"])
+def test_search_finds_every_name_that_a_table_shows(visit, name):
+    page = visit(name)
+    script = """cells => cells.map(cell => cell.textContent).filter(text => {
+        const box = document.querySelector("input[type=search]");
+        box.value = text;
+        box.dispatchEvent(new Event("input"));
+        return document.querySelector("[role=status]").textContent.startsWith("Nothing");
+    })"""
+    names = page.locator(".engine tr.picks:not(.rest) td.name:last-child")
+
+    assert names.count() > 20
+    assert names.evaluate_all(script) == []
+
+
+def test_search_says_when_nothing_matches(visit):
+    page = visit("vit")
+
+    assert search(page, "conv blocks.3 [(") == 0
+    assert status(page) == "Nothing matches “conv blocks.3 [(”."
+    assert rows(page, ".nodes") == []
+    assert search(page, "") == 92
+
+
+def test_the_module_chart_has_a_breadcrumb(visit):
+    page = visit("vit")
+
+    page.get_by_role("button", name=re.compile("^blocks.3: ")).click()
+    page.get_by_role("button", name=re.compile("^blocks.3 › mlp: ")).press("Enter")
+    assert page.locator(".crumbs li").all_inner_texts() == ["whole model", "blocks.3", "mlp"]
+    assert status(page).startswith("3 launches, mean 46.")
+
+    page.locator(".crumbs button").nth(1).click()
+    assert page.inner_text(".icicle .cell").startswith("blocks.3 · ")
+
+
+def test_sorting_keeps_open_rows_open(visit):
+    page = visit("plugin")
+    row(page, ".nodes", "/blocks.0/mlp").click()
+    opened_ = page.inner_text(".nodes .detail")
+    assert "xmma_gemm" in opened_
+    assert "waves" in opened_
+
+    page.locator(".nodes > .table > table > thead").get_by_text("mean µs").click(click_count=2)
+
+    times = [float(cells[0]) for cells in rows(page, ".nodes")]
+    assert times == sorted(times)
+    assert page.inner_text(".nodes .detail") == opened_
+    assert "/blocks.0/mlp" in page.inner_text(".nodes tr:has(+ .detail)")
+
+
+# Reading it
+
+
+def test_labels_keep_the_end_of_a_name(visit):
+    page = visit("naive")
+    cut = [text for text in page.locator(".deck .label").all_text_contents() if "…" in text]
+    names = page.locator(".nodes td.name").all_text_contents()
+
+    assert cut
+    assert all(text[0] == "…" and any(name.endswith(text[1:]) for name in names) for text in cut)
+
+
+def test_terms_are_explained_on_hover_and_on_focus(visit):
+    page = visit("naive")
+
+    page.get_by_role("button", name="median GPU busy").hover()
+    assert "without the gaps" in page.inner_text("#tip")
+    page.locator(".finding").get_by_role("button", name="Q/DQ").focus()
+    assert "QuantizeLinear and DequantizeLinear" in page.inner_text("#tip")
+    page.keyboard.press("Escape")
+    assert page.is_hidden("#tip")
+
+
+def test_medians_and_means_are_told_apart(visit):
+    page = visit("tails")
+    tiles = [text for text in page.locator(".tiles div").all_text_contents() if "µs" in text]
+    first_titles = page.locator(".nodes th:first-of-type, .precisions th:first-of-type").all_text_contents()
+
+    assert tiles[0] == "208.2 µsmedian GPU busy"
+    assert all("median" in tile for tile in tiles)
+    assert first_titles == ["mean µs", "mean µs"]
+    assert rows(page, ".times")[0][:3] == ["GPU busy", "208.2", "214.6"]
+
+
+def test_an_axis_has_one_unit(visit, tmp_path, trace):
+    path = trace.infer([("short", "a", 2_000), ("long", "b", 30_000_000)], times=6).write()
+    page = visit(made(tmp_path / "r.html", "report", path))
+    labels = axis(page) + axis(page, ".latency")
+    search(page, "short")
+
+    assert {label.split()[1] for label in labels + axis(page)} == {"ms"}
+    assert len(set(axis(page))) == len(axis(page)) > 2
+
+
+def test_the_timeline_is_read_and_panned_by_keyboard(visit):
+    page = visit("vit")
+    whole = axis(page)
+    page.get_by_role("button", name="Show all the time").first.focus()
+
+    for key in ("Tab", "ArrowRight", "ArrowRight"):
+        page.keyboard.press(key)
+    assert re.match(r"patches/Conv · 5\d.\d µs, at .* conv, fp16, nets.py:53", page.inner_text(".deck .readout"))
+
+    for key in ("+", "+"):
+        page.keyboard.press(key)
+    zoomed = axis(page)
+    page.keyboard.press("Shift+ArrowRight")
+    assert whole != zoomed != axis(page)
+    assert float(axis(page)[0].split()[0]) > float(zoomed[0].split()[0])
+
+    page.keyboard.press("End")
+    assert page.locator(".deck .cursor").count() == 1
+    page.keyboard.press("0")
+    assert axis(page) == whole
+
+
+def test_the_wheel_scrolls_the_page_and_zooms_only_with_ctrl(visit):
+    page = visit("vit")
+    whole = axis(page)
+
+    page.locator(".deck .launch").nth(1).hover()
+    assert "patches/Conv" in page.inner_text("#tip")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    page.wait_for_function("() => document.querySelectorAll('.deck .launch').length < 92")
+    zoomed, top = axis(page), page.evaluate("scrollY")
+
+    page.mouse.wheel(0, 100)
+    page.wait_for_function("top => scrollY > top", arg=top)
+    assert whole != zoomed == axis(page)
+
+
+def test_dragging_pans_and_marks_nothing(visit):
+    page = visit("vit")
+    page.get_by_role("button", name="Zoom in").first.click()
+    page.locator(".deck .timeline").scroll_into_view_if_needed()
+    before, box = axis(page), page.locator(".deck .timeline").bounding_box()
+
+    page.mouse.move(box["x"] + 600, box["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 300, box["y"] + 10, steps=3)
+    page.mouse.up()
+
+    assert float(axis(page)[0].split()[0]) > float(before[0].split()[0])
+    assert status(page) == ""
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_at_phone_width_nothing_overflows_and_chart_text_can_be_read(visit, name):
+    page = visit(name, PHONE)
+    page.evaluate("() => document.querySelectorAll('details').forEach(details => { details.open = true; })")
+    page.evaluate("() => document.querySelector('.nodes tr.picks')?.click()")
+    heights = page.locator("svg text").evaluate_all("texts => texts.map(text => text.getBoundingClientRect().height)")
+
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert min(heights, default=12) >= 12
+    assert not re.search(r"\b(NaN|undefined|null|Infinity|false)\b", page.text_content("main"))
+
+
+def test_printing_keeps_charts_legends_closed_findings_and_every_row(visit, tmp_path):
+    pdftotext, pdftoppm = (require(shutil.which(name), f"Poppler's {name}") for name in ("pdftotext", "pdftoppm"))
+    page = visit("plugin", scheme="dark")
+    advice = page.locator(".finding").last.locator("p").first.text_content()
+    names = page.locator(".nodes td.name").all_text_contents()
+
+    page.pdf(path=tmp_path / "r.pdf")
+
+    text = subprocess.run([pdftotext, "-raw", tmp_path / "r.pdf", "-"], capture_output=True, encoding="utf-8").stdout
+    nodes = text[text.index("ONNX nodes") : text.index("Precision\n")]
+    assert len(names) > 25
+    assert [name for name in names if "".join(name.split()) not in "".join(nodes.split())] == []
+    assert "".join(advice.split()) in "".join(text.split())
+    assert "whole model · 227.0 µs" in text
+    # The module chart's cells and the legends' swatches are backgrounds, which browsers leave out unless told.
+    pixels = subprocess.run([pdftoppm, "-r", "30", tmp_path / "r.pdf"], capture_output=True).stdout
+    assert bytes.fromhex("d8dde3") * 100 in pixels
+    assert page.locator(".finding[open]").count() == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "scheme"),
+    [
+        ("vit", DESKTOP, "light"),
+        ("tails", PHONE, "light"),
+        ("diff", DESKTOP, "dark"),
+        ("two", PHONE, "dark"),
+        ("failed", DESKTOP, "light"),
+    ],
+)
+def test_axe_finds_no_barrier(visit, name, size, scheme):
+    require(AXE.exists(), "axe-core in .axe/, where .ci/run installs it")
+    page = visit(name, size, scheme)
+    page.evaluate("() => document.querySelector('.nodes tr.picks')?.click()")
+    page.evaluate(AXE.read_text(encoding="utf-8"))
+
+    result = page.evaluate("() => axe.run({ resultTypes: ['violations'] })")
+
+    assert {found["id"]: [node["html"] for node in found["nodes"][:3]] for found in result["violations"]} == {}
+    assert "color-contrast" in [rule["id"] for rule in result["passes"]]
+
+
+def test_light_and_dark_differ(visit):
+    background = "getComputedStyle(document.body).backgroundColor"
+
+    assert visit("failed").evaluate(background) != visit("failed", scheme="dark").evaluate(background)
+
+
+def test_a_name_stays_text(visit, tmp_path, trace):
+    for number in range(6):
+        with trace.range(f"</script><i>request {number}"), trace.range("<i>stage"):
+            trace.infer([(HOSTILE, "</script><i>"), ("b", "k")], times=1)
+    page = visit(made(tmp_path / "r.html", "report", trace.write()))
+
+    assert search(page, HOSTILE.partition("\x1b")[0]) == 1
+    page.locator(".nodes tr.picks:visible").click()
+
+    assert "</script><i>" in page.inner_text(".nodes .detail")
+    assert "</script><i>request" in page.inner_text(".cause")
+    assert "\x1b" not in page.text_content("main")
+    assert (page.locator("script").count(), page.locator("i").count()) == (2, 0)
+    assert page.locator("b", has_text="bold").count() == 0
+
+
+def test_a_long_trace_has_a_small_page_that_keeps_its_slowest_request(visit, tmp_path):
+    """The page stops growing at 400 requests. benchmarks/speed.py measures that of the standard trace."""
+    trace = inputs.repeated(tmp_path / "long.sqlite", 20)
+    path = made(tmp_path / "r.html", "report", trace, "--onnx", SAMPLES / "detector.onnx")
+    slowest = cli("latency", trace, "--format=json").json["requests"]["latency_ns"]["max"]
+    page = visit(path)
+
+    assert path.stat().st_size < 1_500_000
+    assert 400 <= page.locator(".point").count() < 420
+    assert "of 999: the slowest and the median one" in page.inner_text("#requests")
+    assert f"took {slowest / 1000:.1f} µs" in page.inner_text(".cause")
