@@ -9,6 +9,8 @@ import inputs
 import pytest
 from support import ROOT, SAMPLES, cli, opened, real, require
 
+from traceq.common.units import duration
+
 AXE = ROOT / ".axe" / "node_modules" / "axe-core" / "axe.min.js"
 DESKTOP, PHONE = {"width": 1200, "height": 800}, {"width": 390, "height": 800}
 HOSTILE = "=1|</script><b>[bold]$x$'; --\x1b[2J"
@@ -558,4 +560,4 @@ def test_a_long_trace_has_a_small_page_that_keeps_its_slowest_request(visit, tmp
     assert path.stat().st_size < 1_500_000
     assert 400 <= page.locator(".point").count() < 420
     assert "of 999: the slowest and the median one" in page.inner_text("#requests")
-    assert f"took {slowest / 1000:.1f} µs" in page.inner_text(".cause")
+    assert f"took {duration(slowest)}" in page.inner_text(".cause")

@@ -34,6 +34,8 @@ function endOf(name, pixels) {
   return letters < 7 ? "" : `…${name.slice(1 - letters)}`;
 }
 
+const fits = (text, pixels) => endOf(text, pixels) === text;
+
 // At most `count` round values.
 function ticks(from, to, count) {
   const power = 10 ** Math.floor(Math.log10(Math.max((to - from) / count, 1)));

@@ -41,7 +41,7 @@ function moduleChart(view) {
 
   function cell(node, total, left, size, depth) {
     const figures = `${time(node.ns, unit)}, ${share(node.ns, total)}`, pixels = size * width;
-    const label = [`${node.name} · ${figures}`, `${node.name} · ${time(node.ns, unit)}`].find((text) => endOf(text, pixels) === text) ?? endOf(node.name, pixels);
+    const label = [`${node.name} · ${figures}`, `${node.name} · ${time(node.ns, unit)}`].find((text) => fits(text, pixels)) ?? endOf(node.name, pixels);
     const isFaded = selection.fades(node.steps), colour = node.leaf && !isFaded && data.colours[node.leaf.class];
     const place = `left:${100 * left}%;width:${100 * size}%;top:${LEVEL_HEIGHT * depth}px`;
     const click = () => (node.leaf ? selection.toggle(node.steps, node.leaf.label, node) : open(pathTo(node).slice(1).map((each) => each.name)));

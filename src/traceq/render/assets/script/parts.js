@@ -52,19 +52,19 @@ function precisionsOf(view) {
   const wholes = view.sides.map(({ name, engine }) => ({
     name, parts: withSteps(engine.precisions, engine).map((each) => ({ ...each, colour: PRECISION_COLOURS[each.name] })),
   }));
-  const names = [...new Set(wholes.flatMap((whole) => whole.parts.map((each) => each.name)).reverse())].reverse();
+  const names = [...new Set(wholes.toReversed().flatMap((whole) => whole.parts.map((each) => each.name)))];
   const total = sum(wholes.at(-1).parts.map((each) => each.ns));
   const rows = names.map((name) => {
     const found = wholes.map((whole) => whole.parts.find((each) => each.name === name));
     const times = found.map((each) => number(each?.ns ?? 0, view.unit));
-    return { cells: [...times, share(found.at(-1)?.ns ?? 0, total), name], steps: found.flatMap((each) => each?.steps ?? []), ns: found.at(-1)?.ns ?? 0 };
+    return { cells: [...times, share(found.at(-1)?.ns ?? 0, total), name], steps: found.flatMap((each) => each?.steps ?? []) };
   });
-  const titles = [...wholes.map((whole) => `${whole.name?.toLowerCase() ?? "mean"} ${view.unit}`), "share"];
+  const titles = [...wholes.map((whole) => `${whole.name?.toLowerCase() ?? "mean"} ${view.unit}`), wholes.length > 1 ? "new share" : "share"];
   const columns = [...titles.map((title) => ({ title, kind: "number" })), { title: "precision", kind: "name" }];
   return [
-    hint(meanTime(view.engine), term("overhead", "Overhead"), " only moves data. For ", term("unknown"), ", no file shows the type."),
+    hint(meanTime(view.engine), wordList(termsIn(names.join(" "), ["overhead", "unknown"]))),
     dividedBars(wholes, view.selection),
-    linkedTable(view, { columns, rows }, { bar: (row) => [row.ns / total, PRECISION_COLOURS[row.cells.at(-1)]] }),
+    linkedTable(view, { columns, rows }),
   ];
 }
 

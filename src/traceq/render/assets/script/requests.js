@@ -2,7 +2,7 @@
 const LATENCY_PLOT = { height: 200, left: 66, right: 10, top: 10, bottom: 24 };
 const MAX_RANGE_DEPTH = 3;
 
-const colouredParts = (requests) => requests.parts.map((part) => ({ ...part, colour: PART_COLOURS[part.part] }));
+const colouredParts = (requests) => requests.parts.map((part) => ({ ...part, brief: PART_NAMES[part.part], colour: PART_COLOURS[part.part] }));
 
 function latencyChart(requests, pick) {
   const { points } = requests, { height, left, right, top, bottom } = LATENCY_PLOT;
