@@ -213,7 +213,7 @@ def test_a_change_marks_its_launches_in_both_runs_whatever_their_names(visit):
 
     row(page, ".changes", "fusion lost").click()
 
-    assert re.match(r"Base: 6 launches, mean 101.3 µs .* New: 18 launches, mean 186.1 µs", status(page))
+    assert re.match(r"Base: 6 launches, 101.3 µs .* New: 18 launches, 186.1 µs", status(page))
     assert marked(page) == 24
 
 
@@ -225,6 +225,8 @@ def test_a_baseline_stands_above_a_trace_and_reruns_give_an_interval(visit, tmp_
     page = visit(made(tmp_path / "d.html", "diff", base, wider[0], "--new", wider[1], "--new", wider[2]))
 
     assert "in 3 runs of the base and 3 of the new. With 90% confidence" in page.inner_text("header")
+    row(page, ".changes", "blocks.3.mlp").click()
+    assert re.match(r"Base: 3 launches, 46.*New: 3 launches, 6[45]", status(page))
     assert page.locator(".deck .title").first.text_content().startswith("Base: mean times in order")
 
 
@@ -271,7 +273,7 @@ def test_a_finding_marks_and_zooms_to_its_launches(visit):
     finding.locator("summary").first.click()
     finding.get_by_text("Mark its launches").click()
 
-    assert status(page).startswith("4 launches, mean 18.7 µs")
+    assert status(page).startswith("4 launches, 18.7 µs")
     assert marked(page) == 4
     assert axis(page) != whole
     assert page.locator(".nodes tr.marked").count() == 2
@@ -315,6 +317,7 @@ def test_a_dot_and_a_launch_mark_their_rows(visit):
         ("nets.py:18", 18),
         ("F.gelu(self.up(x))", 12),
         ("node_MatMul_65", 1),
+        ("transpose(1, 2).reshape", 6),
     ],
 )
 def test_search_takes_the_reports_spellings_and_several_words(visit, text, launches):
@@ -322,7 +325,7 @@ def test_search_takes_the_reports_spellings_and_several_words(visit, text, launc
 
     assert search(page, text) == launches
     assert status(page).startswith(f"{launches} launch")
-    assert sum(int(cells[2]) for cells in rows(page, ".nodes")) == min(launches, 10 if launches > 12 else launches)
+    assert page.locator(".nodes tr.picks:not([hidden])").count() == launches  # each of these groups is one launch
 
 
 @pytest.mark.parametrize("name", ["vit", "naive", "diff"])
@@ -355,7 +358,7 @@ def test_the_module_chart_has_a_breadcrumb(visit):
     page.get_by_role("button", name=re.compile("^blocks.3: ")).click()
     page.get_by_role("button", name=re.compile("^blocks.3 › mlp: ")).press("Enter")
     assert page.locator(".crumbs li").all_inner_texts() == ["whole model", "blocks.3", "mlp"]
-    assert status(page).startswith("3 launches, mean 46.")
+    assert status(page).startswith("3 launches, 46.")
 
     page.locator(".crumbs button").nth(1).click()
     assert page.inner_text(".icicle .cell").startswith("blocks.3 · ")
@@ -551,7 +554,7 @@ def test_a_name_stays_text(visit, tmp_path, trace):
 
 
 def test_a_long_trace_has_a_small_page_that_keeps_its_slowest_request(visit, tmp_path):
-    """The page stops growing at 400 requests. benchmarks/speed.py measures that of the standard trace."""
+    """The page stops growing at 400 requests. benchmarks/speed.py writes that of the standard trace."""
     trace = inputs.repeated(tmp_path / "long.sqlite", 20)
     path = made(tmp_path / "r.html", "report", trace, "--onnx", SAMPLES / "detector.onnx")
     slowest = cli("latency", trace, "--format=json").json["requests"]["latency_ns"]["max"]

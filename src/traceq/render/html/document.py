@@ -28,8 +28,12 @@ TOP_KERNELS = 30
 
 
 def of_run(run: RunAnswers, check: Check | None = None) -> str:
-    data = {"run": _run(run, _indexes(run)), "check": check and verdicts.of_check(check)}
-    return _page(data | {"notes": blocks.of_notes(run.explanation.notes, check.notes if check else ())}, run.title)
+    data = {
+        "run": _run(run, _indexes(run)),
+        "check": verdicts.of_check(check) if check else None,
+        "notes": blocks.of_notes([*(check.notes if check else ()), *run.explanation.notes]),
+    }
+    return _page(data, run.title)
 
 
 def of_diff(diff: Diff, base: RunAnswers, new: RunAnswers) -> str:

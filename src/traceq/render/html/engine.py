@@ -39,7 +39,7 @@ def of_engine(
         "on_host": layout.on_host,
         "noun": _noun(by_source.steps, layout.on_host),
         "steps": [layout.step(step) for step in by_source.steps],
-        "timeline": _timeline(engine, by_source.steps, launches),
+        "timeline": _timeline(engine, by_source.steps, launches, layout.on_host),
         "nodes": layout.nodes(),
         "sources": layout.sources(),
         "precisions": layout.precisions(by_precision),
@@ -152,7 +152,7 @@ def _nowhere(step: Step) -> str:
     return "(overhead)" if step.role == "overhead" else "(unknown)"
 
 
-def _timeline(engine: Engine, steps: list[Step], launches: list[Record]) -> Record:
+def _timeline(engine: Engine, steps: list[Step], launches: list[Record], on_host: bool) -> Record:
     """Each launch is its step's place, its stream, its start and its length."""
     if launches:
         is_cold = engine.mode == "graph" or not engine.steady
@@ -169,7 +169,8 @@ def _timeline(engine: Engine, steps: list[Step], launches: list[Record]) -> Reco
             at += step.gap_ns or 0
             laid.append([place, 0, at, ns])
             at += ns
-    return {"title": "Mean times in order, since these files hold no timeline", "is_traced": False, "launches": laid}
+    times = "Mean times on the host" if on_host else "Mean times"
+    return {"title": f"{times} in order: these files hold no timeline", "is_traced": False, "launches": laid}
 
 
 def _tiles(engine: Engine, attributed: EngineAttribution) -> list[list[str]]:

@@ -69,11 +69,14 @@ class StepIndex:
             at for at in places if (set(self._steps[at].nodes), self._steps[at].serves) == (nodes, group.serves)
         )
 
-    def of_change(self, change: Change, is_base: bool) -> list[int]:
+    def of_change(self, change: Change, is_base: bool) -> list[int] | None:
+        """None if it is of other steps than the page's: those of a profile, where the page shows the trace."""
         if not isinstance(change, StepChange):  # it is of round trips to the host
             return [at for at, step in enumerate(self._steps) if step.stall]
         keys = change.base_steps if is_base else change.new_steps
-        return sorted(self._by_key[key] for key in keys if key in self._by_key)
+        if not all(key in self._by_key for key in keys):
+            return None
+        return sorted(self._by_key[key] for key in keys)
 
 
 def _union(index: dict[str, set[int]], keys: Iterable[str]) -> set[int]:

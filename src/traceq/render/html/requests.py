@@ -83,7 +83,7 @@ def _points(result: Latency, timelines: list[RequestTimeline]) -> Record:
     slow = {request.request: request for request in result.slow}
     spans = sum(len(lane) for timeline in timelines for lane in timeline.lanes.values())
     lanes = sum(bool(lane) for timeline in timelines for lane in timeline.lanes.values())
-    most = spans if spans <= MAX_SPANS else MAX_SPANS // lanes
+    most = spans if spans <= MAX_SPANS else max(MAX_SPANS // lanes, 1)
     labels: dict[tuple[str, str], int] = {}
     points = []
     for timeline in timelines:

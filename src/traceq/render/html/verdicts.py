@@ -9,7 +9,7 @@ from traceq.render.html.engine import name_of
 from traceq.render.html.links import StepIndex
 from traceq.render.json_csv import Record
 from traceq.render.page import Heading, Line, printable
-from traceq.results import Check, Diff, Engine, EngineDiff, Explanation, Finding, Latency, Summary, median_of
+from traceq.results import Change, Check, Diff, Engine, EngineDiff, Explanation, Finding, Latency, Summary, median_of
 
 ENGINES_NAMED = 4
 FAILURES = ("build-failure", "run-failure")
@@ -118,18 +118,16 @@ def _changes(engine: EngineDiff, base: StepIndex, new: StepIndex) -> Record | No
         "cause": ["" if change.noise else change.cause.replace("-", " ") for change in changes],
         "where": [verdict_page.where(change) for change in changes],
     }
-    links = [
-        {
-            "change": change.new_ns - change.base_ns,
-            "noise": change.noise,
-            "base_steps": base.of_change(change, is_base=True),
-            "steps": new.of_change(change, is_base=False),
-        }
-        for change in changes
-    ]
-    return blocks.table(columns, ["where"], links)
+    return blocks.table(columns, ["where"], [_link(change, base, new) for change in changes])
+
+
+def _link(change: Change, base: StepIndex, new: StepIndex) -> Record:
+    before, after = base.of_change(change, is_base=True), new.of_change(change, is_base=False)
+    if before is None or after is None:
+        before, after = [], []
+    return {"change": change.new_ns - change.base_ns, "noise": change.noise, "base_steps": before, "steps": after}
 
 
 def of_check(check: Check) -> Record:
-    first, *rest = blocks.of_page(verdict_page.of_check(check))
+    first, *rest = blocks.of_page(verdict_page.of_check(replace(check, notes=[])))
     return {"verdict": check.verdict, "headline": first["heading"], "blocks": rest}

@@ -1,5 +1,6 @@
 // Puts the page together, and readies it for paper.
 const { run, base, diff, check } = data;
+const OPEN_NOTES = 2;
 
 // A view for each pair of a diff's engines, and one for each engine that has no like.
 function engineViews() {
@@ -23,6 +24,12 @@ function heading() {
   ];
 }
 
+// Warnings are in the heading. Many other notes would push the answers off the first screen.
+function notes() {
+  const lines = blocks(data.notes.filter((note) => !note.warning));
+  return lines.length <= OPEN_NOTES ? lines : el("details", { class: "more" }, el("summary", {}, `${lines.length} notes on these files`), lines);
+}
+
 function contents(views, sections) {
   const links = sections.flatMap((section) => {
     const view = views.find((each) => each.section === section);
@@ -38,15 +45,15 @@ function page() {
   const requests = run.requests && requestsSection(run, base);
   const limits = check && el("section", { id: "limits" }, el("h2", {}, "Limits"), blocks(check.blocks));
   const kernels = run.kernels && el("section", { id: "kernels" },
-    el("h2", {}, diff ? "Top kernels of the whole new run" : "Top kernels of the whole run"), table(run.kernels, { first: engines.length ? 5 : 30 }), blocks(run.notes.kernels));
+    el("h2", {}, diff ? "Top kernels of the new run" : "Top kernels"), hint("Totals, with the warm-up."), blocks(run.notes.kernels),
+    table(run.kernels, { first: engines.length ? 5 : 30 }));
   const log = run.log.length > 0 && el("section", { id: "log" }, el("h2", {}, "The log"), blocks(run.log));
   // A program's own requests matter more to its owner than the engine within them.
   let order = [limits, findings, ...engines, requests];
   if (diff) order = [...engines, findings, requests];
   else if (run.requests?.has_ranges) order = [limits, findings, requests, ...engines];
   const sections = [...order, kernels, log].filter(Boolean);
-  const notes = blocks(data.notes.filter((note) => !note.warning));
-  return [el("header", {}, heading(), notes, contents(views, sections)), sections, glossary()];
+  return [el("header", {}, heading(), notes(), contents(views, sections)), sections, glossary()];
 }
 
 let closedOnScreen = [];
@@ -61,6 +68,7 @@ addEventListener("afterprint", () => {
   drawCharts();
 });
 addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
+addEventListener("touchmove", hideTip);
 
 document.title = `traceq: ${data.title}`;
 fill(document.querySelector("main"), page());

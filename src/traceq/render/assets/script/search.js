@@ -32,11 +32,14 @@ function parsed(query) {
 
 function stepsFound(query, steps, rows) {
   // A row's whole text may be a sentence about its nodes, or a line of code.
-  const spelled = rows.filter((row) => row.cells.at(-1) === query.trim());
+  const spelled = rows.filter((row) => row.cells.at(-1) === query);
   if (spelled.length) return spelled.flatMap((row) => row.steps);
+  const code = new Map(rows.filter((row) => row.isCode).flatMap((row) => row.steps.map((step) => [step, row.cells.at(-1)])));
+  // A piece of code has commas that make no list.
+  const inCode = query.includes(", ") ? steps.filter((step) => code.get(step)?.includes(query)) : [];
+  if (inCode.length) return inCode;
   const alternatives = parsed(query);
   const isFound = (text) => alternatives.some((patterns) => patterns.every((pattern) => pattern.test(text)));
-  const code = new Map(rows.filter((row) => row.isCode).flatMap((row) => row.steps.map((step) => [step, row.cells.at(-1)])));
   return steps.filter((step) => isFound(normalised([step.words, step.label, step.kernel, step.class, step.precision, code.get(step)].join(" "))));
 }
 

@@ -14,7 +14,8 @@ function valueOf(text) {
 }
 
 function headOf(column, sort) {
-  const [name] = termsIn(column.title, IN_TITLES), about = name && meaning(name);
+  // A budget's limit is a figure, and headroom's a word.
+  const [name] = termsIn(column.title, column.kind === "word" ? [...IN_TITLES, "limit"] : IN_TITLES), about = name && meaning(name);
   const explained = about ? { class: "term", "aria-description": about, ...tippedControl(() => about) } : {};
   return el("th", { class: column.kind, scope: "col" }, el("button", { ...explained, click: sort }, column.title));
 }
@@ -129,6 +130,7 @@ function blocks(list) {
   return list.map((block) => {
     if (block.table) return table(block.table, { first: 30 });
     if (block.heading) return el("h3", {}, block.heading);
+    if (block.label === "-") return el("ul", { class: "evidence item" }, el("li", {}, block.line));
     const isNote = "warning" in block, label = block.label && el("b", {}, `${block.label} `);
     return el("p", { class: block.warning ? "warning" : isNote && "hint" }, label, block.line);
   });

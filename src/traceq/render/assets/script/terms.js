@@ -46,7 +46,7 @@ const TERMS = {
 };
 const IN_FINDINGS = ["reformat", "ForeignNode", "fused", "plugin", "Q/DQ", "tactic", "workspace", "SM", "pageable", "CUDA graph", "span"];
 // The term that explains a column: the first of these in its title.
-const IN_TITLES = ["excess", "typical", "floor", "busy", "mean", "median", "p90", "p99", "launch", "class", "precision", "limit", "useful", "judged", "bound", "waves", "variant"];
+const IN_TITLES = ["excess", "typical", "floor", "busy", "mean", "median", "p90", "p99", "launch", "class", "precision", "useful", "judged", "bound", "waves", "variant"];
 const usedTerms = new Set();
 
 function meaning(name) {

@@ -1,5 +1,5 @@
 // Bars on one time scale, in panels above each other. It zooms and pans by pointer, buttons and keyboard.
-//   panel  {title, lanes}
+//   panel  {name, title, lanes}, and `ns` if it lasts longer than its bars
 //   lane   {name, bars}, its bars in order of their start
 //   bar    {start, ns, colour, label, about}, and `step` if it is a launch of one
 const TITLE_HEIGHT = 20, AXIS_HEIGHT = 20, GUTTER = 84, CLOSEST_NS = 1000, DRAG_PIXELS = 4;
@@ -87,13 +87,15 @@ class Timeline {
 
   draw() {
     if (!this.#width) return;
-    const shapes = [], height = this.laneHeight(this.#lanes.length);
+    const grounds = [], shapes = [], height = this.laneHeight(this.#lanes.length);
     let top = 0;
     for (const panel of this.#panels) {
       if (panel.title) {
         shapes.push(el("text", { class: "title", x: 0, y: top + 14 }, panel.title));
         top += TITLE_HEIGHT;
       }
+      const end = clamp(this.#x(panel.ns ?? 0), this.#gutter, this.#width);
+      grounds.push(el("rect", { class: "extent", x: this.#gutter, y: top, width: end - this.#gutter, height: height * panel.lanes.length }));
       for (const lane of panel.lanes) {
         if (lane.name && height >= 12) shapes.push(el("text", { x: 0, y: top + height / 2 + 3 }, lane.name));
         const visible = lane.bars.filter((bar) => bar.start <= this.#to && bar.start + bar.ns >= this.#from);
@@ -101,7 +103,7 @@ class Timeline {
         top += height;
       }
     }
-    fill(this.chart, el("svg", { viewBox: `0 0 ${this.#width} ${top + AXIS_HEIGHT}`, "aria-hidden": "true" }, this.#axis(top), shapes));
+    fill(this.chart, el("svg", { viewBox: `0 0 ${this.#width} ${top + AXIS_HEIGHT}`, "aria-hidden": "true" }, grounds, this.#axis(top), shapes));
   }
 
   #axis(top) {

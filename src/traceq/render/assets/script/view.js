@@ -33,7 +33,7 @@ function panelOfEngine({ name, engine }) {
     if (!lanes.has(stream)) lanes.set(stream, { bars: [] });
     lanes.get(stream).bars.push({ start, ns, step, about, label: step.label, colour: data.colours[step.class] });
   }
-  const title = name && (lanes.size ? `${name}: ${engine.timeline.title.replace(/^./, (letter) => letter.toLowerCase())}` : `${name}: no times`);
+  const title = name && (lanes.size ? `${name}: ${engine.timeline.title.replace(/^./, (letter) => letter.toLowerCase()).split(/[:,]/)[0]}` : `${name}: no times`);
   return { name, title, lanes: [...lanes.values()] };
 }
 
@@ -46,10 +46,10 @@ function markedText(view) {
     const { launches, is_traced } = engine.timeline;
     // The steps also hold those that only other variants run.
     const count = counted(is_traced ? launches.filter(([place]) => selection.steps.has(engine.steps[place])).length : steps.length, ...engine.noun);
-    const cost = total ? `, mean ${time(timeOf(steps), unit)} (${share(timeOf(steps), total)})` : "";
+    const cost = total ? `, ${time(timeOf(steps), unit)} (${share(timeOf(steps), total)})` : "";
     return (name ? `${name}: ` : "") + count + cost;
   });
-  return [el("b", {}, figures.join(". ")), el("span", {}, ` · ${selection.label}`)];
+  return [el("b", {}, figures.join(". ")), el("span", {}, `${timeOf(view.steps) ? " of the mean inference" : ""} · ${selection.label}`)];
 }
 
 function deck(view) {
