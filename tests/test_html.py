@@ -220,13 +220,15 @@ def test_a_change_marks_its_launches_in_both_runs_whatever_their_names(visit):
 def test_a_baseline_stands_above_a_trace_and_reruns_give_an_interval(visit, tmp_path):
     reruns = [real(f"vit{name}.sqlite") for name in ("", ".rerun2", ".rerun3")]
     wider = [real(f"vit_wider{name}.sqlite") for name in ("", ".rerun2", ".rerun3")]
-    base = made(tmp_path / "base.json", "baseline", *reruns)
+    base = made(tmp_path / "base.json", "baseline", *reruns, "--onnx", real("vit.onnx"))
+    new = (wider[0], "--new", wider[1], "--new", wider[2], "--new-onnx", real("vit_wider.onnx"))
 
-    page = visit(made(tmp_path / "d.html", "diff", base, wider[0], "--new", wider[1], "--new", wider[2]))
+    page = visit(made(tmp_path / "d.html", "diff", base, *new))
 
     assert "in 3 runs of the base and 3 of the new. With 90% confidence" in page.inner_text("header")
     row(page, ".changes", "blocks.3.mlp").click()
-    assert re.match(r"Base: 3 launches, 46.*New: 3 launches, 6[45]", status(page))
+    assert "3 → 4" in page.inner_text(".changes tr.marked")
+    assert re.match(r"Base: 3 launches, 46.3 µs.*New: 4 launches, 65.0 µs", status(page))
     assert page.locator(".deck .title").first.text_content().startswith("Base: mean times in order")
 
 
@@ -504,8 +506,10 @@ def test_printing_keeps_charts_legends_closed_findings_and_every_row(visit, tmp_
     assert "".join(advice.split()) in "".join(text.split())
     assert "whole model · 227.0 µs" in text
     # The module chart's cells and the legends' swatches are backgrounds, which browsers leave out unless told.
-    pixels = subprocess.run([pdftoppm, "-r", "30", tmp_path / "r.pdf"], capture_output=True).stdout
-    assert bytes.fromhex("d8dde3") * 100 in pixels
+    # A band of the cells' grey, 100 pixels wide and 4 high, is one of them: the tables' rules are thinner.
+    to_pixels = [pdftoppm, "-scale-to-x", "300", "-scale-to-y", "400", tmp_path / "r.pdf"]
+    pixels = subprocess.run(to_pixels, capture_output=True).stdout
+    assert re.search(rb"(?s)(?:(?:\xd8\xdd\xe3){100}.{600}){4}", pixels) is not None
     assert page.locator(".finding[open]").count() == 1
 
 
