@@ -33,7 +33,7 @@ def headroom(
 
     if target:
         check_picture_name(target)
-    shapes = dict(_shape(text) for given in shape or () for text in given.split(","))
+    shapes = shapes_of(shape)
     result = read_run(files, options).headroom(shapes, report=target)
     output.show(result, lambda: headroom_page.of_headroom(result, Layout(top, flat)), format_)
 

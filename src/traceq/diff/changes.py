@@ -11,7 +11,6 @@ from traceq.diff import causes
 from traceq.diff.causes import Difference
 from traceq.diff.step_groups import Group, Matching, joined, launches_of, nodes_of, time_of
 from traceq.records.placement import PASSENGERS
-from traceq.records.step_change import StepChange
 from traceq.results import Cause, Change
 
 NOISE_NS = 500
@@ -87,7 +86,7 @@ def _moved_alike(repeats: list[Difference], floor: float) -> list[list[Differenc
 
 def _figures(cause: Cause, group: Group) -> Change:
     has_launches = group.steps[0].kind != "layer"
-    return StepChange(
+    return Change(
         base_steps=tuple((step.number, step.name) for step in group.base),
         new_steps=tuple((step.number, step.name) for step in group.new),
         cause=cause,

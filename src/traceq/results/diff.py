@@ -34,6 +34,9 @@ class Change:
     is_whole: bool = hidden(False)  # the modules say more than the nodes would
     for_precision: bool = hidden(False)  # it is the reformats beside modules of another precision
     round_trip: bool = hidden(False)  # its times are waits for the host, and not launches
+    # Its steps' numbers and names, for the report to mark. A profile beside a trace numbers its layers apart.
+    base_steps: Sequence[tuple[int, str]] = hidden(())
+    new_steps: Sequence[tuple[int, str]] = hidden(())
 
     @property
     def where(self) -> str:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from traceq.common.kernel_names import short
-from traceq.records.step_change import StepChange
 from traceq.results import Change, Class, Finding, GroupHeadroom, Step
 from traceq.runtimes import layer_names
 
@@ -71,7 +70,7 @@ class StepIndex:
 
     def of_change(self, change: Change, is_base: bool) -> list[int] | None:
         """None if it is of other steps than the page's: those of a profile, where the page shows the trace."""
-        if not isinstance(change, StepChange):  # it is of round trips to the host
+        if change.round_trip:
             return [at for at, step in enumerate(self._steps) if step.stall]
         keys = change.base_steps if is_base else change.new_steps
         if not all(key in self._by_key for key in keys):

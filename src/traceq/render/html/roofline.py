@@ -57,6 +57,6 @@ def _table(engine: EngineHeadroom, index: StepIndex) -> Record:
         unit = table.titles[0].removeprefix(">")
         titles = {f">{unit}": f">mean {unit}", ">floor": f">floor {unit}"}
         table = replace(table, titles=[titles.get(title, title) for title in table.titles])
-    rows = headroom_page._folded(engine.groups)
+    rows = headroom_page.folded(engine.groups)
     links = [{"steps": sorted({place for group in row for place in index.of_group(group)})} for row in rows]
     return blocks.of_table(table, ["shapes", "where"], links)
