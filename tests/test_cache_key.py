@@ -11,7 +11,8 @@ from traceq.timeline import cache
 ROOTS = (
     "nsight/export.py",
     "readers/nsys/export.py",
-    "readers/nsys/folder.py",
+    "readers/nsys/arrow_tables.py",
+    "readers/nsys/sqlite_tables.py",
     "readers/nvprof/export.py",
     "timeline/build.py",
 )

@@ -11,42 +11,73 @@ from traceq.errors import InputError
 from traceq.nsight import programs
 
 STAMP = re.compile(rb"Report (20\d\d)@(\d+)@(\d+)")
-TABLES_FLAG_FROM = (2025, 3)  # the oldest release known to have it
+CHOOSES_TABLES_FROM = (2025, 3)  # the oldest release known to have --tables and --type=arrowdir
+NSYS_REP_FROM = (2021, 4)  # before it, a report was a .qdrep
 LOW_SPACE = 1 << 20
+EXPORT_IT_THERE = "Or export it where it was recorded, with `nsys export --type=sqlite`, and give traceq the export."
 
 
-def nsys_sqlite(local: Path, path: Path, scratch: Scratch, parts: Sequence[Sequence[str]]) -> list[Path]:
-    """An export for each set of tables, all made at once; from an nsys that cannot choose, one of everything."""
-    with local.open("rb") as file:
-        stamp = STAMP.search(file.read(100))
-    needed = tuple(map(int, stamp.groups())) if stamp else ()
-    wanted = f"nsys {'.'.join(map(str, needed))} or newer" if needed else "an nsys as new as the one that recorded it"
-    instead = "Or export it where it was recorded, with `nsys export --type=sqlite`, and give traceq the export."
-    if not (found := programs.installed("nsys")):
-        raise InputError(path, f"a report needs {wanted}, and none was found. {programs.HOW_TO_GET['nsys']}. {instead}")
-    nsys = found[0]
-    folder = Path(tempfile.mkdtemp(dir=scratch.folder))
-    report = _named(local, folder, ".qdrep" if nsys.version < (2021, 4) else ".nsys-rep")
-    choices = [[f"--tables={','.join(tables)}"] for tables in parts] if nsys.version >= TABLES_FLAG_FROM else [[]]
-    targets = [folder / f"{place}.sqlite" for place in range(len(choices))]
-    results = programs.run_together(
-        [
-            [nsys.path, "export", "--type=sqlite", "--quiet=true", f"--output={target}", *choice, report]
-            for target, choice in zip(targets, choices, strict=True)
-        ],
-        scratch=folder,
-    )
-    done = max(results, key=lambda result: abs(result.returncode))
-    if shutil.disk_usage(folder).free < LOW_SPACE:  # nsys exits 0 even so
-        raise InputError(path, f"no space left in {scratch.folder.parent} to export it; free some, or set TMPDIR")
-    if done.returncode or not all(target.exists() for target in targets):
-        cause = "it is newer than that" if needed[:2] > nsys.version[:2] else "it is damaged, or newer than that"
-        raise InputError(
-            path,
-            f"nsys {nsys.release} could not export it ({_last_words(done.stdout)}): {cause}. It needs {wanted}. "
-            f"{programs.HOW_TO_GET['nsys']}. {instead}",
-        )
-    return targets
+class Report:
+    """An nsys report at `local`, which the user knows as `path`, and the newest nsys to export it with."""
+
+    def __init__(self, local: Path, path: Path, scratch: Scratch) -> None:
+        with local.open("rb") as file:
+            stamp = STAMP.search(file.read(100))
+        self.version = tuple(map(int, stamp.groups())) if stamp else ()
+        if not (found := programs.installed("nsys")):
+            cause = f"a report needs {self._needed()}, and none was found"
+            raise InputError(path, f"{cause}. {programs.HOW_TO_GET['nsys']}. {EXPORT_IT_THERE}")
+        self.nsys = found[0]
+        self.path = path
+        self.scratch = scratch
+        self.folder = Path(tempfile.mkdtemp(dir=scratch.folder))
+        self.link = _named(local, self.folder, ".qdrep" if self.nsys.version < NSYS_REP_FROM else ".nsys-rep")
+
+    def as_arrow(self, parts: Sequence[Sequence[str]]) -> list[Path] | None:
+        """A folder for each set of tables, or None if this nsys does not make them.
+
+        An export runs on one core, so all are made at once. Each holds its tables in memory, which a SQLite export does
+        not: that may succeed where these fail.
+        """
+        if self.nsys.version < CHOOSES_TABLES_FROM:
+            return None
+        targets = [self.folder / f"part{number}" for number in range(len(parts))]
+        commands = [self._command("arrowdir", target, tables) for target, tables in zip(targets, parts, strict=True)]
+        results = programs.run_together(commands, scratch=self.folder)
+        if all(done.returncode == 0 for done in results) and all(map(Path.is_dir, targets)) and self._has_space():
+            return targets
+        for target in targets:
+            shutil.rmtree(target, ignore_errors=True)
+        return None
+
+    def as_sqlite(self, tables: Sequence[str]) -> Path:
+        target = self.folder / "export.sqlite"
+        done = programs.run(self._command("sqlite", target, tables), scratch=self.folder)
+        if not self._has_space():
+            place = self.scratch.folder.parent
+            raise InputError(self.path, f"no space left in {place} to export it; free some, or set TMPDIR")
+        if done.returncode or not target.exists():
+            is_newer = self.version[:2] > self.nsys.version[:2]
+            cause = "it is newer than that" if is_newer else "it is damaged, or newer than that"
+            raise InputError(
+                self.path,
+                f"nsys {self.nsys.release} could not export it ({_last_words(done.stdout)}): {cause}. "
+                f"It needs {self._needed()}. {programs.HOW_TO_GET['nsys']}. {EXPORT_IT_THERE}",
+            )
+        return target
+
+    def _command(self, kind: str, target: Path, tables: Sequence[str]) -> list[str | Path]:
+        choice = [f"--tables={','.join(tables)}"] if self.nsys.version >= CHOOSES_TABLES_FROM else []
+        return [self.nsys.path, "export", f"--type={kind}", "--quiet=true", f"--output={target}", *choice, self.link]
+
+    def _has_space(self) -> bool:
+        """nsys exits 0 even on a full disk."""
+        return shutil.disk_usage(self.folder).free >= LOW_SPACE
+
+    def _needed(self) -> str:
+        if not self.version:
+            return "an nsys as new as the one that recorded it"
+        return f"nsys {'.'.join(map(str, self.version))} or newer"
 
 
 def import_qdstrm(local: Path, path: Path, scratch: Scratch) -> Path:

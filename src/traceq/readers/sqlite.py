@@ -41,19 +41,20 @@ class Database:
         query = f"SELECT {key}, cast(ifnull(value, '') AS text) FROM {table} WHERE {key} IN "
         return dict(self.rows(query + "(SELECT value FROM json_each(?))", json.dumps(list(ids))))
 
-    def scan(self, table: str, select: list[str], where: str, convert: Callable[[list[Any]], T]) -> list[Future[T]]:
+    def scan(self, table: str, select: list[str], where: str, convert: Callable[[list[Any]], T]) -> Iterator[T]:
         """Start reading a table in chunks, on several threads. `convert` narrows each chunk's Arrow columns."""
         if table not in self.tables:
-            return []
+            return iter(())
         ((first, last),) = self.rows(f"SELECT (SELECT min(rowid) FROM {table}), (SELECT max(rowid) FROM {table})")
         if first is None:
-            return []
+            return iter(())
         step = max(CHUNK_ROWS, (last - first) // MAX_CHUNKS)
         query = f"SELECT {', '.join(select)} FROM {table} WHERE ({where}) AND rowid BETWEEN "
-        return [
+        pending = [
             self.pool.submit(self._chunk, f"{query}{start} AND {min(start + step - 1, last)}", convert)
             for start in range(first, last + 1, step)
         ]
+        return _results(pending)
 
     def _chunk(self, query: str, convert: Callable[[list[Any]], T]) -> T:
         with (
@@ -65,6 +66,26 @@ class Database:
             statement.set_sql_query(query)
             table = pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
         return convert([pa.concat_arrays(c.chunks or [pa.nulls(0, c.type)]) for c in table.columns])
+
+
+def _results(pending: list[Future[T]]) -> Iterator[T]:
+    while pending:
+        yield pending.pop(0).result()  # a future would keep its chunk alive
+
+
+class Fields:
+    """A table's columns as SQL expressions, which hold whether or not it has them."""
+
+    def __init__(self, db: Database, table: str) -> None:
+        self.present = db.columns(table)
+
+    def number(self, *names: str) -> str:
+        """The first of these columns that has a value, or 0."""
+        found = [f"[{name}]" for name in names if name in self.present]
+        return f"coalesce({', '.join(found)}, 0)" if found else "0"
+
+    def or_null(self, name: str) -> str:
+        return f"[{name}]" if name in self.present else "NULL"
 
 
 @contextmanager

@@ -34,6 +34,7 @@ MAKERS = (
     "errors.py",
     "nsight/*.py",
     "pipeline/load_timeline.py",
+    "pipeline/read_trace.py",
     "readers/**/*.py",
     "records/device.py",
     "records/events.py",

@@ -8,7 +8,7 @@ import numpy as np
 from traceq.common.files import Scratch, replacing
 from traceq.errors import InputError
 from traceq.latency.requests import Requests, measure
-from traceq.pipeline import load_timeline, scope, warmup
+from traceq.pipeline import load_timeline, read_trace, scope, warmup
 from traceq.pipeline.inputs import gather
 from traceq.records.events import THREAD_MASK, Array, take
 from traceq.records.facts import TraceFile
@@ -31,7 +31,7 @@ def trim(path: Path, target: Path, count: int, options: Options) -> int:
             raise InputError(path, "only a trace can be trimmed")
         with (
             replacing(target, [fact.path for fact in inputs.facts]) as partial,
-            load_timeline.databases(trace, options, scratch, halves=False) as (db,),
+            read_trace.as_sqlite(trace, options, scratch) as db,
         ):
             if "StringIds" not in db.tables:
                 raise InputError(path, "only a trace of Nsight Systems can be trimmed")

@@ -9,26 +9,22 @@ from pathlib import Path
 
 from traceq.errors import InputError
 from traceq.readers.nsys import devices
-from traceq.readers.nsys.export import (
+from traceq.readers.nsys.losses import DROPPED_TABLE, GAPS_TABLE
+from traceq.readers.nsys.tables import (
     DOMAIN_TYPE,
+    GPU_WORK,
     GRAPH_TABLES,
     GRAPH_TRACE,
-    KERNEL,
-    MEMCPY,
-    MEMSET,
     NVTX,
     OVERHEAD,
     RANGE_TYPES,
     RUNTIME,
-    Fields,
 )
-from traceq.readers.nsys.losses import DROPPED_TABLE, GAPS_TABLE
-from traceq.readers.sqlite import Database, uri
+from traceq.readers.sqlite import Database, Fields, uri
 from traceq.records.events import THREAD_BITS, THREAD_MASK
 from traceq.records.scope import CarriedGap
 from traceq.runtimes.ranges import Role, globs
 
-GPU_WORK = (KERNEL, MEMCPY, MEMSET, GRAPH_TRACE)
 STRING_IDS = ("demangledName", "shortName", "mangledName", "nameId", "textId", "jsonTextId")
 TEXTS = ("text", "jsonText")  # of ranges; every other cell that is not a number is left out
 KEPT_COLUMNS = {
@@ -112,7 +108,9 @@ def _copy(db: sqlite3.Connection, source: Database, table: str, where: str) -> N
 def _keep_captures(db: sqlite3.Connection, source: Database) -> None:
     """An enqueue or run that is no inference captured a graph, whose replays need its ranges."""
     field = Fields(source, NVTX)
-    label = f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.text('textId')}), {field.text('text')})"
+    label = (
+        f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.or_null('textId')}), {field.or_null('text')})"
+    )
     is_marker = " OR ".join(f"{label} GLOB '{glob}'" for glob in globs(Role.ENQUEUE, Role.RUN))
     db.execute(
         f"INSERT INTO windows SELECT globalTid, [start], [end] FROM source.{NVTX} "
@@ -129,9 +127,10 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
     copy = partial(_copy, db, source)
     work = [table for table in GPU_WORK if table in source.tables]
     for table in work:
-        copy(table, f"({Fields(source, table)('globalPid')} & ~{THREAD_MASK}, [start], [end]) IN (SELECT * FROM kept)")
+        process = Fields(source, table).number("globalPid")
+        copy(table, f"({process} & ~{THREAD_MASK}, [start], [end]) IN (SELECT * FROM kept)")
     launched = " UNION ".join(
-        f"SELECT {Fields(source, table)('globalPid')}, correlationId FROM main.{table}" for table in work
+        f"SELECT {Fields(source, table).number('globalPid')}, correlationId FROM main.{table}" for table in work
     )
     copy(RUNTIME, f"({PROCESS}, correlationId) IN ({launched}) OR {_listed('calls')}" if work else "0")
     if {"start", "globalTid"} <= source.columns(OVERHEAD):
@@ -146,11 +145,11 @@ def _fill(db: sqlite3.Connection, source: Database) -> None:
         for table in graphs:
             db.execute(f"INSERT INTO windows SELECT globalTid, [start], [start] FROM main.{table}")
         around = f"[start] <= {LAST} AND {IN_A_WINDOW} AND NOT {_listed('others_ranges')}"
-        wanted = f"eventType IN ({RANGE_TYPES}) AND ({_listed('ranges')} OR ({around}))"
+        wanted = f"eventType IN {RANGE_TYPES} AND ({_listed('ranges')} OR ({around}))"
         copy(NVTX, f"{PROCESS} {OURS} AND (eventType = {DOMAIN_TYPE} OR ({wanted}))")
 
     copy("TARGET_INFO_GPU", "1")
-    pid = Fields(source, "TARGET_INFO_CUDA_DEVICE")("pid")
+    pid = Fields(source, "TARGET_INFO_CUDA_DEVICE").number("pid")
     copy("TARGET_INFO_CUDA_DEVICE", f"{pid} IN (SELECT (process >> {THREAD_BITS}) & {THREAD_MASK} FROM kept)")
     copy("META_DATA_EXPORT", "name GLOB 'EXPORT_SCHEMA_VERSION*' OR name = 'EXPORT_PRODUCT_VERSION'")
     used = [

@@ -1,25 +1,25 @@
 """The GPUs that an export describes."""
 
-from traceq.readers.sqlite import Database
+from traceq.readers.nsys.tables import CUDA_DEVICES, GPUS, Tables
 from traceq.records.device import Device
 
 FIGURES = ("smCount", "clockRate", "memoryBandwidth", "l2CacheSize")
 NUMBERS = ("computeMajor", "computeMinor", "isDiscrete", *FIGURES)
 
 
-def read(db: Database) -> dict[str, Device]:
+def read(tables: Tables) -> dict[str, Device]:
     """By "device" and, since a process may renumber them, by "pid:device"."""
-    present = db.columns("TARGET_INFO_GPU")
+    present = tables.columns(GPUS)
     if not {"id", "name"} <= present:
         return {}
     columns = [column for column in NUMBERS if column in present]
     devices = {}
-    for gpu, name, *cells in db.rows(f"SELECT {', '.join(['id', 'name', *columns])} FROM TARGET_INFO_GPU"):
+    for gpu, name, *cells in tables.rows(GPUS, "id", "name", *columns):
         numbers = {column: cell for column, cell in zip(columns, cells, strict=True) if isinstance(cell, int)}
         if name:
             devices[str(gpu)] = _device(str(name), numbers)
-    if {"gpuId", "cudaId", "pid"} <= db.columns("TARGET_INFO_CUDA_DEVICE"):
-        for gpu, device, pid in db.rows("SELECT gpuId, cudaId, pid FROM TARGET_INFO_CUDA_DEVICE"):
+    if {"gpuId", "cudaId", "pid"} <= tables.columns(CUDA_DEVICES):
+        for gpu, device, pid in tables.rows(CUDA_DEVICES, "gpuId", "cudaId", "pid"):
             if str(gpu) in devices:
                 devices[f"{pid}:{device}"] = devices[str(gpu)]
     return devices

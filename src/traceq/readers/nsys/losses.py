@@ -4,7 +4,7 @@ import re
 from typing import get_args
 
 from traceq.errors import InputError
-from traceq.readers.sqlite import Database
+from traceq.readers.nsys.tables import DIAGNOSTICS, Tables
 from traceq.records.scope import CarriedGap, GapKind
 
 GAPS_TABLE, DROPPED_TABLE = "TRACEQ_GAPS", "TRACEQ_DROPPED"
@@ -16,13 +16,13 @@ IN_DOUBT = re.compile(r"(events|records) (\w+ ){0,3}missing|not all (cuda|cupti)
 STOPPED_EARLY = re.compile(r"not all nvtx events", re.IGNORECASE)
 
 
-def reported(db: Database) -> bool:
+def reported(tables: Tables) -> bool:
     """Whether nsys says that it dropped events. Its own words are not kept: they hold the machine's paths."""
-    if DROPPED_TABLE in db.tables:
+    if tables.columns(DROPPED_TABLE):
         return True
-    if not {"severity", "text"} <= db.columns("DIAGNOSTIC_EVENT"):
+    if not {"severity", "text"} <= tables.columns(DIAGNOSTICS):
         return False
-    messages = [(severity, str(text)) for severity, text in db.rows("SELECT severity, text FROM DIAGNOSTIC_EVENT")]
+    messages = [(severity, str(text)) for severity, text in tables.rows(DIAGNOSTICS, "severity", "text")]
     of_cuda = [(severity, text) for severity, text in messages if OF_CUDA.search(text)]
     if any(severity in (WARNING, ERROR) and DROPPED.search(text) for severity, text in of_cuda):
         return True
@@ -30,12 +30,12 @@ def reported(db: Database) -> bool:
     return not stopped_early and any(IN_DOUBT.search(text) for _, text in of_cuda)
 
 
-def carried(db: Database) -> tuple[CarriedGap, ...]:
-    if GAPS_TABLE not in db.tables:
+def carried(tables: Tables) -> tuple[CarriedGap, ...]:
+    if not tables.columns(GAPS_TABLE):
         return ()
-    gaps = tuple(CarriedGap(*row) for row in db.rows(f"SELECT {', '.join(CarriedGap._fields)} FROM {GAPS_TABLE}"))
+    gaps = tuple(CarriedGap(*row) for row in tables.rows(GAPS_TABLE, *CarriedGap._fields))
     for process, start, kind, *amounts in gaps:
         whole = all(isinstance(number, int) for number in (process, start, *amounts))
         if kind not in get_args(GapKind) or not whole or min(amounts) < 0:
-            raise InputError(db.path, f"its table {GAPS_TABLE} is damaged; trim the original again")
+            raise InputError(tables.path, f"its table {GAPS_TABLE} is damaged; trim the original again")
     return gaps

@@ -1,15 +1,27 @@
 """nvprof's own SQLite file (`nvprof -o`). It holds one process; a range is a pair of marker rows; names are mangled."""
 
 import struct
+from collections.abc import Iterator
+from itertools import chain
 from typing import cast
 
 import numpy as np
 
-from traceq.readers.nsys.export import COPY_KIND, Fields, event_names, gather, packed_call, unpack_calls, unpack_events
-from traceq.readers.sqlite import Database
+from traceq.readers.nsys.export import event_names, gather
+from traceq.readers.nsys.sqlite_tables import (
+    COPY_KIND,
+    ON_THE_GPU,
+    packed_call,
+    packed_grid,
+    unpack_calls,
+    unpack_events,
+)
+from traceq.readers.sqlite import Database, Fields
+from traceq.records.device import Device
 from traceq.records.events import THREAD_BITS, THREAD_MASK, Calls, GpuEvents, Kind, NvtxRanges, Strings, Trace, dtypes
 
 PREFIX = "CUPTI_ACTIVITY_KIND_"
+WORK_TABLES = ("CONCURRENT_KERNEL", "KERNEL", "MEMCPY", "MEMSET")
 PAGEABLE = 1  # CUPTI's own number; nsys shifts it
 RANGE_START, RANGE_END = 2, 4
 
@@ -24,21 +36,9 @@ def read(db: Database) -> Trace:
         f"threadId & {THREAD_MASK} | {process}",
         "0",
     ]
-    calls = gather([chunk for table in tables for chunk in db.scan(table, call, "1", unpack_calls)], Calls)
+    calls = gather(chain(*(db.scan(table, call, "1", unpack_calls) for table in tables)), Calls)
 
-    pending = []
-    for table in ("CONCURRENT_KERNEL", "KERNEL", "MEMCPY", "MEMSET"):
-        field = Fields(db, PREFIX + table)
-        what, size = f"{Kind.MEMSET:d}", field("bytes")
-        if table == "MEMCPY":
-            pageable = f"(CASE copyKind WHEN 1 THEN {field('srcKind')} ELSE {field('dstKind')} END) = {PAGEABLE}"
-            what = f"({pageable}) << 8 | ({COPY_KIND})"
-        elif table != "MEMSET":
-            what, size = "[name] << 8", f"({field('gridX')} << 16 | {field('gridY')}) << 16 | {field('gridZ')}"
-        place, ids = f"{process} | {field('deviceId')}", f"{field('streamId')} << 32 | {field('correlationId')}"
-        where = "copyKind != 9" if table == "MEMCPY" else "1"
-        pending += db.scan(PREFIX + table, ["[start]", "[end]", place, ids, what, size, "0"], where, unpack_events)
-    events = gather(pending, GpuEvents)
+    events = gather(chain(*(_events_in(db, table, process) for table in WORK_TABLES)), GpuEvents)
 
     strings = Strings()
     used, inverse = np.unique(events["name"], return_inverse=True)
@@ -46,10 +46,27 @@ def read(db: Database) -> Trace:
     ours = np.array([strings.add(names.get(key, "")) for key in used.tolist()], np.int32)
     events["name"] = event_names(events, ours[inverse], strings)
     ranges, domains = _ranges(db, process, strings)
-    gpus = {}
-    if {"id", "name"} <= db.columns(PREFIX + "DEVICE"):
-        gpus = dict(db.rows(f"SELECT cast(id AS text), value FROM {PREFIX}DEVICE JOIN StringTable s ON s._id_ = name"))
-    return Trace(events, strings.values(), calls, ranges, domains=domains, gpus=gpus)
+    return Trace(events, strings.values(), calls, ranges, domains=domains, gpus=_gpus(db))
+
+
+def _events_in(db: Database, table: str, process: int) -> Iterator[GpuEvents]:
+    field = Fields(db, PREFIX + table)
+    what, size, where = f"{Kind.MEMSET:d}", field.number("bytes"), "1"
+    if table == "MEMCPY":
+        host_memory = f"CASE copyKind WHEN 1 THEN {field.number('srcKind')} ELSE {field.number('dstKind')} END"
+        what, where = f"({host_memory} = {PAGEABLE}) << 8 | ({COPY_KIND})", ON_THE_GPU
+    elif table != "MEMSET":
+        what, size = "[name] << 8", packed_grid(field)
+    place = f"{process} | {field.number('deviceId')}"
+    ids = f"{field.number('streamId')} << 32 | {field.number('correlationId')}"
+    return db.scan(PREFIX + table, ["[start]", "[end]", place, ids, what, size, "0"], where, unpack_events)
+
+
+def _gpus(db: Database) -> dict[str, Device]:
+    if not {"id", "name"} <= db.columns(PREFIX + "DEVICE"):
+        return {}
+    rows = db.rows(f"SELECT id, value FROM {PREFIX}DEVICE JOIN StringTable s ON s._id_ = name")
+    return {str(number): Device(str(name)) for number, name in rows}
 
 
 def _ranges(db: Database, process: int, strings: Strings) -> tuple[NvtxRanges, dict[tuple[int, int], str]]:

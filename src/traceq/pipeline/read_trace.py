@@ -1,0 +1,79 @@
+"""From a trace file of any format to its events. A report is exported first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from traceq.common.files import Scratch
+from traceq.errors import InputError
+from traceq.nsight.export import Report, import_qdstrm
+from traceq.readers import sqlite
+from traceq.readers.nsys import export as nsys_export
+from traceq.readers.nsys import folder as nsys_folder
+from traceq.readers.nsys.arrow_tables import ArrowTables
+from traceq.readers.nsys.sqlite_tables import SqliteTables
+from traceq.readers.nsys.tables import PARTS, TABLES
+from traceq.readers.nvprof import export as nvprof_export
+from traceq.records.events import Trace
+from traceq.records.facts import TraceFile
+from traceq.records.options import Options
+
+
+def read(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
+    if trace.format == "sqlite":
+        events = _from_sqlite(trace.local, trace, options)
+    elif trace.format == "folder":
+        events = nsys_export.read(ArrowTables([trace.local]))
+    else:
+        events = _from_report(_report(trace, options, scratch), trace, options)
+    pa.system_memory_pool().release_unused()  # the C library would keep the readers' chunks, a third of the peak
+    return events
+
+
+@contextmanager
+def as_sqlite(trace: TraceFile, options: Options, scratch: Scratch) -> Iterator[sqlite.Database]:
+    """The trace as a database, whatever its format."""
+    if trace.format == "sqlite":
+        file = trace.local
+    elif trace.format == "folder":
+        file = scratch.folder / "tables.sqlite"
+        nsys_folder.to_sqlite(trace.local, file)
+    else:
+        file = _report(trace, options, scratch).as_sqlite(TABLES)
+    with _reading(file, trace, options), sqlite.connect(file, options.threads) as db:
+        yield db
+
+
+def _report(trace: TraceFile, options: Options, scratch: Scratch) -> Report:
+    options.progress(f"Exporting {trace.path.name} with nsys")
+    local = import_qdstrm(trace.local, trace.path, scratch) if trace.format == "qdstrm" else trace.local
+    return Report(local, trace.path, scratch)
+
+
+def _from_report(report: Report, trace: TraceFile, options: Options) -> Trace:
+    folders = report.as_arrow([TABLES] if options.threads == 1 else PARTS)
+    if folders is None:
+        return _from_sqlite(report.as_sqlite(TABLES), trace, options)
+    with _reading(report.folder, trace, options):
+        return nsys_export.read(ArrowTables(folders))
+
+
+def _from_sqlite(file: Path, trace: TraceFile, options: Options) -> Trace:
+    with _reading(file, trace, options), sqlite.connect(file, options.threads) as db:
+        if "StringTable" in db.tables:
+            return nvprof_export.read(db)
+        return nsys_export.read(SqliteTables(db))
+
+
+@contextmanager
+def _reading(export: Path, trace: TraceFile, options: Options) -> Iterator[None]:
+    """An error in an export names the user's file."""
+    options.progress(f"Reading {trace.path.name}")
+    try:
+        yield
+    except InputError as error:
+        if isinstance(error.path, Path) and error.path.is_relative_to(export):
+            raise InputError(trace.path, error.cause) from None
+        raise
