@@ -107,6 +107,8 @@ def test_nvprofs_sqlite_file(tmp_path):
             INSERT INTO {prefix}RUNTIME VALUES (150, 200, 7, 1, 1);
             CREATE TABLE {prefix}CONCURRENT_KERNEL (start, [end], deviceId, streamId, correlationId, name, gridX);
             INSERT INTO {prefix}CONCURRENT_KERNEL VALUES (400, 900, 0, 7, 1, 1, 4);
+            INSERT INTO StringTable VALUES (3, 'Tesla T4');
+            CREATE TABLE {prefix}DEVICE AS SELECT 0 AS id, 3 AS name;
             CREATE TABLE {prefix}MARKER (flags, timestamp, id, objectId, name);""")
         owner = struct.pack("<III", 7, 1, 0)
         db.executemany(f"INSERT INTO {prefix}MARKER VALUES (?, ?, 1, ?, ?)", [(2, 100, owner, 2), (4, 300, owner, 0)])
@@ -114,6 +116,7 @@ def test_nvprofs_sqlite_file(tmp_path):
     assert [(step.class_, step.nodes, step.own_ns) for step in steps_of(traceq.open(path))] == [
         ("pad", ["/pre/Pad"], 500)
     ]
+    assert traceq.open(path).summarize().engines[0].gpu == "Tesla T4"
 
 
 def foreign_database(path):

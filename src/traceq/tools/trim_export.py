@@ -108,9 +108,8 @@ def _copy(db: sqlite3.Connection, source: Database, table: str, where: str) -> N
 def _keep_captures(db: sqlite3.Connection, source: Database) -> None:
     """An enqueue or run that is no inference captured a graph, whose replays need its ranges."""
     field = Fields(source, NVTX)
-    label = (
-        f"coalesce((SELECT value FROM source.StringIds WHERE id = {field.or_null('textId')}), {field.or_null('text')})"
-    )
+    registered = f"(SELECT value FROM source.StringIds WHERE id = {field.or_null('textId')})"
+    label = f"coalesce({registered}, {field.or_null('text')})"
     is_marker = " OR ".join(f"{label} GLOB '{glob}'" for glob in globs(Role.ENQUEUE, Role.RUN))
     db.execute(
         f"INSERT INTO windows SELECT globalTid, [start], [end] FROM source.{NVTX} "
