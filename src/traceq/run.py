@@ -3,7 +3,7 @@
 Start-up is most of a cached command, so each method imports what only it needs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -228,12 +228,17 @@ class Run:
 
     def sql(self, query: str) -> "pa.Table":
         """Run a query on the tables that `traceq sql --tables` lists. Nothing that it creates or sets lasts."""
+        import pyarrow as pa
+
+        return pa.concat_tables(list(self._sql_in_parts(query)))
+
+    def _sql_in_parts(self, query: str) -> Generator["pa.Table", None, None]:
         from traceq.pipeline import sql_tables
 
         with closing(Session()) as session:
             session.forbid_files()
             sql_tables.offer(session, self._record)
-            return session.query(query)
+            yield from session.query_in_parts(query)
 
     def table(self, name: str) -> "pa.Table":
         """One of those tables, whole."""

@@ -1,5 +1,6 @@
 """The commands that answer a question about a run, or about two."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,10 +10,11 @@ from typer import Option
 from traceq.cli import output
 from traceq.cli.flags import Files, FilesOrNewest, FormatFlag, file_argument, file_flag, read_run, reads_a_run
 from traceq.cli.headroom import shapes_of
+from traceq.common.units import counted
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 from traceq.render import attribution_page, summary_page, verdict_page
-from traceq.render.json_csv import records_of, with_distinct_columns
+from traceq.render.json_csv import with_distinct_columns
 from traceq.render.page import Heading, Line, Page, Table
 from traceq.results import BREAKDOWNS
 
@@ -131,6 +133,8 @@ def sql(
     query: Annotated[str | None, Option(metavar="SQL", help="The query, in DuckDB's SQL.")] = None,
     file: Annotated[Path | None, file_flag("--file", help="Read the query from a file.")] = None,
     tables: Annotated[bool, Option("--tables", help="Describe the tables and their columns.")] = False,
+    top: Annotated[int | None, Option(min=0, metavar="N", help="Rows of the table: a screenful, or 0 for all.")] = None,
+    target: Annotated[Path | None, file_flag("--output", "-o", help="Write the rows to a .parquet file.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
     """Query a run's launches, inferences, steps and nodes.
@@ -141,14 +145,23 @@ def sql(
     given = [query is not None, file is not None, tables]
     if given.count(True) != 1:
         raise TraceqError("give one of --query, --file and --tables")
+    if target and (tables or target.suffix.lower() != ".parquet"):
+        raise TraceqError(f"{target}: -o takes a .parquet file, for the rows of --query or --file")
     if tables:
         _describe_tables(format_)
         return
     if file:
         query = _read_query(file)
     run = read_run(files, options)
-    table = with_distinct_columns(run.sql(query or ""))
-    output.show_records(table.column_names, records_of(table), run.notes, format_)
+    from traceq.cli import query_output
+
+    with closing(run._sql_in_parts(query or "")) as fetched:
+        parts = map(with_distinct_columns, fetched)
+        if target:
+            rows = query_output.write_parquet(parts, target, [*run._record.files, *filter(None, [file])])
+            output.wrote(target, run.notes, format_, counted(rows, "row"))
+        else:
+            query_output.show(parts, run.notes, format_, top)
 
 
 def _read_query(file: Path) -> str:

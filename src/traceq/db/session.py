@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -79,24 +79,36 @@ class Session:
 
     def query(self, query: str) -> pa.Table:
         """Any SQL on the public tables. It can change the session, so the user's own gets one to itself."""
-        named = [name for name in PUBLIC_TABLES if re.search(f"(?i){name}|show|information_schema", query)]
-        # A script keeps a name of its own, such as `calls`, that a later release gives to a table.
-        self._make(*(name for name in named if not re.search(rf'(?i)create\s+(table|view)\s+"?{name}\b', query)))
-        try:
-            with ThreadPoolExecutor(1) as pool:  # so that this thread can hear Ctrl-C
-                try:
-                    return pool.submit(self._fetch, query).result()
-                except (KeyboardInterrupt, SystemExit):
-                    self.connection.interrupt()
-                    raise
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            hint = f"The tables are {', '.join(PUBLIC_TABLES)}; `traceq sql --tables` describes them."
-            raise TraceqError(f"the query failed: {error}\n{hint}") from None
+        return pa.concat_tables(list(self.query_in_parts(query)))
 
-    def _fetch(self, query: str) -> pa.Table:
+    def query_in_parts(self, query: str) -> Iterator[pa.Table]:
+        """The same rows, without ever holding them all. There is at least one part."""
+        self._make(*_tables_for(query))
+        parts = self._fetch(query)
+        # Another thread fetches, so that this one can hear Ctrl-C, and can use a part while the next is made.
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                coming = pool.submit(next, parts, None)
+                while (part := coming.result()) is not None:
+                    coming = pool.submit(next, parts, None)
+                    yield part
+            except (duckdb.Error, pa.ArrowException, OSError) as error:
+                hint = f"The tables are {', '.join(PUBLIC_TABLES)}; `traceq sql --tables` describes them."
+                raise TraceqError(f"the query failed: {error}\n{hint}") from None
+            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+                self.connection.interrupt()
+                raise
+
+    def _fetch(self, query: str) -> Iterator[pa.Table]:
         if (relation := self.connection.sql(query)) is None:
             raise TraceqError("the query selects nothing")
-        return pa.RecordBatchReader.from_stream(relation).read_all()
+        reader = pa.RecordBatchReader.from_stream(relation)
+        is_empty = True
+        for batch in reader:
+            is_empty = False
+            yield pa.Table.from_batches([batch])
+        if is_empty:
+            yield pa.Table.from_batches([], reader.schema)
 
     def _make(self, *names: str) -> None:
         for name in names:
@@ -116,6 +128,13 @@ class Session:
         columns = ", ".join(f'row."{field.name}" AS "{field.name.rstrip("_")}"' for field in fields(kind))
         source = f"(SELECT unnest(from_json(?, '{json.dumps([_layout(kind)])}')) AS row)"
         self.connection.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT {columns} FROM {source}", [data])
+
+
+def _tables_for(query: str) -> list[str]:
+    """The public tables that a query may read, or list."""
+    named = [name for name in PUBLIC_TABLES if re.search(f"(?i){name}|show|information_schema", query)]
+    # A script keeps a name of its own, such as `calls`, that a later release gives to a table.
+    return [name for name in named if not re.search(rf'(?i)create\s+(table|view)\s+"?{name}\b', query)]
 
 
 class _Stream:

@@ -175,13 +175,15 @@ def to_numpy(array: pa.Array) -> Array:
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
 
 
-def numbered_text(values: list[str]) -> pa.Table:
+def text_array(values: list[str]) -> pa.Array:
     encoded = [value.encode(errors="replace") for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    text = pa.Array.from_buffers(
-        pa.large_string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
-    return to_arrow({"id": np.arange(len(values), dtype=np.int32)}).append_column("text", text)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(values), buffers)
+
+
+def numbered_text(values: list[str]) -> pa.Table:
+    return to_arrow({"id": np.arange(len(values), dtype=np.int32)}).append_column("text", text_array(values))
 
 
 class Strings:

@@ -22,8 +22,8 @@ def as_json(value: Any) -> str:
 def as_csv(columns: list[str], records: Iterable[Record]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(record.get(column)) for column in columns] for record in records)
+    writer.writerow(map(csv_cell, columns))
+    writer.writerows([csv_cell(record.get(column)) for column in columns] for record in records)
     return text.getvalue()
 
 
@@ -40,15 +40,18 @@ def with_distinct_columns(table: Any) -> Any:
 
 def records_of(table: Any) -> list[Record]:
     """An Arrow table in JSON's types."""
-    columns = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        try:
-            columns.append([_simple(value) for value in column.to_pylist()])
-        except (OverflowError, ValueError, KeyError, NotImplementedError) as error:
-            raise TraceqError(
-                f"the column {name} has a value that Python cannot hold ({error}). Cast it to VARCHAR in the query"
-            ) from None
+    columns = [values_of(name, column) for name, column in zip(table.column_names, table.columns, strict=True)]
     return [dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def values_of(name: str, column: Any) -> list[Any]:
+    """One of its columns."""
+    try:
+        return [_simple(value) for value in column.to_pylist()]
+    except (OverflowError, ValueError, KeyError, NotImplementedError) as error:
+        raise TraceqError(
+            f"the column {name} has a value that Python cannot hold ({error}). Cast it to VARCHAR in the query"
+        ) from None
 
 
 def _simple(value: Any) -> Any:
@@ -74,7 +77,7 @@ def flat(record: Record) -> Record:
     return found
 
 
-def _cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if isinstance(value, list):
         value = "; ".join(map(str, value))
     if not isinstance(value, str):

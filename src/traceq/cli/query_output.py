@@ -1,0 +1,70 @@
+"""A query's rows, printed or written as they come. They come as tables of one schema, and there is at least one."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from traceq.cli import output
+from traceq.common.files import replacing
+from traceq.errors import TraceqError
+from traceq.render.json_csv import as_csv, records_of
+from traceq.results import Note
+
+SCREEN_LINES = 44  # where the output is no terminal
+OTHER_LINES = 4  # on the screen: the header, the last words and the prompt
+FEWEST_ROWS = 15
+
+
+def show(parts: Iterator[pa.Table], notes: list[Note], format_: output.Format, top: int | None) -> None:
+    """`top` is the most rows of a table or Markdown: 0 for all, and None for a screenful of a table."""
+    if format_ == "csv":
+        _print_csv(parts)
+        output.warn(notes)
+        return
+    if format_ == "table" and top is None:
+        top = max(shutil.get_terminal_size((0, SCREEN_LINES)).lines - OTHER_LINES, FEWEST_ROWS)
+    shown, total = _head(parts, None if format_ == "json" or not top else top)
+    output.show_records(shown.column_names, records_of(shown), notes, format_)
+    if total > len(shown):
+        output.say(f"The first {len(shown):,} of {total:,} rows. For all: --top 0, --format csv or -o rows.parquet")
+
+
+def _print_csv(parts: Iterator[pa.Table]) -> None:
+    from traceq.render import arrow_csv
+
+    header = None
+    for part in parts:
+        if header is None:
+            header = as_csv(part.column_names, [])
+        for lines in arrow_csv.lines(part):
+            output.emit(header + lines)  # the header waits, so that a query that fails at once prints nothing
+            header = ""
+    output.emit(header or "")
+
+
+def _head(parts: Iterator[pa.Table], most: int | None) -> tuple[pa.Table, int]:
+    """The first rows, and how many there are in all."""
+    kept, total = [], 0
+    for part in parts:
+        if most is None or total < most:
+            kept.append(part)
+        total += len(part)
+    return pa.concat_tables(kept).slice(0, most), total
+
+
+def write_parquet(parts: Iterator[pa.Table], target: Path, inputs: Iterable[Path]) -> int:
+    """Gives the number of rows."""
+    from pyarrow.parquet import ParquetWriter
+
+    first, total = next(parts), 0
+    try:
+        with replacing(target, inputs) as partial, ParquetWriter(partial, first.schema) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+                total += len(part)
+    except pa.ArrowNotImplementedError as error:
+        raise TraceqError(f"Parquet cannot hold a column's type ({error}). Cast it to VARCHAR in the query") from None
+    return total

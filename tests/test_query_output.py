@@ -1,0 +1,92 @@
+"""What `sql` prints and writes."""
+
+import os
+
+import pyarrow.parquet
+import pytest
+from support import SAMPLES, cli
+
+import traceq
+from traceq.render.json_csv import as_csv, records_of
+
+TRACE = SAMPLES / "encoder.sqlite"
+TEXTS = r"""unnest(['', NULL, 'a,b', 'say "x"', '=1+1', ' -1', '@x', e'a\nb\r', chr(0), chr(8238), 'µ', ' '])"""
+MANY = "SELECT range AS n, 'row ' || range % 7 AS text FROM range(1100000)"  # more than DuckDB gives at once
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM launches ORDER BY start_ns",
+        "FROM steps ORDER BY step",
+        "FROM steps LIMIT 0",
+        f'SELECT {TEXTS} AS "=alone"',
+        f"SELECT t, [t, 'x'], {{'key': t}}, encode(t), t IS NULL, t = '' FROM (SELECT {TEXTS} AS t)",
+        "SELECT x::DOUBLE, x::FLOAT FROM unnest(['0', '-0', '-1.5', '1e22', '1e-7', 'nan', 'inf', NULL]) t(x)",
+        "SELECT -5::HUGEINT, 1::HUGEINT << 100, -1.50, 2.00, NULL, NULL::HUGEINT, 18446744073709551615::UBIGINT",
+        "SELECT date '2020-01-02', interval 3 day, time '01:02:03', 'a'::ENUM('a'), map {1: 2}",
+    ],
+)
+def test_csv_is_that_of_the_rows_one_by_one(query):
+    table = traceq.open(TRACE).sql(query)
+
+    assert cli("sql", TRACE, "--query", query, "--format=csv").out == as_csv(table.column_names, records_of(table))
+
+
+def test_a_name_stays_text_in_csv():
+    assert cli("sql", TRACE, "--query", "SELECT '=a,b' AS name, -1 AS n", "--format=csv").out == 'name,n\n"\'=a,b",-1\n'
+
+
+def test_a_long_csv_has_one_header_and_every_row_in_order():
+    lines = cli("sql", TRACE, "--query", MANY, "--format=csv").out.splitlines()
+
+    assert lines == ["n,text", *(f"{n},row {n % 7}" for n in range(1_100_000))]
+
+
+def test_the_table_stops_at_a_screenful_and_says_so(monkeypatch):
+    monkeypatch.setenv("LINES", "30")
+
+    done = cli("sql", TRACE, "--query", MANY)
+
+    assert len(done.out.splitlines()) == 1 + 26
+    assert "The first 26 of 1,100,000 rows" in done.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows"), [(["--top=3"], 3), (["--top=100"], 100), (["--top=0"], 100), (["--format=markdown"], 100)]
+)
+def test_the_rows_shown_can_be_chosen(flags, rows):
+    done = cli("sql", TRACE, "--query", "SELECT 'cell' AS text FROM range(100)", *flags)
+
+    assert done.out.count("cell") == rows
+    assert ("of 100 rows" in done.err) == (rows < 100)
+
+
+@pytest.mark.parametrize("query", ["FROM launches ORDER BY start_ns", "FROM steps LIMIT 0", MANY])
+def test_parquet_holds_the_querys_rows(query, tmp_path):
+    target, expected = tmp_path / "rows.parquet", traceq.open(TRACE).sql(query)
+
+    done = cli("sql", TRACE, "--query", query, "-o", target)
+
+    assert (done.status, done.out) == (0, "")
+    assert f"{len(expected):,} rows" in done.err
+    assert pyarrow.parquet.read_table(target).equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("query", "name", "cause"),
+    [
+        ("FROM steps", "rows.csv", "-o takes a .parquet file"),
+        ("SELECT interval 1 day", "rows.parquet", "Cast it to VARCHAR"),
+        ("SELECT if(range < 2900000, 1, error('late')) FROM range(3000000)", "rows.parquet", "the query failed"),
+        ("FROM steps", "query.parquet", "one of the input files"),
+    ],
+)
+def test_a_file_is_whole_or_left_as_it_was(query, name, cause, write, tmp_path):
+    target, file = write(query, name), write(query, "query.parquet")
+
+    done = cli("sql", TRACE, "--file", file, "-o", target)
+
+    assert (done.status, cause in done.err) == (2, True), done.err
+    assert target.read_text() == query
+    assert set(os.listdir(tmp_path)) == {name, "query.parquet"}  # noqa: PTH208
