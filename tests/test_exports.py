@@ -18,7 +18,7 @@ from traceq.common.files import Scratch
 from traceq.nsight.export import Report
 from traceq.pipeline import read_trace
 from traceq.readers import arrow_files, sqlite
-from traceq.readers.nsys.tables import KERNEL, PARTS, TABLES
+from traceq.readers.nsys.tables import KERNEL, TABLES, shared_out
 from traceq.records.facts import TraceFile
 from traceq.records.options import Options
 
@@ -34,10 +34,10 @@ EXPORTS = [
 ]
 
 
-def read(path, kind):
+def read(path, kind, cores=2):
     """Every column of the trace, with its type."""
     with Scratch() as scratch:
-        trace = read_trace.read(TraceFile(path, kind, path), Options(), scratch)
+        trace = read_trace.read(TraceFile(path, kind, path), Options(threads=cores), scratch)
     found = {}
     for field in fields(trace):
         value = getattr(trace, field.name)
@@ -87,6 +87,14 @@ def test_a_report_read_through_arrow_is_its_sqlite_export(nsys, no_sqlite, name,
     assert len(through_arrow["events", "start"][1]) > 1000
     assert differences(through_arrow, read(export, "sqlite")) == []
     assert traceq.open(real(name)).attribute() == traceq.open(export).attribute()
+
+
+@pytest.mark.parametrize(("cores", "exports"), [(1, 1), (64, 3)])
+def test_the_number_of_cores_changes_nothing(nsys, no_sqlite, cores, exports):
+    report = real("service.nsys-rep")
+
+    assert len(shared_out(cores)) == exports
+    assert differences(read(report, "report", cores), read(report, "report")) == []
 
 
 @pytest.mark.parametrize("suffix", ["arrow", "parquet"])
@@ -158,7 +166,7 @@ def test_odd_ranges_that_nsys_records_are_read_alike(nsys, no_sqlite, tmp_path):
     ("script", "exports"),
     [
         ('*--version*) echo "NVIDIA Nsight Systems version 2023.4.1.97"; exit;; *--tables*) exit 1', []),
-        ("*arrowdir*) exit 1", ["--type=arrowdir"] * len(PARTS)),
+        ("*arrowdir*) exit 1", ["--type=arrowdir"] * 2),
     ],
     ids=["an old nsys", "an nsys without Arrow"],
 )

@@ -11,7 +11,7 @@ from traceq.render.json_csv import as_csv, records_of
 
 TRACE = SAMPLES / "encoder.sqlite"
 TEXTS = r"""unnest(['', NULL, 'a,b', 'say "x"', '=1+1', ' -1', '@x', e'a\nb\r', chr(0), chr(8238), 'µ', ' '])"""
-MANY = "SELECT range AS n, 'row ' || range % 7 AS text FROM range(1100000)"  # more than DuckDB gives at once
+MANY = "SELECT range AS n, 'row ' || range % 7 AS text FROM range(50000)"  # more than DuckDB gives at once
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_name_stays_text_in_csv():
 def test_a_long_csv_has_one_header_and_every_row_in_order():
     lines = cli("sql", TRACE, "--query", MANY, "--format=csv").out.splitlines()
 
-    assert lines == ["n,text", *(f"{n},row {n % 7}" for n in range(1_100_000))]
+    assert lines == ["n,text", *(f"{n},row {n % 7}" for n in range(50_000))]
 
 
 def test_the_table_stops_at_a_screenful_and_says_so(monkeypatch):
@@ -49,7 +49,7 @@ def test_the_table_stops_at_a_screenful_and_says_so(monkeypatch):
     done = cli("sql", TRACE, "--query", MANY)
 
     assert len(done.out.splitlines()) == 1 + 26
-    assert "The first 26 of 1,100,000 rows" in done.err
+    assert "The first 26 of 50,000 rows" in done.err
 
 
 @pytest.mark.parametrize(

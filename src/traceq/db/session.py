@@ -26,7 +26,8 @@ SETTINGS: dict[str, Any] = {
     "enable_external_access": False,
     "python_enable_replacements": False,
 }
-BATCH_ROWS = 1 << 16
+BATCH_ROWS = 1 << 16  # of a table that DuckDB reads
+PART_ROWS = 1 << 14  # of a result
 SQL_TYPES = {int: "BIGINT", float: "DOUBLE", str: "VARCHAR", bool: "BOOLEAN"}
 
 
@@ -102,7 +103,7 @@ class Session:
     def _fetch(self, query: str) -> Iterator[pa.Table]:
         if (relation := self.connection.sql(query)) is None:
             raise TraceqError("the query selects nothing")
-        reader = pa.RecordBatchReader.from_stream(relation)
+        reader = relation.to_arrow_reader(PART_ROWS)
         is_empty = True
         for batch in reader:
             is_empty = False

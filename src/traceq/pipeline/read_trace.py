@@ -1,5 +1,6 @@
 """From a trace file of any format to its events. A report is exported first."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from traceq.readers.nsys import export as nsys_export
 from traceq.readers.nsys import folder as nsys_folder
 from traceq.readers.nsys.arrow_tables import ArrowTables
 from traceq.readers.nsys.sqlite_tables import SqliteTables
-from traceq.readers.nsys.tables import PARTS, TABLES
+from traceq.readers.nsys.tables import TABLES, shared_out
 from traceq.readers.nvprof import export as nvprof_export
 from traceq.records.events import Trace
 from traceq.records.facts import TraceFile
@@ -53,7 +54,7 @@ def _report(trace: TraceFile, options: Options, scratch: Scratch) -> Report:
 
 
 def _from_report(report: Report, trace: TraceFile, options: Options) -> Trace:
-    folders = report.as_arrow([TABLES] if options.threads == 1 else PARTS)
+    folders = report.as_arrow(shared_out(options.threads or os.cpu_count() or 1))
     if folders is None:
         return _from_sqlite(report.as_sqlite(TABLES), trace, options)
     with _reading(report.folder, trace, options):

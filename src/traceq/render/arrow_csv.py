@@ -9,16 +9,23 @@ import pyarrow.compute as pc
 from traceq.records.events import text_array
 from traceq.render.json_csv import csv_cell, values_of
 
-BATCH_ROWS = 1 << 13
-COMMA = text_array([","])[0]  # given a str, Arrow would import pandas
+COMMA, NEWLINE, NOTHING, QUOTES = text_array([",", "\n", "", '""'])  # given a str, Arrow would import pandas
 
 
 def lines(table: pa.Table) -> Iterator[str]:
-    """The rows without a header, some thousands at a time."""
-    for batch in table.to_batches(BATCH_ROWS):
+    """The rows without a header, a batch at a time."""
+    for batch in table.to_batches():
         fields = [_fields(name, column) for name, column in zip(batch.schema.names, batch.columns, strict=True)]
-        rows = pc.binary_join_element_wise(*fields, COMMA, null_handling="replace").to_pylist()
-        yield "".join([f"{row}\n" if row else '""\n' for row in rows])  # readers would skip an empty line
+        if len(fields) == 1:  # readers would skip an empty line
+            fields[0] = pc.if_else(pc.not_equal(fields[0], NOTHING), fields[0], QUOTES).fill_null(QUOTES)
+        fields[-1] = _joined([fields[-1], NOTHING], NEWLINE)
+        rows = _joined(fields, COMMA)
+        size = pc.sum(pc.binary_length(rows), min_count=0).as_py()
+        yield str(rows.buffers()[2][:size], "utf-8")  # the rows lie end to end
+
+
+def _joined(columns: list[pa.Array], separator: pa.Scalar) -> pa.Array:
+    return pc.binary_join_element_wise(*columns, separator, null_handling="replace")
 
 
 def _fields(name: str, column: pa.Array) -> pa.Array:

@@ -5,7 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from traceq.records.events import THREAD_MASK, Array, Kind, take
-from traceq.timeline.arrays import find, mix, number_by_first, pick, positions, run_lengths, run_starts, total_by
+from traceq.timeline.arrays import (
+    distinct,
+    find,
+    mix,
+    number_by_first,
+    pick,
+    positions,
+    run_lengths,
+    run_starts,
+    total_by,
+)
 from traceq.timeline.intervals import Axis
 from traceq.timeline.tables import (
     CalledEvents,
@@ -77,7 +87,7 @@ def measure(
 
     # The GPU's wait across a transfer in mid-inference is the host's work on the data, not the cost of launching.
     waits = _waits(work, transfers, owner)
-    resumed = np.unique(waits.launch)
+    resumed = distinct(waits.launch)
     totals = TransferTotals(
         transfers=np.bincount(owner, minlength=count),
         transfer_ns=total_by(owner, count, events["end"][transfers] - events["start"][transfers]),

@@ -42,7 +42,7 @@ class Intervals:
         self.rows, self.start, self.end, self.reach = rows, start, end, reach
 
     def around(self, places: Array) -> Array:
-        """The latest-starting range that holds column place: the innermost, where they nest."""
+        """The latest-starting range that holds each place: the innermost, where they nest."""
         found = np.searchsorted(self.start, places, side="right") - 1
         found[pick(self.reach, found, -1) < places] = -1
         missed = np.flatnonzero((found >= 0) & (pick(self.end, found) < places))
@@ -54,7 +54,7 @@ class Intervals:
         return pick(self.rows, found, -1)
 
     def _outer(self) -> Array:
-        """For column range, the latest earlier one that ends after it."""
+        """For each range, the latest earlier one that ends after it."""
         outer = np.arange(len(self.end)) - 1
         outer[self.end == self.reach] = -1
         rows = np.flatnonzero(outer >= 0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from traceq.records.events import THREAD_MASK, Array, Calls, CaptureCalls, Kind, Trace, concat, take
 from traceq.timeline import graphs
-from traceq.timeline.arrays import find, mix, pick, run_starts
+from traceq.timeline.arrays import distinct, find, mix, pick, run_starts
 from traceq.timeline.intervals import enclosing
 from traceq.timeline.tables import CalledEvents, LaunchIds, Moments, Spans
 
@@ -24,7 +24,7 @@ def _under_capture(calls: Calls, captures: CaptureCalls) -> Array:
     captures = take(captures, np.lexsort((captures["time"], captures["thread"] & ~THREAD_MASK)))
     process = captures["thread"] & ~THREAD_MASK
     inside = np.zeros(len(calls["start"]), bool)
-    for owner in np.unique(process):
+    for owner in distinct(process):
         own, rows = take(captures, process == owner), calls["thread"] & ~THREAD_MASK == owner
         depth = np.append(0, np.cumsum(np.where(own["begins"], 1, -1)))
         depth -= depth.min()  # the trace may start during a capture

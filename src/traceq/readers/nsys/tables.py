@@ -21,13 +21,7 @@ GRAPH_TABLES = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")
 GPUS, CUDA_DEVICES = "TARGET_INFO_GPU", "TARGET_INFO_CUDA_DEVICE"
 DIAGNOSTICS = "DIAGNOSTIC_EVENT"
 GPU_WORK = {KERNEL: Kind.KERNEL, MEMCPY: Kind.MEMCPY, MEMSET: Kind.MEMSET, GRAPH_TRACE: Kind.GRAPH}
-# All that traceq reads, in parts that each hold one of the three large tables.
-PARTS = (
-    (STRINGS, *GPU_WORK, OVERHEAD, *GRAPH_TABLES, GPUS, CUDA_DEVICES, DIAGNOSTICS),
-    (RUNTIME,),
-    (NVTX,),
-)
-TABLES = tuple(table for part in PARTS for table in part)
+TABLES = (STRINGS, *GPU_WORK, RUNTIME, NVTX, OVERHEAD, *GRAPH_TABLES, GPUS, CUDA_DEVICES, DIAGNOSTICS)
 
 # CUPTI's copy kinds. A transfer may also be to or from an array or managed memory.
 HOST_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_HOST = 1, 2, 9
@@ -40,6 +34,15 @@ DOMAIN_MASK = 0x3FFF
 LAUNCH_CALLS = ("cu*LaunchKernel*", "cu*LaunchCooperativeKernel*", "cu*GraphLaunch*", "cudaLaunch", "cudaLaunch_*")
 BEGIN_CAPTURE, END_CAPTURE = "cu*StreamBeginCapture*", "cu*StreamEndCapture*"
 LONGEST_CALL_NS = 0x7FFFFFFF
+
+
+def shared_out(cores: int) -> list[tuple[str, ...]]:
+    """TABLES in sets, for as many exports at once. Each export decodes the whole report, so more would be slower.
+
+    Three tables are large: the calls, the ranges and the kernels.
+    """
+    apart = (RUNTIME, NVTX)[: cores - 1]
+    return [tuple(table for table in TABLES if table not in apart), *((table,) for table in apart)]
 
 
 class Inline(NamedTuple):
