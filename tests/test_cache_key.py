@@ -14,7 +14,7 @@ ROOTS = (
     "readers/nsys/arrow_tables.py",
     "readers/nsys/sqlite_tables.py",
     "readers/nvprof/export.py",
-    "timeline/build.py",
+    "timeline/cache_file.py",
 )
 
 

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-from support import STORED, cli, real, require
+from support import STORED, cli, process, real, require
 
 import traceq
 from traceq.common.files import Scratch
 from traceq.nsight.export import Report
 from traceq.pipeline import read_trace
 from traceq.readers import arrow_files, sqlite
-from traceq.readers.nsys.tables import KERNEL, TABLES, shared_out
+from traceq.readers.nsys.schema import KERNEL, TABLES, shared_out
 from traceq.records.facts import TraceFile
 from traceq.records.options import Options
 
@@ -180,6 +180,20 @@ def test_sqlite_is_exported_where_arrow_is_not(nsys, write, tmp_path, monkeypatc
     assert differences(read(report, "report"), expected) == []
     assert asked.read_text().split() == [*exports, "--type=sqlite"]
     assert os.listdir(os.environ["TMPDIR"]) == []  # noqa: PTH208
+
+
+def test_the_command_exports_once_before_its_libraries_load_and_not_when_cached(nsys, write, monkeypatch):
+    other = write(f'#!/bin/sh\necho "nsys $1" >/proc/$PPID/fd/2\nexec "{nsys}" "$@"\n', "nsys")
+    other.chmod(0o755)
+    monkeypatch.setenv("TRACEQ_NSYS", str(other))
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+
+    first, second = (process("summarize", real("encoder.nsys-rep")) for _ in range(2))
+
+    assert first.err.index("nsys --version") < first.err.index("numpy")
+    assert first.err.count("nsys export") == len(shared_out(os.cpu_count()))
+    assert "nsys export" not in second.err
+    assert (first.status, first.out) == (0, second.out)
 
 
 @pytest.mark.parametrize("kind", ["arrowdir", "parquetdir"])

@@ -99,10 +99,12 @@ def reads_a_run(command: Command) -> Command:
 
 
 def read_run(files: Sequence[Path] | None, options: Options, reruns: bool = False) -> "Run":
-    from traceq.run import Run
+    from traceq.pipeline import head_start
 
     files = files or [_newest_trace()]
-    with output.progress() as doing:
+    with head_start.exporting(files, options) as options, output.progress() as doing:
+        from traceq.run import Run
+
         return Run(files, replace(options, progress=doing, reruns=reruns))
 
 

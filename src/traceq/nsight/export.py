@@ -2,8 +2,10 @@
 
 import re
 import shutil
+import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from traceq.common.files import Scratch
@@ -33,22 +35,32 @@ class Report:
         self.folder = Path(tempfile.mkdtemp(dir=scratch.folder))
         self.link = _named(local, self.folder, ".qdrep" if self.nsys.version < NSYS_REP_FROM else ".nsys-rep")
 
-    def as_arrow(self, parts: Sequence[Sequence[str]]) -> list[Path] | None:
-        """A folder for each set of tables, or None if this nsys does not make them.
+    @contextmanager
+    def exporting_arrow(self, table_sets: Sequence[Sequence[str]]) -> Iterator[Callable[[], list[Path]]]:
+        """Starts an export for each set, since one uses a single core. Gives the function that waits for their folders.
 
-        An export runs on one core, so all are made at once. Each holds its tables in memory, which a SQLite export does
-        not: that may succeed where these fail.
+        There are none if this nsys does not make them. A SQLite export may succeed even so: it needs far less memory.
         """
         if self.nsys.version < CHOOSES_TABLES_FROM:
-            return None
-        targets = [self.folder / f"part{number}" for number in range(len(parts))]
-        commands = [self._command("arrowdir", target, tables) for target, tables in zip(targets, parts, strict=True)]
-        results = programs.run_together(commands, scratch=self.folder)
-        if all(done.returncode == 0 for done in results) and all(map(Path.is_dir, targets)) and self._has_space():
+            yield lambda: []
+            return
+        targets = [self.folder / f"part{number}" for number in range(len(table_sets))]
+        with ExitStack() as stack:
+            children = [
+                stack.enter_context(programs.started(self._command("arrowdir", target, tables), self.folder))
+                for target, tables in zip(targets, table_sets, strict=True)
+            ]
+            yield lambda: self._finished(children, targets)
+
+    def _finished(self, children: list[subprocess.Popen[str]], targets: list[Path]) -> list[Path]:
+        for child in children:
+            if child.returncode is None:
+                child.communicate()
+        if all(child.returncode == 0 for child in children) and all(map(Path.is_dir, targets)) and self._has_space():
             return targets
         for target in targets:
             shutil.rmtree(target, ignore_errors=True)
-        return None
+        return []
 
     def as_sqlite(self, tables: Sequence[str]) -> Path:
         target = self.folder / "export.sqlite"

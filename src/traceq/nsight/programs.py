@@ -8,7 +8,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -98,33 +99,28 @@ def die_with_parent() -> None:
 def run(
     command: list[str | Path], timeout: float | None = None, scratch: Path | None = None
 ) -> subprocess.CompletedProcess[str]:
-    return run_together([command], timeout, scratch)[0]
+    with started(command, scratch) as child:
+        output, _ = child.communicate(timeout=timeout)
+    return subprocess.CompletedProcess(command, child.returncode, output)
 
 
-def run_together(
-    commands: list[list[str | Path]], timeout: float | None = None, scratch: Path | None = None
-) -> list[subprocess.CompletedProcess[str]]:
-    """Each to its end, with output and errors together. In the C locale numbers come without separators."""
-    environment = {**os.environ, "LC_ALL": "C"}
+@contextmanager
+def started(command: list[str | Path], scratch: Path | None = None) -> Iterator[subprocess.Popen[str]]:
+    """With its output and errors together. It is killed if it still runs at the end."""
+    environment = {**os.environ, "LC_ALL": "C"}  # numbers then come without separators
     if scratch:
         environment["TMPDIR"] = str(scratch)
-    with ExitStack() as stack:
-        children = []
-        for command in commands:
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=environment,
-                text=True,
-                errors="replace",
-                preexec_fn=die_with_parent if PRCTL else None,
-            )
-            children.append(stack.enter_context(child))
-            stack.callback(child.kill)
-        outputs = [child.communicate(timeout=timeout)[0] for child in children]
-    return [
-        subprocess.CompletedProcess(child.args, child.returncode, output)
-        for child, output in zip(children, outputs, strict=True)
-    ]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=environment,
+        text=True,
+        errors="replace",
+        preexec_fn=die_with_parent if PRCTL else None,
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.kill()

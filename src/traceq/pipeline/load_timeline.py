@@ -6,7 +6,7 @@ from traceq.errors import InputError
 from traceq.records.events import GpuEvents, Trace, empty
 from traceq.records.facts import OrtProfile, TraceFile
 from traceq.records.options import Options
-from traceq.timeline import cache, ort_alignment
+from traceq.timeline import cache, cache_file, ort_alignment
 from traceq.timeline.build import Timeline, build, by_range
 
 
@@ -40,11 +40,11 @@ def nothing() -> Timeline:
 def _cached(trace: TraceFile, options: Options, scratch: Scratch) -> Timeline:
     lasting = options.cache and str(trace.path) != "-" and (trace.path.is_file() or trace.path.is_dir())
     entry = cache.entry_for(trace.path) if lasting else None
-    if entry and (timeline := cache.load(entry)):
+    if entry and (timeline := cache_file.load(entry)):
         return timeline
     from traceq.pipeline import read_trace  # a cached run needs no reader
 
     timeline = build(read_trace.read(trace, options, scratch))
     if entry and entry == cache.entry_for(trace.path):  # not if the trace changed meanwhile
-        cache.store(entry, timeline)
+        cache_file.store(entry, timeline)
     return timeline

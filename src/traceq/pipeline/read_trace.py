@@ -1,6 +1,5 @@
 """From a trace file of any format to its events. A report is exported first."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +9,13 @@ import pyarrow as pa
 from traceq.common.files import Scratch
 from traceq.errors import InputError
 from traceq.nsight.export import Report, import_qdstrm
+from traceq.pipeline.head_start import table_sets
 from traceq.readers import sqlite
 from traceq.readers.nsys import export as nsys_export
 from traceq.readers.nsys import folder as nsys_folder
 from traceq.readers.nsys.arrow_tables import ArrowTables
+from traceq.readers.nsys.schema import TABLES
 from traceq.readers.nsys.sqlite_tables import SqliteTables
-from traceq.readers.nsys.tables import TABLES, shared_out
 from traceq.readers.nvprof import export as nvprof_export
 from traceq.records.events import Trace
 from traceq.records.facts import TraceFile
@@ -28,7 +28,7 @@ def read(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
     elif trace.format == "folder":
         events = nsys_export.read(ArrowTables([trace.local]))
     else:
-        events = _from_report(_report(trace, options, scratch), trace, options)
+        events = _from_report(trace, options, scratch)
     pa.system_memory_pool().release_unused()  # the C library would keep the readers' chunks, a third of the peak
     return events
 
@@ -42,22 +42,26 @@ def as_sqlite(trace: TraceFile, options: Options, scratch: Scratch) -> Iterator[
         file = scratch.folder / "tables.sqlite"
         nsys_folder.to_sqlite(trace.local, file)
     else:
-        file = _report(trace, options, scratch).as_sqlite(TABLES)
+        file = Report(_report_file(trace, options, scratch), trace.path, scratch).as_sqlite(TABLES)
     with _reading(file, trace, options), sqlite.connect(file, options.threads) as db:
         yield db
 
 
-def _report(trace: TraceFile, options: Options, scratch: Scratch) -> Report:
+def _report_file(trace: TraceFile, options: Options, scratch: Scratch) -> Path:
     options.progress(f"Exporting {trace.path.name} with nsys")
-    local = import_qdstrm(trace.local, trace.path, scratch) if trace.format == "qdstrm" else trace.local
-    return Report(local, trace.path, scratch)
+    return import_qdstrm(trace.local, trace.path, scratch) if trace.format == "qdstrm" else trace.local
 
 
-def _from_report(report: Report, trace: TraceFile, options: Options) -> Trace:
-    folders = report.as_arrow(shared_out(options.threads or os.cpu_count() or 1))
-    if folders is None:
-        return _from_sqlite(report.as_sqlite(TABLES), trace, options)
-    with _reading(report.folder, trace, options):
+def _from_report(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
+    file = _report_file(trace, options, scratch)
+    if file in options.exporting:
+        folders = options.exporting[file]()
+    else:
+        with Report(file, trace.path, scratch).exporting_arrow(table_sets(options)) as wait:
+            folders = wait()
+    if not folders:
+        return _from_sqlite(Report(file, trace.path, scratch).as_sqlite(TABLES), trace, options)
+    with _reading(folders[0].parent, trace, options):
         return nsys_export.read(ArrowTables(folders))
 
 

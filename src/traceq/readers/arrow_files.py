@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from traceq.errors import InputError
 from traceq.records.events import Array, arrow_array, to_numpy
@@ -51,7 +52,7 @@ class Chunk:
         column = self._column(name)
         if column is None or pa.types.is_integer(column.type):
             return [""], np.zeros(self.size, np.int32)
-        encoded = column.dictionary_encode("encode")
+        encoded = pc.dictionary_encode(column, null_encoding="encode")
         texts = [(raw or b"").decode(errors="replace") for raw in encoded.dictionary.to_pylist()]
         return texts, to_numpy(encoded.indices)
 

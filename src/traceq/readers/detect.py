@@ -11,6 +11,7 @@ from traceq.common import text_input
 from traceq.common.files import Scratch
 from traceq.errors import InputError
 from traceq.graph import onnx_file
+from traceq.readers.nsys.schema import REPORT_MAGIC
 from traceq.records.facts import Fact, LoggedSetup, ModelFile, Remark, TraceFile, TraceFormat
 from traceq.results import Note
 
@@ -18,7 +19,7 @@ BinaryFormat = TraceFormat | Literal["ncu-rep", "onnx"]
 
 MAGIC: dict[bytes, BinaryFormat] = {
     b"SQLite format 3\0": "sqlite",
-    b"NVIDIA Tegra Profiler Report": "report",
+    REPORT_MAGIC: "report",
     b"U3w[END]": "qdstrm",
     b"NVR\0": "ncu-rep",
 }

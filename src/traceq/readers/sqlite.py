@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 CHUNK_ROWS = 1 << 17
 MAX_CHUNKS = 1024
+MAPPED_BYTES = 1 << 31  # of the file, which saves copying its pages
 
 
 class Database:
@@ -62,6 +63,8 @@ class Database:
             adbc.AdbcConnection(database) as connection,
             adbc.AdbcStatement(connection) as statement,
         ):
+            statement.set_sql_query(f"PRAGMA mmap_size = {MAPPED_BYTES}")
+            statement.execute_update()
             statement.set_options(**{"adbc.sqlite.query.batch_rows": str(CHUNK_ROWS)})
             statement.set_sql_query(query)
             table = pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()

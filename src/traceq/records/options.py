@@ -1,6 +1,6 @@
 """What the user says about how to read a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,6 +39,8 @@ class Options:
     source_models: tuple[Path, ...] = ()  # the original exports, for their metadata
     threads: int | None = None
     progress: Callable[[str], None] = field(default=_silent, compare=False)
+    # The reports that nsys is exporting already, each with the function that waits for its folders.
+    exporting: Mapping[Path, Callable[[], list[Path]]] = field(default_factory=dict, compare=False)
 
     def models(self) -> list[tuple[int | None, Path]]:
         """Each model's file, after the engine that it is given to, if any."""

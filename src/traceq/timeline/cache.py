@@ -1,32 +1,15 @@
-"""Keeps each trace's timeline, so that the next command need not read the trace. Any of it may be lost at any time.
-
-A file is an Arrow stream of one row, whose cells are the timeline's columns, and then its CRC-32.
-"""
+"""Where each trace's timeline is kept, so that the next command need not read the trace. It may be lost at any time."""
 
 import hashlib
-import json
 import os
-import zlib
-from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-
-from traceq.common.files import replacing
-from traceq.errors import TraceqError
-from traceq.records.device import Device
-from traceq.records.events import arrow_array, to_numpy
-from traceq.records.scope import CarriedGap
-from traceq.timeline.build import Timeline
 from traceq.version import VERSION
 
 MAX_BYTES = 2 << 30
 MAX_ENTRIES = 300
 SUFFIX = ".timeline"
 NAME_DIGITS = 32
-CRC_BYTES = 4
-BLOCK_BYTES = 1 << 22
 PACKAGE = Path(__file__).parent.parent
 # The code that makes a timeline.
 MAKERS = (
@@ -41,10 +24,6 @@ MAKERS = (
     "records/scope.py",
     "runtimes/*.py",
     "timeline/*.py",
-)
-TABLES = (
-    *("events", "inferences", "step_kernels", "unanswered", "captures", "strays"),
-    *("own_ranges", "crossing_ranges", "calls", "stalls"),
 )
 
 
@@ -69,70 +48,3 @@ def entry_for(trace: Path) -> Path:
         status = path.stat()
         digest.update(str((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)).encode())
     return folder() / f"{digest.hexdigest()[:NAME_DIGITS]}{SUFFIX}"
-
-
-def load(entry: Path) -> Timeline | None:
-    try:
-        data = pa.memory_map(str(entry)).read_buffer()
-        if len(data) <= CRC_BYTES:
-            return None
-        stream, crc = data[:-CRC_BYTES], data[-CRC_BYTES:]
-        if zlib.crc32(stream) != int.from_bytes(crc, "little"):
-            return None
-        batch = pa.ipc.open_stream(stream).read_next_batch()
-    except (OSError, ValueError, pa.ArrowException, StopIteration):
-        return None
-    with suppress(OSError):
-        os.utime(entry)
-    fields = json.loads(batch.schema.metadata[b"rest"])
-    for name in batch.schema.names:
-        table, column = name.split(".")
-        fields.setdefault(table, {})[column] = to_numpy(batch[name].values)
-    fields["carried"] = tuple(CarriedGap(*row) for row in fields["carried"])
-    fields["gpus"] = {key: Device(*row) for key, row in fields["gpus"].items()}
-    return Timeline(**fields)
-
-
-def store(entry: Path, timeline: Timeline) -> None:
-    cells = {}
-    for table in TABLES:
-        for name, values in getattr(timeline, table).items():
-            if values.dtype == bool:  # Arrow would take them for bits
-                values = values.view(np.int8)
-            offsets = arrow_array(np.array([0, len(values)], np.int64))
-            cells[f"{table}.{name}"] = pa.LargeListArray.from_arrays(offsets, arrow_array(values))
-    rest = json.dumps({name: getattr(timeline, name) for name in ("strings", "gpus", "lost_events", "carried")})
-    batch = pa.RecordBatch.from_arrays(list(cells.values()), list(cells), metadata={"rest": rest})
-    with suppress(OSError, TraceqError):  # a cache that is full or read-only only makes the next run slower
-        entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(entry) as partial:
-            with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
-                writer.write_batch(batch)
-            with partial.open("r+b") as file:
-                crc = 0
-                while block := file.read(BLOCK_BYTES):
-                    crc = zlib.crc32(block, crc)
-                file.write(crc.to_bytes(CRC_BYTES, "little"))
-        _evict()
-
-
-def _evict() -> None:
-    total = 0
-    newest_first = sorted(((path.stat(), path) for path in entries()), key=lambda entry: -entry[0].st_mtime)
-    for count, (status, path) in enumerate(newest_first):
-        total += status.st_size
-        if (total > MAX_BYTES or count >= MAX_ENTRIES) and _is_timeline(path):
-            path.unlink(missing_ok=True)
-
-
-def _is_timeline(path: Path) -> bool:
-    """TRACEQ_CACHE_DIR may be a folder of the user's, so the content must show that traceq wrote the file."""
-    if path.is_symlink() or not path.is_file():
-        return False
-    try:
-        with pa.OSFile(str(path)) as file:
-            schema = pa.ipc.open_stream(file).schema
-    except (OSError, pa.ArrowException):
-        return False
-    tables = {name.partition(".")[0] for name in schema.names}
-    return b"rest" in (schema.metadata or {}) and {"events", "inferences"} <= tables

@@ -10,7 +10,7 @@ from pathlib import Path
 from traceq.errors import InputError
 from traceq.readers.nsys import devices
 from traceq.readers.nsys.losses import DROPPED_TABLE, GAPS_TABLE
-from traceq.readers.nsys.tables import (
+from traceq.readers.nsys.schema import (
     DOMAIN_TYPE,
     GPU_WORK,
     GRAPH_TABLES,

@@ -10,14 +10,13 @@ import numpy as np
 
 from traceq.readers import arrow_files
 from traceq.readers.arrow_files import Chunk
-from traceq.readers.nsys.tables import (
+from traceq.readers.nsys.schema import (
     BEGIN_CAPTURE,
     DEVICE_TO_HOST,
     DOMAIN_MASK,
     DOMAIN_TYPE,
     DOWNLOADS,
     END_CAPTURE,
-    GPU_WORK,
     GRAPH_TABLES,
     HOST_TO_DEVICE,
     HOST_TO_HOST,
@@ -31,9 +30,8 @@ from traceq.readers.nsys.tables import (
     RUNTIME,
     STRINGS,
     UPLOADS,
-    Inline,
-    RangeChunk,
 )
+from traceq.readers.nsys.tables import KIND_OF_WORK, Inline, RangeChunk
 from traceq.records.events import THREAD_MASK, Calls, CaptureCalls, Creations, GpuEvents, Kind, NvtxRanges, Stalls
 from traceq.runtimes.ranges import Role, globs
 
@@ -68,7 +66,7 @@ class ArrowTables:
         return {key: str(value or "") for key, value in self.rows(STRINGS, "id", "value") if key is not None}
 
     def events(self) -> Iterator[GpuEvents]:
-        for table, kind in GPU_WORK.items():
+        for table, kind in KIND_OF_WORK.items():
             for chunk in self.chunks(table):
                 yield _copies(chunk) if kind == Kind.MEMCPY else _work(chunk, kind)
 

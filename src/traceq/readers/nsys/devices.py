@@ -1,6 +1,7 @@
 """The GPUs that an export describes."""
 
-from traceq.readers.nsys.tables import CUDA_DEVICES, GPUS, Tables
+from traceq.readers.nsys.schema import CUDA_DEVICES, GPUS
+from traceq.readers.nsys.tables import Tables
 from traceq.records.device import Device
 
 FIGURES = ("smCount", "clockRate", "memoryBandwidth", "l2CacheSize")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from traceq.errors import InputError
 from traceq.readers.arrow_files import Chunk
 from traceq.readers.nsys.arrow_tables import ArrowTables
-from traceq.readers.nsys.tables import TABLES
+from traceq.readers.nsys.schema import TABLES
 
 APPEND = {"adbc.ingest.mode": "adbc.ingest.mode.create_append"}
 

@@ -4,7 +4,8 @@ import re
 from typing import get_args
 
 from traceq.errors import InputError
-from traceq.readers.nsys.tables import DIAGNOSTICS, Tables
+from traceq.readers.nsys.schema import DIAGNOSTICS
+from traceq.readers.nsys.tables import Tables
 from traceq.records.scope import CarriedGap, GapKind
 
 GAPS_TABLE, DROPPED_TABLE = "TRACEQ_GAPS", "TRACEQ_DROPPED"

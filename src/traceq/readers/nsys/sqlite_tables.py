@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from traceq.errors import InputError
-from traceq.readers.nsys.tables import (
+from traceq.readers.nsys.schema import (
     BEGIN_CAPTURE,
     DEVICE_TO_HOST,
     DOMAIN_MASK,
@@ -34,9 +34,8 @@ from traceq.readers.nsys.tables import (
     RUNTIME,
     STRINGS,
     UPLOADS,
-    Inline,
-    RangeChunk,
 )
+from traceq.readers.nsys.tables import KIND_OF_WORK, Inline, RangeChunk
 from traceq.readers.sqlite import Database, Fields
 from traceq.records.events import (
     THREAD_MASK,
@@ -83,7 +82,7 @@ class SqliteTables:
 
     def _events_in(self, table: str) -> Iterator[GpuEvents]:
         field = Fields(self.db, table)
-        kind, name, size, where = f"{GPU_WORK[table]:d}", "0", field.number("bytes"), "1"
+        kind, name, size, where = f"{KIND_OF_WORK[table]:d}", "0", field.number("bytes"), "1"
         if table == KERNEL:
             name, size = field.number("demangledName", "shortName"), packed_grid(field)
         elif table == MEMCPY:

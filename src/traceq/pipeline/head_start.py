@@ -1,0 +1,42 @@
+"""Starts nsys on a report before the libraries are imported, which then costs little: the export takes far longer.
+
+So this module, and all that it imports, must load no numeric library.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from traceq.common.files import Scratch
+from traceq.errors import TraceqError
+from traceq.readers.nsys.schema import REPORT_MAGIC, shared_out
+from traceq.records.options import Options
+from traceq.timeline import cache
+
+
+@contextmanager
+def exporting(paths: Sequence[Path], options: Options) -> Iterator[Options]:
+    """The options, with the export of the first report among the files, unless that is cached."""
+    with ExitStack() as stack:
+        with suppress(TraceqError, OSError):  # the reader will meet the same error, in its turn
+            path = next(filter(_is_report, paths), None)
+            if path and not (options.cache and cache.entry_for(path).exists()):
+                from traceq.nsight.export import Report
+
+                report = Report(path, path, stack.enter_context(Scratch()))
+                wait = stack.enter_context(report.exporting_arrow(table_sets(options)))
+                options = replace(options, exporting={path: wait})
+        yield options
+
+
+def table_sets(options: Options) -> list[tuple[str, ...]]:
+    return shared_out(options.threads or os.cpu_count() or 1)
+
+
+def _is_report(path: Path) -> bool:
+    if str(path) == "-" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(REPORT_MAGIC)) == REPORT_MAGIC
