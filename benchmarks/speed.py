@@ -129,7 +129,7 @@ def report(folder, file):
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (standard, shapes, batch, report)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (standard, shapes, batch, report)}
     if len(sys.argv) < 2 or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     subprocess.run([sys.executable, "-m", "compileall", "-q", *traceq.__path__], check=True)

@@ -6,26 +6,33 @@ from traceq.errors import InputError
 from traceq.records.events import GpuEvents, Trace, empty
 from traceq.records.facts import OrtProfile, TraceFile
 from traceq.records.options import Options
-from traceq.timeline import cache, cache_file, ort_alignment
+from traceq.timeline import cache, cache_file
 from traceq.timeline.build import Timeline, build, by_range
 
 
 def timeline_of(
     trace: TraceFile | None, profile: OrtProfile | None, options: Options, scratch: Scratch
 ) -> Timeline | None:
-    if trace is None:
-        return build(ort_alignment.as_trace(profile)) if profile and profile.kernels else None
-    timeline = _cached(trace, options, scratch)
-    if profile:
-        options.progress(f"Aligning {profile.path.name}")
-        try:
-            timeline = ort_alignment.label(timeline, profile)
-        except ort_alignment.Unaligned as error:
-            cause = (
-                f"this profile is not of the run in {trace.path.name}: {error}. Record both in one run, or leave it out"
-            )
-            raise InputError(profile.path, cause) from None
-    return timeline
+    if trace and profile:
+        return _aligned(_cached(trace, options, scratch), trace, profile, options)
+    if trace:
+        return _cached(trace, options, scratch)
+    if profile and profile.kernels:
+        from traceq.timeline import ort_trace
+
+        return build(ort_trace.as_trace(profile))
+    return None
+
+
+def _aligned(timeline: Timeline, trace: TraceFile, profile: OrtProfile, options: Options) -> Timeline:
+    from traceq.timeline import ort_alignment, ort_clock
+
+    options.progress(f"Aligning {profile.path.name}")
+    try:
+        return ort_alignment.label(timeline, profile)
+    except ort_clock.Unaligned as error:
+        cause = f"this profile is not of the run in {trace.path.name}: {error}. Record both in one run, or leave it out"
+        raise InputError(profile.path, cause) from None
 
 
 def merged(timeline: Timeline, glob: str) -> Timeline:

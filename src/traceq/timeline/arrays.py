@@ -47,6 +47,14 @@ def find(keys: Array, wanted: Array) -> Array:
     return np.where(keys[rows] == wanted, rows, -1)
 
 
+def find_unsorted(keys: Array, wanted: Array) -> Array:
+    """The same, of keys in any order."""
+    if (keys[1:] >= keys[:-1]).all():
+        return find(keys, wanted)
+    order = np.argsort(keys, kind="stable")
+    return pick(order, find(keys[order], wanted), -1)
+
+
 def pick(values: Array, rows: Array, missing: int = 0) -> Array:
     """values[rows], where the row -1 gives `missing`."""
     return np.append(values, np.array(missing, values.dtype))[rows]

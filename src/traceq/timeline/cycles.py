@@ -58,10 +58,10 @@ def find(events: GpuWork) -> list[tuple[Array, Array]]:
         first, last, period = repeat
         moved = (uploads | downloads)[first + 1 : last]
         if moved.any():
-            period *= _multiple(moved, period)
-            period = _within(names[first:last], moved, period)
+            period = _within(names[first:last], moved, period * _multiple(moved, period))
         else:
-            period *= _multiple(events["size"][kernels[first + 1 : last]], period)
+            grids = events["size"][kernels[first + 1 : last]]
+            period *= _multiple(grids, period)
         start = _phase(first, last, period, uploads, downloads)
         cycle = names[start : start + period]
         starts, lengths = _with_near_misses(names, cycle, _occurrences(names, cycle, start))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceq.records.events import THREAD_MASK, Array, Kind, take
-from traceq.timeline.arrays import find, mix, pick, quantile_by, run_lengths, run_starts
+from traceq.timeline.arrays import find, find_unsorted, mix, pick, quantile_by, run_lengths, run_starts
 from traceq.timeline.inferences import Grouped, gpu_time, latest
 from traceq.timeline.intervals import enclosing
 from traceq.timeline.locate import Located
@@ -86,25 +86,29 @@ def _without_calls(located: Located, work: Grouped) -> tuple[Array, Array]:
 
 def vanished(markers: Markers, work: Grouped, losses: Losses, table: Inferences) -> tuple[Strays, bool]:
     """The inferences of which no launch is left. Also whether any of them is of no engine that the trace shows."""
-    is_empty = losses.missing > 0
-    is_empty[work.marker] = False
-    empty = take(markers, is_empty)
-    keys = mix(table["thread"] & ~THREAD_MASK, markers["key"][work.marker])
-    order = np.argsort(keys, kind="stable")
-    like = pick(order, find(keys[order], mix(empty["thread"] & ~THREAD_MASK, empty["key"])), -1)
-    near = nearest(table, empty["thread"], empty["start"])
-    like = np.where((empty["key"] == 0) | (like < 0) & (empty["source"] != Source.ENQUEUE), near, like)
-
+    like = _like_empty_markers(markers, work, losses, table)
     # Replays and cycles have no marker but their launches. Beside other inferences, these are the program's own.
     near = nearest(table, losses.unmarked["thread"], losses.unmarked["time"])
     near = near[pick(table["thread"], near) == losses.unmarked["thread"]]
-    replays, cycles = (near[table["source"][near] == source] for source in (Source.REPLAY, Source.CYCLE))
+    replays = near[table["source"][near] == Source.REPLAY]
+    cycles = near[table["source"][near] == Source.CYCLE]
     rows = np.concatenate([like[like >= 0], replays, cycles])
     count = np.append(np.ones(len(rows) - len(cycles)), 1 / table["kernels"][cycles].clip(1))
     engine = table["engine"][rows]
     usual_ns = quantile_by(table["engine"], len(table["engine"]), gpu_time(table))
     strays = Strays(engine=engine, lost=np.ones(len(rows), np.int8), ns=usual_ns[engine] * count, inferences=count)
     return strays, bool((like < 0).any())
+
+
+def _like_empty_markers(markers: Markers, work: Grouped, losses: Losses, table: Inferences) -> Array:
+    """For each marker that lost all its launches, an inference of its engine, or -1."""
+    is_empty = losses.missing > 0
+    is_empty[work.marker] = False
+    empty = take(markers, is_empty)
+    keys = mix(table["thread"] & ~THREAD_MASK, markers["key"][work.marker])
+    same_key = find_unsorted(keys, mix(empty["thread"] & ~THREAD_MASK, empty["key"]))
+    goes_by_time = (empty["key"] == 0) | ((same_key < 0) & (empty["source"] != Source.ENQUEUE))
+    return np.where(goes_by_time, nearest(table, empty["thread"], empty["start"]), same_key)
 
 
 def nearest(table: Inferences, thread: Array, time: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from traceq.records.events import THREAD_MASK, Array, Kind, take
 from traceq.timeline.arrays import (
     distinct,
-    find,
+    find_unsorted,
     mix,
     number_by_first,
     pick,
@@ -139,8 +139,7 @@ def _sequence_keys(events: CalledEvents, markers: Markers, work: Grouped, missin
     whole = np.flatnonzero((missing == 0) & (markers["key"] == 0))
     keys[damaged] = length[damaged]
     if len(whole):
-        by_length = whole[np.argsort(length[whole], kind="stable")]
-        as_long = pick(by_length, find(length[by_length], length[damaged]), -1)
+        as_long = pick(whole, find_unsorted(length[whole], length[damaged]), -1)
         like = np.where(as_long >= 0, as_long, whole[(np.searchsorted(whole, damaged) - 1).clip(0)])
         keys[damaged] = np.where(process[like] == process[damaged], keys[like], keys[damaged])
     return keys

@@ -19,7 +19,7 @@ from traceq.records.events import (
     take,
 )
 from traceq.timeline import cycles, graphs, markers, truncation, unanswered
-from traceq.timeline.arrays import distinct, find, mix, pick, replaced, run_starts, runs_of, spread
+from traceq.timeline.arrays import distinct, find, find_unsorted, mix, pick, replaced, run_starts, runs_of, spread
 from traceq.timeline.intervals import Axis, Intervals
 from traceq.timeline.markers import Source
 from traceq.timeline.ranges import Ranges
@@ -50,12 +50,11 @@ def locate(trace: Trace) -> Located:
     ranges = Ranges(trace, axis)
 
     replayed = np.flatnonzero((ids["graph"] != 0) & (events["kind"] != Kind.GRAPH))
-    capture = np.full(len(events["kind"]), -1, np.int32)
-    if len(replayed):
-        capture[replayed] = graphs.origins(nodes, events["thread"][replayed], ids["graph"][replayed])
+    capture = np.full(len(events["kind"]), -1, np.int32)  # each event's row of the graph nodes
+    capture[replayed] = graphs.origins(nodes, events["thread"][replayed], ids["graph"][replayed])
     captured = pick(axis.place(nodes["thread"], nodes["time"]), capture, -1)
+    events["call"] = _one_call_a_replay(events, ids, replayed)
     if len(replayed):
-        events["call"] = _one_call_a_replay(events, ids, replayed)
         # The nodes of a replay share one call, and streams may reorder them: keep the order of their capture.
         order = np.lexsort((ids["graph"], captured, axis.place(events["thread"], events["call"])))
     else:
@@ -93,11 +92,7 @@ def _join_calls(events: GpuEvents, calls: Calls) -> tuple[CalledEvents, Array]:
     if len(processes) > 1:
         keys |= np.searchsorted(processes, calls["thread"] & ~THREAD_MASK) << 32
         wanted |= np.searchsorted(processes, process) << 32
-    if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys, kind="stable")
-        row = pick(order, find(keys[order], wanted), -1)
-    else:
-        row = find(keys, wanted)
+    row = find_unsorted(keys, wanted)
     answered = np.zeros(len(keys) + 1, bool)
     answered[row] = True
     if len(rest := np.flatnonzero(calls["launches"] & ~answered[:-1])):  # a driver's call may share a runtime's id

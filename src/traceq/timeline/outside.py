@@ -34,10 +34,22 @@ class Phrases(NamedTuple):
     usual: Array  # by engine: how many distinct ones an inference has
 
 
+class Chains(NamedTuple):
+    engine: Array
+    thread: Array
+    start: Array
+    last: Array  # its last kernel's row of the events
+    variety: Array  # its distinct phrases, as a share of an inference's
+    amount: Array  # its kernels, in inferences
+
+
+def _no_strays() -> Strays:
+    return Strays(engine=np.zeros(0, np.int64), lost=np.zeros(0, np.int8), ns=np.zeros(0), inferences=np.zeros(0))
+
+
 def find_strays(events: Events, table: Inferences, work: Grouped, candidates: Array) -> Strays:
     """`candidates` says which events are kernels that may be some engine's."""
-    none = np.zeros(0)
-    found = [Strays(engine=none.astype(np.int64), lost=none.astype(np.int8), ns=none, inferences=none)]
+    found = [_no_strays()]
     rows = np.flatnonzero(candidates)
     rows = rows[~_queued_before_capture(events, rows)]
     if len(rows):
@@ -120,7 +132,7 @@ def _match(events: Events, table: Inferences, rows: Array, phrases: Phrases, wid
     places, key = places[known], key[known]
     engine = _owners(phrases, key)
     if not len(places):
-        return Strays(engine=engine, lost=engine.astype(np.int8), ns=np.zeros(0), inferences=np.zeros(0)), places
+        return _no_strays(), places
     breaks = (np.diff(places, prepend=0) > MAX_BREAK) | (stretch[places] != np.roll(stretch[places], 1))
     _, first, chain = np.unique(mix(np.cumsum(breaks), engine), return_index=True, return_inverse=True)
     _, once = np.unique(mix(chain, key), return_index=True)
@@ -137,27 +149,36 @@ def _match(events: Events, table: Inferences, rows: Array, phrases: Phrases, wid
     length = quantile_by(table["engine"][shown], len(shown), table["kernels"][shown])
     amount = np.bincount(owner, minlength=len(first)) / length[engine]
 
-    begins = np.full(len(shown), np.iinfo(np.int64).max)
-    np.minimum.at(begins, table["engine"], table["start_ns"])
-    early, lost = head["start"] < begins[engine], head["call_ns"] < 0
-    counts = variety >= np.where(early, MIN_EARLY_PHRASES, MIN_PHRASES)
-    tail = np.zeros(len(first), np.int64)
-    np.maximum.at(tail, owner, kernels)
-    all_kernels = np.flatnonzero(is_kernel)
-    following = pick(all_kernels, np.searchsorted(all_kernels, tail, side="right").clip(max=len(all_kernels)), -1)
-    ends_thread = pick(events["thread"], following, -1) != head["thread"]
-    counts &= ~(ends_thread & (amount < 1))  # the end of the capture cut it
-    if width < PHRASE:  # so short a phrase is also the builder's trial, unless the inferences follow it at once
-        counts &= ~early | (pick(events["inference"], following, -1) >= 0)
-    replayed = np.bincount(table["engine"], table["source"] == Source.REPLAY) > 0
-    early_amount = np.bincount(engine, amount * (early & counts))[engine]
-    counts &= ~early | (early_amount > np.where(replayed[engine], MAX_BEFORE_GRAPH, MAX_EARLY))
-
-    lost &= np.isin(head["thread"] & ~THREAD_MASK, table["thread"][table["thread"] & THREAD_MASK != 0] & ~THREAD_MASK)
+    last = np.zeros(len(first), np.int64)
+    np.maximum.at(last, owner, kernels)
+    counts = _counted(events, table, Chains(engine, head["thread"], head["start"], last, variety, amount), width)
+    with_calls = table["thread"][table["thread"] & THREAD_MASK != 0] & ~THREAD_MASK
+    lost = (head["call_ns"] < 0) & np.isin(head["thread"] & ~THREAD_MASK, with_calls)
     if counts.any():
         ns = ns * _busy_per_kernel_time(events, table)[engine]
     strays = Strays(engine=engine, lost=lost.astype(np.int8), ns=ns.astype(float), inferences=amount)
     return take(strays, counts), covered[counts[owner]]
+
+
+def _counted(events: Events, table: Inferences, chains: Chains, width: int) -> Array:
+    """The chains that are their engine's work, and not the builder's, a warm-up or what the capture cut."""
+    engine = chains.engine
+    begins = np.full(len(table["engine"]), np.iinfo(np.int64).max)
+    np.minimum.at(begins, table["engine"], table["start_ns"])
+    early = chains.start < begins[engine]
+    counts: Array = chains.variety >= np.where(early, MIN_EARLY_PHRASES, MIN_PHRASES)
+
+    kernels = np.flatnonzero(events["kind"] == Kind.KERNEL)
+    following = pick(kernels, np.searchsorted(kernels, chains.last, side="right"), -1)
+    ends_thread = pick(events["thread"], following, -1) != chains.thread
+    counts &= ~(ends_thread & (chains.amount < 1))  # the end of the capture cut it
+    if width < PHRASE:  # so short a phrase is also the builder's trial, unless the inferences follow it at once
+        counts &= ~early | (pick(events["inference"], following, -1) >= 0)
+
+    replayed = np.bincount(table["engine"], table["source"] == Source.REPLAY) > 0
+    early_amount = np.bincount(engine, chains.amount * (early & counts))[engine]
+    counts &= ~early | (early_amount > np.where(replayed[engine], MAX_BEFORE_GRAPH, MAX_EARLY))
+    return counts
 
 
 def _busy_per_kernel_time(events: Events, table: Inferences) -> Array:

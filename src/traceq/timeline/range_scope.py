@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceq.records.events import THREAD_MASK, Array, take
-from traceq.timeline.arrays import pick
+from traceq.timeline.arrays import distinct, pick
 from traceq.timeline.damage import nearest
 from traceq.timeline.inferences import gpu_time
 from traceq.timeline.intervals import enclosing
@@ -20,17 +20,7 @@ class Beside(NamedTuple):
 
 def beside(events: Events, inferences: Inferences, ranges: OwnRanges, chosen: OwnRanges, marker: Array) -> Beside:
     """`marker` is each event's chosen range, or -1."""
-    # A range is another one if it holds no chosen range, and its text is that of nothing within them.
-    inner = ranges["text"][enclosing(chosen, ranges["thread"], ranges["start"]) >= 0]
-    around_start, around_end = (
-        enclosing(ranges, chosen["thread"], time) for time in (chosen["start"] - 1, chosen["end"] + 1)
-    )
-    other = ~np.isin(ranges["text"], inner)
-    while len(outer := np.unique(around_start[(around_start == around_end) & (around_start >= 0)])):
-        other[outer] = False
-        around_start = around_end = enclosing(ranges, ranges["thread"][outer], ranges["start"][outer] - 1)
-    others = take(ranges, other)
-
+    others = _other_ranges(ranges, chosen)
     ranged = np.zeros(len(inferences["engine"]) + 1, bool)
     ranged[events["inference"][marker >= 0]] = True
     during = Spans(thread=chosen["thread"] & ~THREAD_MASK, start=chosen["start"], end=chosen["end"])
@@ -42,6 +32,19 @@ def beside(events: Events, inferences: Inferences, ranges: OwnRanges, chosen: Ow
     rows = np.flatnonzero(in_scope)
     in_scope[rows] = enclosing(others, events["thread"][rows], events["call"][rows]) < 0
     return Beside(pick(inferences["engine"], events["inference"], -1), in_scope, take(inferences, moved))
+
+
+def _other_ranges(ranges: OwnRanges, chosen: OwnRanges) -> OwnRanges:
+    """Those that hold no chosen range, and whose text is that of nothing within one."""
+    inner_texts = ranges["text"][enclosing(chosen, ranges["thread"], ranges["start"]) >= 0]
+    is_other = ~np.isin(ranges["text"], inner_texts)
+    around_start = enclosing(ranges, chosen["thread"], chosen["start"] - 1)
+    around_end = enclosing(ranges, chosen["thread"], chosen["end"] + 1)
+    holders = around_start[around_start == around_end]
+    while len(holders := distinct(holders[holders >= 0])):  # outwards, a level at a time
+        is_other[holders] = False
+        holders = enclosing(ranges, ranges["thread"][holders], ranges["start"][holders] - 1)
+    return take(ranges, is_other)
 
 
 def moved_work(beside: Beside, ranges: Inferences) -> Strays:

@@ -3,7 +3,7 @@
 Reading costs by the cell, so small fields travel packed into one integer and are taken apart in numpy.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -119,8 +119,8 @@ class SqliteTables:
     def _is_call(self, *names: str) -> str:
         """An SQL condition on a call, which is "0" if the trace has no such name."""
         matches = " OR ".join("value GLOB ?" for _ in names)
-        ids = [str(int(key)) for (key,) in self.db.rows(f"SELECT id FROM {STRINGS} WHERE {matches}", *names)]
-        return f"nameId IN ({', '.join(ids)})" if ids and "nameId" in self.columns(RUNTIME) else "0"
+        ids = [int(key) for (key,) in self.db.rows(f"SELECT id FROM {STRINGS} WHERE {matches}", *names)]
+        return _one_of("nameId", ids) if ids and "nameId" in self.columns(RUNTIME) else "0"
 
     def stalls(self) -> Iterator[Stalls]:
         if not {"start", "end", "globalTid"} <= self.columns(OVERHEAD):
@@ -144,7 +144,7 @@ class SqliteTables:
             f"cast(CASE WHEN {detail} IS NULL THEN {inline} ELSE {inline} || char(0) || {detail} END AS blob)",
         ]
         no_noise = " AND ".join(f"{text} NOT GLOB '{glob}'" for glob in globs(Role.NOISE))
-        where = f"({text} IS NULL OR {no_noise}) AND eventType IN {(*RANGE_TYPES, DOMAIN_TYPE)}"
+        where = f"({text} IS NULL OR {no_noise}) AND {_one_of('eventType', (*RANGE_TYPES, DOMAIN_TYPE))}"
         return self.db.scan(NVTX, select, where, _unpack_ranges)
 
     def creations(self, column: str, original: str) -> Iterator[Creations]:
@@ -153,6 +153,11 @@ class SqliteTables:
             if column in field.present:
                 select = ["[start]", *map(field.number, ("globalTid", column, original))]
                 yield from self.db.scan(table, select, "1", _unpack_creations)
+
+
+def _one_of(column: str, values: Sequence[int]) -> str:
+    """As IN, which is slower: SQLite would look each row up in an index of the values."""
+    return f"({' OR '.join(f'+{column} = {value}' for value in values)})"
 
 
 def packed_grid(field: Fields) -> str:

@@ -22,6 +22,11 @@ COLUMNS = (*COUNTS, *NAMES, "GrdX", "Category", "NVTX Range", "Time (%)", "Time(
 EVIDENCE_ROWS = 200  # enough to tell the locale
 WHOLE_PCT = 99.9  # what the shares of a whole table add up to, at least
 ROUNDING_PCT = 0.05  # less this for each row
+NESTED_RANGES = Note(
+    "nested-ranges",
+    "nvtx_kern_sum lists a kernel under every range around it, so only the launches within enqueues or in "
+    "no range are counted. Give traceq the report itself, for exact totals and time by node.",
+)
 
 
 class Rank(IntEnum):
@@ -89,40 +94,34 @@ class NsysStats(LineReader):
         table = max(tables, key=lambda table: table.rank)
         if table.rank == Rank.NO_KERNELS:
             raise InputError(self.path, "this nsys report lists no kernels; ask for --report cuda_gpu_kern_sum")
-        (time, unit), count, name = table.time, table.column(COUNTS), table.column(NAMES)
+        name = table.column(NAMES)
         rows = [{**row, name: self._without_range(row[name])} for row in table.rows if _is_kernel(row)]
         rows = [row for row in rows if not row[name].startswith("[CUDA ")]
         cells = [cell for row in rows[:EVIDENCE_ROWS] for cell in row.values()]
-        numbers, whole = Numbers(self.path, cells, [row[count] for row in rows]), NS_PER.get(unit) == 1
-        kernels = [
-            KernelTotal(
-                row[name], 1 if count == "CorrId" else numbers.count(row[count]), numbers.time(row[time], unit, whole)
-            )
-            for row in rows
-        ]
+        numbers = Numbers(self.path, cells, [row[table.column(COUNTS)] for row in rows])
+        kernels = _totals(table, rows, numbers)
         remarks: list[Fact] = []
         if table.rank == Rank.BY_RANGE:
             kernels = _once_each(kernels, [row.get("NVTX Range", "") for row in rows])
-            message = (
-                "nvtx_kern_sum lists a kernel under every range around it, so only the launches within enqueues or in "
-                "no range are counted. Give traceq the report itself, for exact totals and time by node."
-            )
-            remarks.append(Remark(self.path, Note("nested-ranges", message)))
-        shares = [numbers(row.get("Time (%)") or row.get("Time(%)") or "") for row in table.rows]
-        listed_pct = sum(share or 0 for share in shares)
-        if None not in shares and listed_pct < WHOLE_PCT - ROUNDING_PCT * len(shares):
-            if listed_pct > 0 and "Category" not in table.columns and len(kernels) == len(table.rows):
-                listed_ns = sum(kernel.total_ns or 0 for kernel in kernels)
-                rest, remark = missing_rows(self.path, listed_ns, listed_pct, with_transfers=False)
-                kernels.append(rest)
-            else:  # the lost rows may be copies or API calls, so the kernels' total is unknown
-                message = (
-                    f"The rows of {self.path.name} are {listed_pct:.3g}% of its table, by its own shares. "
-                    "Totals and shares are of the listed kernels alone."
-                )
-                remark = Remark(self.path, Note("cut-short", message))
+            remarks.append(Remark(self.path, NESTED_RANGES))
+        if (listed_pct := _share_if_cut(table, numbers)) is not None:
+            kernels, remark = self._with_unlisted(table, kernels, listed_pct)
             remarks.append(remark)
         return [KernelTotals(self.path, kernels, "nsys stats"), *remarks]
+
+    def _with_unlisted(
+        self, table: Table, kernels: list[KernelTotal], listed_pct: float
+    ) -> tuple[list[KernelTotal], Remark]:
+        if listed_pct > 0 and "Category" not in table.columns and len(kernels) == len(table.rows):
+            listed_ns = sum(kernel.total_ns or 0 for kernel in kernels)
+            rest, remark = missing_rows(self.path, listed_ns, listed_pct, with_transfers=False)
+            return [*kernels, rest], remark
+        # The lost rows may be copies or API calls, so the kernels' total is unknown.
+        message = (
+            f"The rows of {self.path.name} are {listed_pct:.3g}% of its table, by its own shares. "
+            "Totals and shares are of the listed kernels alone."
+        )
+        return kernels, Remark(self.path, Note("cut-short", message))
 
     def _without_range(self, name: str) -> str:
         """With :nvtx-name, a name is "range/kernel". A kernel's own slashes are within its brackets."""
@@ -134,6 +133,25 @@ class NsysStats(LineReader):
         if kernel.count("<") < kernel.count(">") or kernel.count("(") < kernel.count(")"):
             return name
         return kernel or name
+
+
+def _totals(table: Table, rows: list[dict[str, str]], numbers: Numbers) -> list[KernelTotal]:
+    (time, unit), count, name = table.time, table.column(COUNTS), table.column(NAMES)
+    in_ns = NS_PER.get(unit) == 1
+    totals = []
+    for row in rows:
+        launches = 1 if count == "CorrId" else numbers.count(row[count])
+        totals.append(KernelTotal(row[name], launches, numbers.time(row[time], unit, in_ns)))
+    return totals
+
+
+def _share_if_cut(table: Table, numbers: Numbers) -> float | None:
+    """The percentage that the rows add up to, if that shows some to be missing."""
+    shares = [numbers(row.get("Time (%)") or row.get("Time(%)") or "") for row in table.rows]
+    listed_pct = sum(share or 0 for share in shares)
+    if None not in shares and listed_pct < WHOLE_PCT - ROUNDING_PCT * len(shares):
+        return listed_pct
+    return None
 
 
 def _is_kernel(row: dict[str, str]) -> bool:
