@@ -76,12 +76,8 @@ def standard(folder):
     row("`nsys stats -r nvtx_kern_sum`", *shown(*theirs), "")
     for title, ours in zip(commands, results, strict=True):
         row(title, *shown(*ours), f"{theirs[0] / ours[0]:.0f}×")
-    every_launch = ["--query", "FROM launches", "--format=csv"]
-    row(
-        "`traceq sql`, 600,000 rows as CSV, from the cache",
-        *shown(*measure(*TRACEQ, "sql", *every_launch, trace, *MODEL)),
-        "",
-    )
+    as_csv = measure(*TRACEQ, "sql", "--query", "FROM launches", "--format=csv", trace, *MODEL)
+    row("`traceq sql`, 600,000 rows as CSV, from the cache", *shown(*as_csv), "")
     subprocess.run([*TRACEQ, "report", trace, *MODEL, "-o", folder / "report.html"], check=True)
     for command in ("attribute", "latency"):
         larger = measure(*TRACEQ, command, "--no-cache", repeated(trace, 10 * STANDARD), *MODEL)

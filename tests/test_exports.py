@@ -14,6 +14,7 @@ import pytest
 from support import STORED, cli, process, real, require
 
 import traceq
+from traceq.common.cores import usable_cores
 from traceq.common.files import Scratch
 from traceq.nsight.export import Report
 from traceq.pipeline import read_trace
@@ -191,7 +192,7 @@ def test_the_command_exports_once_before_its_libraries_load_and_not_when_cached(
     first, second = (process("summarize", real("encoder.nsys-rep")) for _ in range(2))
 
     assert first.err.index("nsys --version") < first.err.index("numpy")
-    assert first.err.count("nsys export") == len(shared_out(os.cpu_count()))
+    assert first.err.count("nsys export") == len(shared_out(usable_cores()))
     assert "nsys export" not in second.err
     assert (first.status, first.out) == (0, second.out)
 

@@ -24,12 +24,18 @@ def show(parts: Iterator[pa.Table], notes: list[Note], format_: output.Format, t
         _print_csv(parts)
         output.warn(notes)
         return
-    if format_ == "table" and top is None:
-        top = max(shutil.get_terminal_size((0, SCREEN_LINES)).lines - OTHER_LINES, FEWEST_ROWS)
-    shown, total = _head(parts, None if format_ == "json" or not top else top)
+    shown, total = _head(parts, _most_rows(format_, top))
     output.show_records(shown.column_names, records_of(shown), notes, format_)
     if total > len(shown):
         output.say(f"The first {len(shown):,} of {total:,} rows. For all: --top 0, --format csv or -o rows.parquet")
+
+
+def _most_rows(format_: output.Format, top: int | None) -> int | None:
+    if format_ == "json" or top == 0:
+        return None
+    if format_ == "table" and top is None:
+        return max(shutil.get_terminal_size((0, SCREEN_LINES)).lines - OTHER_LINES, FEWEST_ROWS)
+    return top
 
 
 def _print_csv(parts: Iterator[pa.Table]) -> None:

@@ -3,12 +3,12 @@
 So this module, and all that it imports, must load no numeric library.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from traceq.common.cores import usable_cores
 from traceq.common.files import Scratch
 from traceq.errors import TraceqError
 from traceq.readers.nsys.schema import REPORT_MAGIC, shared_out
@@ -32,7 +32,7 @@ def exporting(paths: Sequence[Path], options: Options) -> Iterator[Options]:
 
 
 def table_sets(options: Options) -> list[tuple[str, ...]]:
-    return shared_out(options.threads or os.cpu_count() or 1)
+    return shared_out(options.threads or usable_cores())
 
 
 def _is_report(path: Path) -> bool:

@@ -15,12 +15,14 @@ import adbc_driver_manager as adbc
 import adbc_driver_sqlite
 import pyarrow as pa
 
+from traceq.common.cores import usable_cores
 from traceq.errors import InputError
 
 T = TypeVar("T")
 
 CHUNK_ROWS = 1 << 17
 MAX_CHUNKS = 1024
+MAX_THREADS = 8
 MAPPED_BYTES = 1 << 31  # of the file, which saves copying its pages
 
 
@@ -94,7 +96,7 @@ class Fields:
 @contextmanager
 def connect(path: Path, threads: int | None = None) -> Iterator[Database]:
     _check_length(path)
-    pool = ThreadPoolExecutor(threads or min(8, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(threads or min(MAX_THREADS, usable_cores()))
     try:
         with closing(sqlite3.connect(uri(path), uri=True)) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
