@@ -81,9 +81,7 @@ def test_a_signal_during_an_export(nsys, sent, status):
 
 
 def test_a_kill_during_a_cache_write():
-    dying = (
-        "import os, traceq.timeline.cache as c, traceq.cli.main as m; c.zlib.crc32 = lambda *_: os._exit(9); m.main()"
-    )
+    dying = "import os, zlib, traceq.cli.main as m; zlib.crc32 = lambda *_: os._exit(9); m.main()"
 
     assert subprocess.run([sys.executable, "-c", dying, "summarize", ENCODER]).returncode == 9
 

@@ -24,6 +24,7 @@ MAKERS = (
     "records/scope.py",
     "runtimes/*.py",
     "timeline/*.py",
+    "version.py",
 )
 
 
