@@ -40,6 +40,7 @@ def find(context: Context) -> Iterator[Finding]:
         return
     groups = by_cause(slow)
     advice = dict.fromkeys(ADVICE[group[0].cause] for _, group in groups if group[0].cause in ADVICE)
+    less = "" if stats == latency.requests.latency_ns else ", without the profiler's time"
     yield Finding(
         code=CODE,
         engine=None,
@@ -47,7 +48,7 @@ def find(context: Context) -> Iterator[Finding]:
         launches=None,
         cost_ns=round(sum(request.excess_ns for request in slow) / count),
         summary=f"{len(slow):,} of {count:,} requests are slow: up to {duration(stats.max)}, "
-        f"where the median is {duration(stats.median)}",
+        f"where the median is {duration(stats.median)}{less}",
         evidence=[_described(words, group) for words, group in groups],
         advice=" ".join([*advice, "traceq latency divides each request's time."]),
     )
