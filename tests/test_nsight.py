@@ -9,8 +9,10 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from support import ROOT, cli, copy_of, finished, outside, process, real, require, started, steps_of
 
@@ -76,6 +78,67 @@ def test_a_truncated_report_is_an_error(report, write):
     assert done.status == 2, done.out + done.err
     assert "cut.nsys-rep: nsys" in done.err
     assert "damaged" in done.err
+
+
+@pytest.fixture
+def nsys_that(write, monkeypatch):
+    """Makes traceq use a script as nsys 2025.3.1, which runs this line in place of any export."""
+
+    def install(line):
+        script = write(f'#!/bin/sh\n[ $1 = --version ] && echo "version 2025.3.1.90" && exit\n{line}\n', "nsys")
+        script.chmod(0o755)
+        monkeypatch.setenv("TRACEQ_NSYS", str(script))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("stamp", "line", "cause", "needs_another"),
+    [
+        ("2026@1@1@5", "exit 1", "it is newer than that, and it needs nsys 2026.1.1", True),
+        ("2025@3@1@90", "echo 'Exportation error: Bad.'; exit 1", "(Bad): it is damaged or cut short. Copy", False),
+        ("36398880.", "exit 1", "damaged or cut short, or newer than that. If it is whole", True),
+        ("36398880.", "kill -9 $$", "was killed", False),
+    ],
+)
+def test_a_failed_export_asks_for_another_nsys_only_if_that_may_help(
+    nsys_that, write, stamp, line, cause, needs_another
+):
+    nsys_that(line)
+
+    done = cli("summarize", write(f"NVIDIA Tegra Profiler Report {stamp}".encode(), "a.nsys-rep"))
+
+    assert done.status == 2
+    assert cause in done.err
+    assert ("Install" in done.err) == needs_another
+
+
+@pytest.mark.parametrize(
+    ("command", "sent"),
+    [("summarize", signal.SIGINT), ("summarize", signal.SIGTERM), ("batch", signal.SIGINT)],
+)
+def test_an_interrupted_export_stops_and_leaves_nothing(nsys_that, write, tmp_path, command, sent):
+    nsys_that(f'sleep 300 | sh -c "touch {tmp_path}/ready; exec sleep 300"')  # the script is not the program at work
+    report = write(b"NVIDIA Tegra Profiler Report 2025@3@1@90", "a.nsys-rep")
+    child = started(
+        command, report, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
+    while child.poll() is None and not (tmp_path / "ready").exists():
+        time.sleep(0.05)
+    time.sleep(0.5)  # for the other exports to start
+    exports = psutil.Process(child.pid).children(recursive=True)
+    try:
+        (os.killpg if sent == signal.SIGINT else os.kill)(child.pid, sent)  # a terminal signals the whole group
+        done = finished(child, timeout=30)
+
+        assert (done.status, done.out, done.err.strip()) == (128 + sent, "", "")
+        assert [
+            left for left in psutil.wait_procs(exports, timeout=2)[1] if left.status() != psutil.STATUS_ZOMBIE
+        ] == []
+        assert os.listdir(os.environ["TMPDIR"]) == []  # noqa: PTH208
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
 
 
 def test_without_nsys_the_error_says_which_version_and_where(write, monkeypatch):

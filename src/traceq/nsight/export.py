@@ -16,6 +16,7 @@ STAMP = re.compile(rb"Report (20\d\d)@(\d+)@(\d+)")
 CHOOSES_TABLES_FROM = (2025, 3)  # the oldest release known to have --tables and --type=arrowdir
 NSYS_REP_FROM = (2021, 4)  # before it, a report was a .qdrep
 LOW_SPACE = 1 << 20
+KILLED = (-9, 128 + 9)  # the status after SIGKILL: of a program, and of a shell script that ran it
 EXPORT_IT_THERE = "Or export it where it was recorded, with `nsys export --type=sqlite`, and give traceq the export."
 
 
@@ -56,7 +57,8 @@ class Report:
         for child in children:
             if child.returncode is None:
                 child.communicate()
-        if all(child.returncode == 0 for child in children) and all(map(Path.is_dir, targets)) and self._has_space():
+        succeeded = all(child.returncode == 0 for child in children)
+        if succeeded and all(target.is_dir() for target in targets) and self._has_space():
             return targets
         for target in targets:
             shutil.rmtree(target, ignore_errors=True)
@@ -69,14 +71,19 @@ class Report:
             place = self.scratch.folder.parent
             raise InputError(self.path, f"no space left in {place} to export it; free some, or set TMPDIR")
         if done.returncode or not target.exists():
-            is_newer = self.version[:2] > self.nsys.version[:2]
-            cause = "it is newer than that" if is_newer else "it is damaged, or newer than that"
-            raise InputError(
-                self.path,
-                f"nsys {self.nsys.release} could not export it ({_last_words(done.stdout)}): {cause}. "
-                f"It needs {self._needed()}. {programs.HOW_TO_GET['nsys']}. {EXPORT_IT_THERE}",
-            )
+            raise InputError(self.path, f"nsys {self.nsys.release} {self._failure(done)}")
         return target
+
+    def _failure(self, done: subprocess.CompletedProcess[str]) -> str:
+        if done.returncode in KILLED:
+            return "was killed while it exported the report, perhaps for lack of memory"
+        failed = f"could not export it ({_last_words(done.stdout)})"
+        upgrade = f"it needs {self._needed()}. {programs.HOW_TO_GET['nsys']}. {EXPORT_IT_THERE}"
+        if self.version[:2] > self.nsys.version[:2]:
+            return f"{failed}: it is newer than that, and {upgrade}"
+        if self.version and self.version <= self.nsys.version:
+            return f"{failed}: it is damaged or cut short. Copy or record it again"
+        return f"{failed}: it is damaged or cut short, or newer than that. If it is whole, {upgrade}"
 
     def _command(self, kind: str, target: Path, tables: Sequence[str]) -> list[str | Path]:
         choice = [f"--tables={','.join(tables)}"] if self.nsys.version >= CHOOSES_TABLES_FROM else []
@@ -120,10 +127,8 @@ def ncu_csv(local: Path, path: Path, scratch: Scratch) -> Path:
     command: list[str | Path] = [found[0].path, "-i", _named(local, folder, ".ncu-rep")]
     done = programs.run([*command, "--csv", "--page", "raw", "--print-units", "base"], scratch=folder)
     if done.returncode or '"Kernel Name"' not in done.stdout:
-        cause = (
-            f"ncu {found[0].release} could not read it ({_last_words(done.stdout)}): it is damaged, or newer than that"
-        )
-        raise InputError(path, f"{cause}. {instead}")
+        failed = f"ncu {found[0].release} could not read it ({_last_words(done.stdout)})"
+        raise InputError(path, f"{failed}: it is damaged, or newer than that. {instead}")
     target = folder / "report.csv"
     target.write_text(done.stdout, encoding="utf-8")
     return target
@@ -140,5 +145,5 @@ def _named(local: Path, folder: Path, suffix: str) -> Path:
 
 
 def _last_words(output: str) -> str:
-    lines = [line.strip() for line in output.splitlines() if line.strip().removesuffix("Exportation error:")]
-    return lines[-1][:200] if lines else "it gave no reason"
+    lines = output.replace("Exportation error:", "").strip().splitlines()
+    return lines[-1].strip().removesuffix(".")[:200] if lines else "it gave no reason"

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -123,4 +123,14 @@ def started(command: list[str | Path], scratch: Path | None = None) -> Iterator[
         try:
             yield child
         finally:
-            child.kill()
+            if child.poll() is None:
+                _kill_children(child.pid)
+                child.kill()
+
+
+def _kill_children(pid: int) -> None:
+    """The nsys or ncu on PATH may be a shell script that starts the real one. Only Linux lists a process's children."""
+    with suppress(OSError):
+        for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+            _kill_children(child)
+            os.kill(child, signal.SIGKILL)

@@ -1,9 +1,9 @@
 """Many traces, each a run of its own: one task a trace, in a pool of processes or on a Dask cluster."""
 
 import multiprocessing
-import os
 import signal
 import sys
+import tempfile
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from traceq.budget.limits import Budget
+from traceq.common.cores import usable_cores
+from traceq.common.files import sweep
 from traceq.errors import TraceqError
 from traceq.nsight.programs import die_with_parent
 from traceq.records.options import Options
@@ -156,7 +158,7 @@ def _verdict_cells(check: Check, engine: int | None) -> Record:
 
 
 def pool_size(asked: int | None, traces: int) -> int:
-    size = min(asked or os.cpu_count() or 1, traces)
+    size = min(asked or usable_cores(), traces)
     if sys.platform == "win32":
         return min(size, MAX_WINDOWS_WORKERS)
     return size
@@ -187,13 +189,18 @@ def _until_broken(waiting: deque[tuple[int, Path]], job: Job, workers: int) -> G
                 del running[future]
     except BrokenProcessPool:
         return list(running.values())
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        for worker in multiprocessing.active_children():  # or the pool would wait for all the traces that it holds
+            worker.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
+        sweep(Path(tempfile.gettempdir()))  # the exports of workers that died
     return []
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops the pool
+    signal.signal(signal.SIGINT, lambda number, frame: None)  # the parent stops the pool; nsys would inherit SIG_IGN
     die_with_parent()
 
 
