@@ -4,7 +4,7 @@ import os
 
 import pyarrow.parquet
 import pytest
-from support import SAMPLES, cli
+from support import SAMPLES, cli, started
 
 import traceq
 from traceq.render.json_csv import as_csv, records_of
@@ -90,3 +90,15 @@ def test_a_file_is_whole_or_left_as_it_was(query, name, cause, write, tmp_path):
     assert (done.status, cause in done.err) == (2, True), done.err
     assert target.read_text() == query
     assert set(os.listdir(tmp_path)) == {name, "query.parquet"}  # noqa: PTH208
+
+
+def test_a_reader_that_leaves_stops_the_query():
+    child = started("sql", TRACE, "--query", "FROM range(1_000_000_000_000) t(n)", "--format=csv")
+    try:
+        assert child.stdout.readline() == "n\n"
+        child.stdout.close()
+
+        assert child.wait(timeout=60) == 0
+        assert child.stderr.read() == ""
+    finally:
+        child.kill()

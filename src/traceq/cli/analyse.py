@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from traceq.cli import output
-from traceq.cli.flags import Files, FilesOrNewest, FormatFlag, file_argument, file_flag, read_run, reads_a_run
+from traceq.cli.flags import Files, FilesOrNewest, FlatFlag, FormatFlag, file_argument, file_flag, read_run, reads_a_run
 from traceq.cli.headroom import shapes_of
 from traceq.common.units import counted
 from traceq.errors import TraceqError
@@ -43,7 +43,7 @@ def attribute(
     depth: Annotated[
         int | None, Option(min=1, metavar="N", help="With --by module: modules this deep, with their children.")
     ] = None,
-    flat: Annotated[bool, Option("--flat", help="Do not fold the repeats of a module into one row.")] = False,
+    flat: FlatFlag = False,
     top: Annotated[
         int | None, Option(min=0, metavar="N", help=f"Rows to show: {TOP_ROWS}, or every step. 0 for all, in full.")
     ] = None,
@@ -137,7 +137,7 @@ def sql(
     target: Annotated[Path | None, file_flag("--output", "-o", help="Write the rows to a .parquet file.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
-    """Query a run's launches, inferences, steps and nodes.
+    """Query a run's launches, steps, nodes, requests and more; --tables lists them.
 
     \b
     traceq sql run.nsys-rep --query "SELECT class, sum(own_ns) FROM steps GROUP BY class"
@@ -145,8 +145,10 @@ def sql(
     given = [query is not None, file is not None, tables]
     if given.count(True) != 1:
         raise TraceqError("give one of --query, --file and --tables")
-    if target and (tables or target.suffix.lower() != ".parquet"):
-        raise TraceqError(f"{target}: -o takes a .parquet file, for the rows of --query or --file")
+    if target and tables:
+        raise TraceqError("-o is for the rows of --query or --file")
+    if target and target.suffix.lower() != ".parquet":
+        raise TraceqError(f"{target}: -o takes a .parquet file. For text, use --format csv or json, and > FILE")
     if tables:
         _describe_tables(format_)
         return

@@ -22,14 +22,17 @@ WRONG_USE, FAULT, INTERRUPTED = 2, 4, 130
 PATIENCE = 0.7  # seconds of work before a progress display is worth its flicker
 
 
-def emit(text: str) -> None:
+def emit(text: str) -> bool:
+    """False if the reader has left, as `head` does. That changes no exit status."""
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):  # a reader that has seen enough changes no exit status
+        if not isinstance(error, BrokenPipeError):
             raise TraceqError(f"the output cannot be written: {error.strerror}") from None
+        return False
+    return True
 
 
 def say(message: str) -> None:

@@ -41,14 +41,10 @@ def _most_rows(format_: output.Format, top: int | None) -> int | None:
 def _print_csv(parts: Iterator[pa.Table]) -> None:
     from traceq.render import arrow_csv
 
-    header = None
-    for part in parts:
-        if header is None:
-            header = as_csv(part.column_names, [])
-        for lines in arrow_csv.lines(part):
-            output.emit(header + lines)  # the header waits, so that a query that fails at once prints nothing
-            header = ""
-    output.emit(header or "")
+    for number, part in enumerate(parts):
+        header = as_csv(part.column_names, []) if number == 0 else ""
+        if not output.emit(header + "".join(arrow_csv.lines(part))):
+            return
 
 
 def _head(parts: Iterator[pa.Table], most: int | None) -> tuple[pa.Table, int]:
