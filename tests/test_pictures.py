@@ -42,6 +42,21 @@ def test_each_group_is_on_the_roofline_at_its_rate(panels, tmp_path):
     assert not any("$" in text for text in texts(tmp_path / "roof.svg"))
 
 
+def test_a_row_is_numbered_on_each_chart_that_holds_its_groups(panels, tmp_path):
+    opened("vit.sqlite", onnx="vit").headroom(report=tmp_path / "roof.svg")
+    products, others, _ = panels.values()
+
+    for chart in (products, others):  # the first row is attention's MatMuls and Softmax
+        assert any("1" in text.get_text().split(", ") for text in chart.texts)
+
+
+def test_the_legend_has_only_the_classes_that_are_drawn(panels, tmp_path):
+    opened("tails.sqlite").headroom(report=tmp_path / "roof.svg")
+    (rows,) = panels.values()
+
+    assert [text.get_text() for text in rows.get_legend().get_texts()] == ["conv"]
+
+
 def test_groups_without_a_rate_are_counted(tmp_path):
     opened("detector.sqlite").headroom(report=tmp_path / "roof.svg")
 

@@ -45,7 +45,8 @@ def draw(result: Result) -> str:
             return as_csv(ENGINE_COLUMNS, map(flat, plain(result.engines)))
         return _sheet(KernelTime, plain(result.by_kernel))
     if isinstance(result, Attribution):
-        name, kind = {"group": ("groups", Group), "step": ("steps", Step)}.get(result.by, ("rows", Row))
+        name = result._main_list()
+        kind = {"groups": Group, "steps": Step, "rows": Row}[name]
         rows = [{"engine": engine.id, **row} for engine in result.engines for row in plain(getattr(engine, name))]
         return _sheet(kind, rows, "engine")
     if isinstance(result, Diff):

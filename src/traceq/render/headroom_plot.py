@@ -25,6 +25,7 @@ NUMBER_GAP = 0.035  # of the axes; numbers of points that are closer than this a
 MARKERS: dict[Precision | None, str] = {
     None: "o", "fp32": "^", "tf32": "v", "fp16": "s", "bf16": "p", "fp8": "P", "fp4": "X", "int8": "D", "int4": "d",
 }  # fmt: skip
+POINT: dict[str, Any] = {"edgecolors": INK, "linewidths": 0.4, "alpha": 0.85, "zorder": 3}
 ROOF: dict[str, Any] = {"color": INK, "linewidth": 1}
 CLEARING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.5}  # behind text that may cross a line
 FLOOR_MARK: dict[str, Any] = {"facecolor": "none", "edgecolor": INK, "hatch": "////", "linewidth": 0.6}
@@ -36,7 +37,7 @@ class Point:
     y: float
     area: float
     colour: str
-    row: int | None  # the number of its bar, for the longest group of a row that has one
+    row: int | None  # the number of its bar, if it stands for one
     precision: Precision | None = None  # which says what peak to compare it with
 
 
@@ -75,7 +76,8 @@ def _engine(part: SubFigure, engine: EngineHeadroom, l2_speedup: float) -> None:
     figures.set_caption(part, remarks)
 
     with_math, without_math = _points(engine.groups, rows)
-    classes = figures.class_patches({COLOURS[group.class_] for group in engine.groups})
+    colours = {point.colour for point in with_math + without_math}
+    classes = figures.class_patches(colours | set(map(_colour, rows)))
     if not with_math and not without_math:
         axes = part.subplots()
         _rows(axes, rows, engine)
@@ -99,6 +101,10 @@ def _engine(part: SubFigure, engine: EngineHeadroom, l2_speedup: float) -> None:
     _rows(bottom.subplots(), rows, engine)
 
 
+def _colour(row: Alike) -> str:
+    return COLOURS[headroom_page.longest(row).class_]
+
+
 def _moved(group: GroupHeadroom) -> int:
     return (group.read_bytes or 0) + (group.written_bytes or 0)
 
@@ -109,19 +115,27 @@ def _has_rate(group: GroupHeadroom) -> bool:
 
 def _points(groups: list[GroupHeadroom], rows: list[Alike]) -> tuple[list[Point], list[Point]]:
     """Those that multiply, and those that do not: zero has no place on a logarithmic axis."""
-    numbers = {id(headroom_page.longest(row)): number for number, row in enumerate(rows, 1)}
+    numbers = {id(group): number for number, row in enumerate(rows, 1) for group in _numbered(row)}
     longest_ns = max(group.duration_ns or 0 for group in groups)
     with_math, without_math = [], []
     for group in sorted(filter(_has_rate, groups), key=lambda group: -(group.duration_ns or 0)):
         assert group.duration_ns
         seconds, moved = group.duration_ns / 1e9, _moved(group)
         area = LEAST_AREA + (MOST_AREA - LEAST_AREA) * group.duration_ns / longest_ns
-        look = area, COLOURS[group.class_], numbers.get(id(group))
+        colour, number = COLOURS[group.class_], numbers.get(id(group))
         if group.flops:
-            with_math.append(Point(group.flops / moved, group.flops / seconds / TERA, *look, group.precision))
+            rate = group.flops / seconds / TERA
+            with_math.append(Point(group.flops / moved, rate, area, colour, number, group.precision))
         else:
-            without_math.append(Point(moved / MIB, moved / seconds / GIGA, *look))
+            without_math.append(Point(moved / MIB, moved / seconds / GIGA, area, colour, number))
     return with_math, without_math
+
+
+def _numbered(row: Alike) -> list[GroupHeadroom]:
+    """Its longest group on each chart. Unfused attention has its MatMuls on one, and its Softmax on the other."""
+    with_math = [group for group in row if group.flops]
+    without_math = [group for group in row if not group.flops]
+    return [headroom_page.longest(groups) for groups in (with_math, without_math) if groups]
 
 
 def _roofline(axes: Axes, points: list[Point], engine: EngineHeadroom, l2_speedup: float) -> None:
@@ -141,7 +155,7 @@ def _roofline(axes: Axes, points: list[Point], engine: EngineHeadroom, l2_speedu
     for precision in dict.fromkeys(point.precision for point in points):
         name = precision.upper() if precision else "precision not shown"
         axes.scatter([], [], marker=MARKERS[precision], color="white", edgecolors=INK, label=name)
-    axes.legend(loc="best")
+    axes.legend(loc="best", frameon=True, edgecolor="none")
 
 
 def _bandwidth(axes: Axes, points: list[Point], gpu: Gpu, l2_speedup: float) -> None:
@@ -158,8 +172,9 @@ def _peaks(engine: EngineHeadroom) -> dict[float, str]:
     """In TFLOP/s, with their names: those of the precisions in use, or all if a product's is not known."""
     used = {group.precision for group in engine.groups if group.flops}
     names: dict[float, list[str]] = {}
+    are_known = used <= engine.gpu.peaks.keys()
     for precision, peak in engine.gpu.peaks.items():
-        if precision in used or not used <= engine.gpu.peaks.keys():
+        if precision in used or not are_known:
             names.setdefault(peak / TERA, []).append(precision.upper())
     return {peak: ", ".join(precisions) for peak, precisions in names.items()}
 
@@ -174,8 +189,15 @@ def _scatter(axes: Axes, points: list[Point], also_x: list[float], also_y: list[
     """On logarithmic axes that reach the points and those other values."""
     xs, ys = [point.x for point in points], [point.y for point in points]
     for precision, marker in MARKERS.items():
-        if alike := [(point.x, point.y, point.area, point.colour) for point in points if point.precision == precision]:
-            axes.scatter(*zip(*alike, strict=True), marker=marker, edgecolors=INK, linewidths=0.4, alpha=0.85, zorder=3)
+        if alike := [point for point in points if point.precision == precision]:
+            axes.scatter(
+                [point.x for point in alike],
+                [point.y for point in alike],
+                s=[point.area for point in alike],
+                c=[point.colour for point in alike],
+                marker=marker,
+                **POINT,
+            )
     axes.set(xscale="log", xlim=(min(xs + also_x) / MARGIN, max(xs + also_x) * MARGIN))
     axes.set(yscale="log", ylim=(min(ys + also_y) / MARGIN, max(ys + also_y) * MARGIN))
     figures.plain_log_ticks(axes.xaxis)
@@ -205,9 +227,9 @@ def _rows(axes: Axes, rows: list[Alike], engine: EngineHeadroom) -> None:
     unit = unit_for(engine.busy_ns or 0)
     labels = [f"{figures.label(headroom_page.names(row))}  {number:>2}" for number, row in enumerate(rows, 1)]
     times = [sum(group.duration_ns or 0 for group in row) for row in rows]
-    figures.bars(axes, labels, times, [COLOURS[headroom_page.longest(row).class_] for row in rows], unit)
+    figures.bars(axes, labels, times, [_colour(row) for row in rows], unit)
     axes.set(title="The most time", xlabel=f"mean {unit} per inference, with the repeats of a module added up")
     floors = {place: floor for place, row in enumerate(rows) if (floor := headroom_page.floor_ns(row))}
     if floors:
         axes.barh(list(floors), [floor / UNITS[unit] for floor in floors.values()], **FLOOR_MARK)
-        axes.set_title("The most time above the floor (hatched)")
+        axes.set_title("The most to gain; the hatched part is the floor")

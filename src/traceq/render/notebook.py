@@ -77,7 +77,7 @@ def _of_rows(rows: list[str], head: str = "") -> str:
     body = "".join(f"<tr>{row}</tr>\n" for row in rows[:MAX_ROWS])
     table = f'<table style="margin:0.3em 0;table-layout:auto">{head}<tbody>\n{body}</tbody></table>'
     if len(rows) > MAX_ROWS:
-        table += f"<p>… and {len(rows) - MAX_ROWS:,} more rows; <code>frame()</code> has everything.</p>"
+        table += f"<p>… and {len(rows) - MAX_ROWS:,} more rows; see <code>frame()</code> or <code>to_dict()</code>.</p>"
     return table
 
 

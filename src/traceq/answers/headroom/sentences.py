@@ -81,7 +81,7 @@ def notes(engine: EngineHeadroom, variant: Variant | None) -> Iterator[Note]:
             "withheld. Check that --shape, the model and the log are those of this run.",
         )
     if variant:
-        text = f"{name} has {variant.among} variants. The times are those of {variant.name} "
+        text = f"{name} has {variant.among} variants. The times are those of '{variant.name}' "
         text += f"({counted(variant.inferences, 'inference')})."
         if variant.is_assumed:
             text += " --shape could not choose among them: with another's shapes, the rates and floors are wrong."
