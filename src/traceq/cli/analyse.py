@@ -137,7 +137,7 @@ def sql(
     target: Annotated[Path | None, file_flag("--output", "-o", help="Write the rows to a .parquet file.")] = None,
     format_: FormatFlag = "table",
 ) -> None:
-    """Query a run's launches, steps, nodes, requests and more; --tables lists them.
+    """Query a run's launches, steps, nodes and requests; --tables lists all.
 
     \b
     traceq sql run.nsys-rep --query "SELECT class, sum(own_ns) FROM steps GROUP BY class"

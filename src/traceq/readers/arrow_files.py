@@ -90,7 +90,8 @@ def _batches(file: Path) -> Iterator[pa.RecordBatch]:
     with pa.memory_map(str(file)) as source:  # nsys writes a table as one batch, and few of its columns are read
         is_stream = source.read(len(FILE_MAGIC)) != FILE_MAGIC
         source.seek(0)
-        for batch in pa.ipc.open_stream(source) if is_stream else pa.ipc.open_file(source).read_all().to_batches():
+        batches = pa.ipc.open_stream(source) if is_stream else pa.ipc.open_file(source).read_all().to_batches()
+        for batch in batches:
             batch.validate()
             yield batch
 

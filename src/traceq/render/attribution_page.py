@@ -201,12 +201,11 @@ def _stalls(engine: EngineAttribution) -> Page:
     steps = [step for step in engine.steps if step.stall]
     if not steps:
         return []
-    nodes = fold(engine.shown([node for step in steps if step.stall for node in step.stall.nodes]))
-    waits, trips = duration(sum(step.gap_ns or 0 for step in steps)), counted(len(steps), "round trip")
-    return [
-        None,
-        Line(f"Besides, the GPU waits {waits} on {trips} to the host" + (f", for {nodes}." if nodes else ".")),
-    ]
+    waits_ns = sum(step.gap_ns or 0 for step in steps)
+    text = f"Besides, the GPU waits {duration(waits_ns)} on {counted(len(steps), 'round trip')} to the host"
+    if nodes := [node for step in steps if step.stall for node in step.stall.nodes]:
+        text += f", for {fold(engine.shown(nodes))}"
+    return [None, Line(f"{text}.")]
 
 
 def _title(engine: EngineAttribution) -> str:
@@ -276,13 +275,19 @@ def _of_groups(groups: list[Group], engine: EngineAttribution) -> Entry:
     serves = [node for group in groups for node in group.serves]
     text = described(engine, nodes, serves, inferred=any(group.inferred for group in groups))
     if not text:
-        label = fold(group.label for group in groups if group.label)
-        labels = {group.label for group in groups}
-        unknown = (step for step in engine.steps if not step.nodes and (step.myelin_op or step.layer) in labels)
-        if candidates := [node for step in unknown for node in step.candidates]:
-            label = f"one of {fold(engine.shown(candidates))}"
-        text = label if groups[0].role == "overhead" else f"unknown: {label}"
+        text = _without_nodes(groups, engine)
     return _with_bound(replace(_entry(groups, text), class_=groups[0].class_), groups[0])
+
+
+def _without_nodes(groups: list[Group], engine: EngineAttribution) -> str:
+    """Their steps' candidates, or else the runtime's labels."""
+    labels = {group.label for group in groups}
+    steps = [step for step in engine.steps if not step.nodes and (step.myelin_op or step.layer) in labels]
+    if candidates := [node for step in steps for node in step.candidates]:
+        text = f"one of {fold(engine.shown(candidates))}"
+    else:
+        text = fold(group.label for group in groups if group.label)
+    return text if groups[0].role == "overhead" else f"unknown: {text}"
 
 
 def _with_bound(entry: Entry, ncu: Group | Ncu) -> Entry:

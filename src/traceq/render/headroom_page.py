@@ -21,8 +21,9 @@ def of_headroom(result: Headroom, layout: Layout) -> Page:
 def _engine(engine: EngineHeadroom, layout: Layout) -> Page:
     title = engine_title(engine.id, engine.model)
     rows = [[group] for group in engine.groups] if layout.flat else folded(engine.groups)
-    rest = rows[layout.top :] if 0 < layout.top < len(rows) - 1 else []
-    rows = rows[: len(rows) - len(rest)]
+    rest: list[Alike] = []
+    if layout.top and len(rows) > layout.top + 1:  # a line about one more row would take that row's room
+        rows, rest = rows[: layout.top], rows[layout.top :]
     unit = unit_for(engine.busy_ns or engine.floor_ns or 0)
     columns: dict[str, list[str]] = {
         f">{unit}": [number(duration_ns(row), unit) for row in rows],
@@ -49,14 +50,19 @@ def folded(groups: list[GroupHeadroom]) -> list[Alike]:
         blocks[group.attention or place].append(group)
     rows: dict[Hashable, Alike] = defaultdict(list)
     for block in blocks.values():
-        shown = sorted(name for group in block for name in group.shown or [group.label or ""])
-        # Names without modules are told apart by their shapes.
-        pattern = family(name if "/" in name or not block[0].shapes else NUMBER.sub("#", name) for name in shown)
-        kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
-        rows[pattern, kinds, bool(block[0].nodes)] += block
+        rows[_likeness(block)] += block
     if not any(group.duration_ns for group in groups):
         return sorted(rows.values(), key=lambda row: -sum(group.flops or 0 for group in row))
     return sorted(rows.values(), key=lambda row: (row[0].floor_ns is None, -sum(group.above_floor_ns for group in row)))
+
+
+def _likeness(block: Alike) -> Hashable:
+    """What the repeats of a block have in common."""
+    shown = sorted(name for group in block for name in group.shown or [group.label or ""])
+    if block[0].shapes:  # names without modules are then told apart by their shapes, and not by their counters
+        shown = [name if "/" in name else NUMBER.sub("#", name) for name in shown]
+    kinds = frozenset((group.class_, group.shapes, group.precision, group.floor_ns is None) for group in block)
+    return family(shown), kinds, bool(block[0].nodes)
 
 
 def duration_ns(row: Alike) -> int | None:
@@ -84,7 +90,9 @@ def _rate(row: Alike) -> str:
     amount, unit = (flops, "FLOP") if flops else (moved, "B")
     if not amount:
         return "-"
-    return scaled(amount / ns * 1e9, f"{unit}/s") if ns else scaled(amount, unit)
+    if not ns:
+        return scaled(amount, unit)
+    return scaled(amount / ns * 1e9, f"{unit}/s")
 
 
 def _useful(row: Alike) -> str:

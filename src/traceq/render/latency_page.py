@@ -43,7 +43,10 @@ def headline(result: Latency) -> str:
     requests, rate = result.requests, result.throughput_per_s
     assert requests.latency_ns
     kind = repr(requests.range) if requests.range else "inferences"
-    pace = f", {rate:,.{0 if rate >= 100 else 1}f} a second" if rate else ""
+    pace = ""
+    if rate:
+        decimals = 0 if rate >= 100 else 1
+        pace = f", {rate:,.{decimals}f} a second"
     return f"{counted(requests.n, 'request')} ({kind}): {_figures(requests.latency_ns)}{pace}."
 
 
@@ -118,8 +121,10 @@ def by_cause(slow: list[SlowRequest]) -> list[tuple[str, list[SlowRequest]]]:
 
 def _words_of_all(group: list[SlowRequest]) -> str:
     places = list(dict.fromkeys(request.where for request in group if request.where))
-    more = ", …" if len(places) > EXAMPLES else ""
-    return ", ".join([cause_words(group[0]), *(place for place in places[:EXAMPLES] if place != group[0].where)]) + more
+    others = [place for place in places[:EXAMPLES] if place != group[0].where]
+    if len(places) > EXAMPLES:
+        others.append("…")
+    return ", ".join([cause_words(group[0]), *others])
 
 
 def _slow(slow: list[SlowRequest], unit: str, top: int) -> Page:
@@ -129,7 +134,7 @@ def _slow(slow: list[SlowRequest], unit: str, top: int) -> Page:
     shown = groups[: top or None]
     columns = {
         ">n": [count(len(group)) for _, group in shown],
-        f">excess {unit}": [number(median(sorted(one.excess_ns for one in group)), unit) for _, group in shown],
+        f">excess {unit}": [number(median(sorted(request.excess_ns for request in group)), unit) for _, group in shown],
         "slowest": [group[0].name for _, group in shown],
         "cause": [text for text, _ in shown],
     }

@@ -82,7 +82,11 @@ def _of_rows(rows: list[str], head: str = "") -> str:
 
 
 def _cell(tag: str, text: str, side: str) -> str:
-    wrap = ";overflow-wrap:anywhere" if len(text) > LONG_CELL else ""  # a kernel's name has no spaces
+    wrap = ""
+    if side == "right":  # a figure stays with its unit
+        wrap = ";white-space:nowrap"
+    elif len(text) > LONG_CELL:  # a kernel's name has no spaces
+        wrap = ";overflow-wrap:anywhere"
     return f'<{tag} style="text-align:{side};vertical-align:top{wrap}">{_text(text)}</{tag}>'
 
 

@@ -17,6 +17,7 @@ from traceq.render.verdict_page import cause, where
 from traceq.results import Attribution, Change, Diff, EngineAttribution, time_ns
 
 ROWS = 14
+SLOWER, FASTER, NOISE = COLOURS["copy"], COLOURS["gemm"], COLOURS["other"]  # red, blue and grey
 TICKS, FILE_WIDTH = 12, 30  # of a trend
 
 
@@ -59,7 +60,8 @@ def _strip(axes: Axes, launches: list[Record], title: str, unit: str) -> None:
 @matplotlib.rc_context(figures.STYLE)
 def diff(result: Diff, target: Path) -> None:
     engines = result.engines[: figures.MAX_ENGINES]
-    figure = figures.new_figure(sum(1.5 + 0.3 * min(len(engine.changes), ROWS) for engine in engines) or 1)
+    heights = [1.5 + 0.3 * min(len(engine.changes), ROWS) for engine in engines]
+    figure = figures.new_figure(sum(heights) or 1)
     figures.set_title(figure, result.headline.removesuffix("."))
     for place, engine in enumerate(engines, 1):
         axes, changes = figure.add_subplot(len(engines), 1, place), engine.changes[:ROWS]
@@ -76,10 +78,10 @@ def _label(change: Change) -> str:
 
 def _colour(change: Change) -> str:
     if change.noise:
-        return COLOURS["other"]
+        return NOISE
     if change.new_ns > change.base_ns:
-        return COLOURS["copy"]
-    return COLOURS["gemm"]
+        return SLOWER
+    return FASTER
 
 
 @matplotlib.rc_context(figures.STYLE)

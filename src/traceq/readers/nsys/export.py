@@ -102,12 +102,16 @@ def _renumber(tables: Tables, ids: Array, strings: Strings) -> Array:
     """From the export's string ids to ours. No name has the id 0, which stands for none."""
     if not ids.any():
         return ids
-    dense = ids.min() >= 0 and ids.max() < MAX_DENSE_ID
-    used = np.flatnonzero(np.bincount(ids)) if dense else np.unique(ids)
-    values = tables.strings(used[used != 0].tolist())
-    ours = np.array([strings.add(values.get(key, "")) for key in used.tolist()], np.int32)
-    if not dense:
-        return ours[np.searchsorted(used, ids)]
+    if ids.min() < 0 or ids.max() >= MAX_DENSE_ID:
+        used = np.unique(ids)
+        return _added(tables, used, strings)[np.searchsorted(used, ids)]
+    used = np.flatnonzero(np.bincount(ids))
     lookup = np.zeros(used[-1] + 1, np.int32)
-    lookup[used] = ours
+    lookup[used] = _added(tables, used, strings)
     return lookup[ids]
+
+
+def _added(tables: Tables, ids: Array, strings: Strings) -> Array:
+    """Our id for each of these distinct ones of the export's."""
+    values = tables.strings(ids[ids != 0].tolist())
+    return np.array([strings.add(values.get(key, "")) for key in ids.tolist()], np.int32)

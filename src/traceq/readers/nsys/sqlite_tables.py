@@ -92,7 +92,7 @@ class SqliteTables:
                 f"WHEN {DEVICE_TO_HOST} THEN {field.or_null('dstKind')} END"
             )
             name = f"ifnull({host_memory} = {PAGEABLE}, 0)"
-        select = [
+        select = [  # `unpack_events` takes these apart
             "[start]",
             "[end]",
             f"{field.number('globalPid')} | ({field.number('deviceId')} & 65535)",
@@ -136,7 +136,7 @@ class SqliteTables:
             f"WHEN eventType = {DOMAIN_TYPE} THEN {NAMES_DOMAIN} ELSE 0 END"
         )
         inline = f"ifnull({text}, '')"
-        select = [
+        select = [  # the second is the duration, 14 bits of domain and 2 of `what`; see `_unpack_ranges`
             "[start]",
             f"(ifnull([end] - [start], -1) << 14 | ({field.number('domainId')} & {DOMAIN_MASK})) << 2 | {what}",
             "ifnull(globalTid, 0)",
