@@ -48,8 +48,8 @@ def test_the_table_stops_at_a_screenful_and_says_so(monkeypatch):
 
     done = cli("sql", TRACE, "--query", MANY)
 
-    assert len(done.out.splitlines()) == 1 + 26
-    assert "The first 26 of 50,000 rows" in done.err
+    assert len(done.out.splitlines()) == 30 - 1
+    assert "The first 26 of 50,000 rows" in done.out
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_the_rows_shown_can_be_chosen(flags, rows):
     done = cli("sql", TRACE, "--query", "SELECT 'cell' AS text FROM range(100)", *flags)
 
     assert done.out.count("cell") == rows
-    assert ("of 100 rows" in done.err) == (rows < 100)
+    assert ("of 100 rows" in done.out) == (rows < 100)
 
 
 @pytest.mark.parametrize("query", ["FROM launches ORDER BY start_ns", "FROM steps LIMIT 0", MANY])

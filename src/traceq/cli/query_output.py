@@ -11,10 +11,12 @@ from traceq.cli import output
 from traceq.common.files import replacing
 from traceq.errors import TraceqError
 from traceq.render.json_csv import as_csv, records_of
+from traceq.render.page import Line
+from traceq.render.records_page import of_records
 from traceq.results import Note
 
 SCREEN_LINES = 44  # where the output is no terminal
-OTHER_LINES = 4  # on the screen: the header, the last words and the prompt
+OTHER_LINES = 4  # on the screen: the header, a gap, the last words and the prompt
 FEWEST_ROWS = 15
 
 
@@ -25,9 +27,13 @@ def show(parts: Iterator[pa.Table], notes: list[Note], format_: output.Format, t
         output.warn(notes)
         return
     shown, total = _head(parts, _most_rows(format_, top))
-    output.show_records(shown.column_names, records_of(shown), notes, format_)
-    if total > len(shown):
-        output.say(f"The first {len(shown):,} of {total:,} rows. For all: --top 0, --format csv or -o rows.parquet")
+    if total == len(shown):
+        output.show_records(shown.column_names, records_of(shown), notes, format_)
+        return
+    # With the table, so that a saved copy says it too.
+    cut = Line(f"The first {len(shown):,} of {total:,} rows. For all: --top 0, --format csv or -o rows.parquet")
+    output.show_page([*of_records(shown.column_names, records_of(shown)), None, cut], format_)
+    output.warn(notes)
 
 
 def _most_rows(format_: output.Format, top: int | None) -> int | None:
