@@ -12,7 +12,7 @@ from pathlib import Path
 import roofline
 
 import traceq
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.graph import onnx_file
 from traceq.graph.dataflow import Graph
 from traceq.pipeline import model_sizes

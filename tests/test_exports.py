@@ -15,7 +15,7 @@ from support import STORED, cli, process, real, require
 
 import traceq
 from traceq.common.cores import usable_cores
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.nsight.export import Report
 from traceq.pipeline import read_trace
 from traceq.readers import arrow_files, sqlite

@@ -11,13 +11,15 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import pytest
 from support import SAMPLES, cli
 
-from traceq.common import files
+from traceq.common.files import write_text
+from traceq.common.scratch import CLAIM, Scratch, sweep
 from traceq.readers.sqlite import absolute_uri
 from traceq.timeline import cache
 
 KILLED = """
 import os, pathlib, sys
-from traceq.common.files import Scratch
+from traceq.common.files import write_text
+from traceq.common.scratch import Scratch
 scratch = Scratch(pathlib.Path(sys.argv[1]))
 (scratch.folder / "export.sqlite").write_text("the environment")
 os._exit(9)
@@ -35,13 +37,13 @@ def abandoned(tmp_path):
     "name", [".traceq-20261225-baseline.json", "traceq-20261225-old.scratch", ".traceq-20261225-old.scratch"]
 )
 def test_a_users_file_or_folder_with_a_name_like_ours_stays(tmp_path, name):
-    kept = [tmp_path / "a" / name, tmp_path / "b" / name / files.CLAIM]
+    kept = [tmp_path / "a" / name, tmp_path / "b" / name / CLAIM]
     for path in kept:
         path.parent.mkdir(parents=True)
         path.write_text("mine")
 
     for folder in "ab":
-        files.write_text(tmp_path / folder / "out.json", "{}")
+        write_text(tmp_path / folder / "out.json", "{}")
 
     assert [path.read_text() for path in kept] == ["mine", "mine"]
 
@@ -51,25 +53,25 @@ def test_what_a_killed_process_left_goes_but_not_a_copy_or_a_link(abandoned, tmp
     link = tmp_path / ".traceq-link.scratch"
     link.symlink_to(copy)
 
-    files.sweep(copy.parent)
-    files.sweep(tmp_path)
+    sweep(copy.parent)
+    sweep(tmp_path)
 
     assert not abandoned.exists()
     assert (link / "export.sqlite").exists()
 
 
 def test_another_machines_folder_stays(abandoned, write, monkeypatch):
-    monkeypatch.setattr(files, "BOOT_ID", write("another machine"))
+    monkeypatch.setattr("traceq.common.scratch.BOOT_ID", write("another machine"))
 
-    files.sweep(abandoned.parent)
+    sweep(abandoned.parent)
 
     assert (abandoned / "export.sqlite").exists()
 
 
 def test_a_folder_in_use_stays(tmp_path):
-    with files.Scratch(tmp_path) as scratch:
+    with Scratch(tmp_path) as scratch:
         folder = scratch.folder
-        files.sweep(tmp_path)
+        sweep(tmp_path)
         assert folder.exists()
     assert not folder.exists()
 
@@ -84,10 +86,10 @@ def test_an_export_that_is_still_open_goes_at_a_later_sweep(abandoned, monkeypat
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "unlink", as_on_windows)
-        files.sweep(abandoned.parent)
+        sweep(abandoned.parent)
     assert abandoned.exists()
 
-    files.sweep(abandoned.parent)
+    sweep(abandoned.parent)
     assert not abandoned.exists()
 
 

@@ -10,7 +10,8 @@ from traceq.answers.headroom.floor import L2_SPEEDUP
 from traceq.answers.latency import latency
 from traceq.answers.summary import summary
 from traceq.common.file_names import as_text
-from traceq.common.files import Scratch, replacing
+from traceq.common.files import replacing
+from traceq.common.scratch import Scratch
 from traceq.db import query_files
 from traceq.db.session import Session
 from traceq.errors import InputError, TraceqError

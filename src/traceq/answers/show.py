@@ -9,7 +9,7 @@ from traceq.answers.findings.rows import distinct, known_sum
 from traceq.answers.show_model import ModelFile
 from traceq.answers.show_selection import Selection, select
 from traceq.common.file_names import as_text
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.db.session import Session
 from traceq.errors import TraceqError
 from traceq.pipeline.run_record import RunRecord

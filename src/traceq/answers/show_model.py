@@ -5,7 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from traceq.common.files import Scratch, replacing
+from traceq.common.files import replacing
+from traceq.common.scratch import Scratch
 from traceq.graph import onnx_file
 from traceq.graph.dataflow import Graph
 from traceq.graph.operators import MOVERS, VIEWS

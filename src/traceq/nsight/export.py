@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import InputError
 from traceq.nsight import programs
 

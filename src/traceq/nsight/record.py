@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import InputError, TraceqError
 from traceq.nsight import export, programs
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from traceq.baseline import reader as baseline_reader
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.db.session import Session
 from traceq.errors import InputError, TraceqError
 from traceq.pipeline import (

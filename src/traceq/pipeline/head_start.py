@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from traceq.common.cores import usable_cores
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import TraceqError
 from traceq.readers.nsys.schema import REPORT_MAGIC, shared_out
 from traceq.records.options import Options

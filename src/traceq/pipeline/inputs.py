@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.common.units import counted
 from traceq.errors import InputError, TraceqError
 from traceq.graph import onnx_file, source_model

@@ -1,7 +1,7 @@
 """From a trace file of any format to its timeline, through the cache."""
 
 from traceq.common import globs
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import InputError
 from traceq.records.events import GpuEvents, Trace, empty
 from traceq.records.facts import OrtProfile, TraceFile

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from traceq.common.file_names import as_text
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import TraceqError
 from traceq.graph import onnx_file, shape_process, sides
 from traceq.graph.dataflow import Graph

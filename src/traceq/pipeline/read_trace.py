@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import InputError
 from traceq.nsight.export import Report, import_qdstrm
 from traceq.pipeline.head_start import table_sets

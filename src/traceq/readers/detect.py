@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 from traceq.common import text_input
-from traceq.common.files import Scratch
+from traceq.common.scratch import Scratch
 from traceq.errors import InputError
 from traceq.graph import onnx_file
 from traceq.readers.nsys.schema import REPORT_MAGIC

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from traceq.budget.limits import Budget
 from traceq.common.cores import usable_cores
-from traceq.common.files import sweep
+from traceq.common.scratch import sweep
 from traceq.errors import TraceqError
 from traceq.nsight.programs import die_with_parent
 from traceq.records.options import Options

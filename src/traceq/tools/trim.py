@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from traceq.common.files import Scratch, replacing
+from traceq.common.files import replacing
+from traceq.common.scratch import Scratch
 from traceq.errors import InputError
 from traceq.latency.requests import Requests, measure
 from traceq.pipeline import load_timeline, read_trace, scope, warmup
