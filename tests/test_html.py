@@ -25,6 +25,8 @@ PAGES = {
     "exports": "diff vit_script.sqlite vit.sqlite --onnx vit_script.onnx --new-onnx vit.onnx",
     "strangers": "diff encoder.sqlite detector.sqlite",
     "profile": "report ort_styler_fallback.profiled.json",
+    "fallback": "report ort_styler_fallback.profiled.sqlite ort_styler_fallback.profiled.json",
+    "log": "report encoder.trtexec.log",
     "two": "report two_processes.sqlite --onnx encoder.onnx --onnx detector.onnx",
     "graph": "report stateful_plugin.graph.sqlite",
     "layers": "report encoder.layers.json",
@@ -208,6 +210,40 @@ def test_a_diff_has_base_above_new_on_one_scale(visit):
     assert "rests on 100% of the GPU time, in 1 run of the base" in page.inner_text("header")
 
 
+def test_unlike_runs_stand_base_first_and_by_name(visit):
+    links = visit("strangers").locator("nav a").all_text_contents()
+
+    assert links[:2] == ["Base only: Engine 0", "New only: Engine 0"]
+
+
+def test_a_diff_gives_the_mode_of_each_side(visit, tmp_path):
+    page = visit(made(tmp_path / "d.html", "diff", real("detector.graph_node.sqlite"), real("detector.sqlite")))
+
+    assert re.search("CUDA graph → .*eager", page.inner_text(".engine h2"))
+
+
+def test_figures_that_differ_from_their_neighbours_say_why(visit):
+    assert "leave out the profiler's own stalls" in visit("tails").locator(".finding").first.inner_text()
+    assert "Where kernels overlap" in visit("vit").inner_text(".headroom")
+
+
+def test_a_single_inference_is_not_called_steady(visit, tmp_path, trace):
+    page = visit(made(tmp_path / "r.html", "report", trace.infer([("a", "k")], times=1).write()))
+
+    assert "Of the cold warm-up" in page.inner_text(".times")
+
+
+def test_a_long_request_name_keeps_its_end_and_time_in_the_chart(visit, tmp_path, trace):
+    for number in range(6):
+        with trace.range(f"{'long ' * 60}request {number}"):
+            trace.infer([("a", "k")], times=1)
+    page = visit(made(tmp_path / "r.html", "report", trace.write()), PHONE)
+    title = page.locator(".picked-request .title").first
+
+    assert re.fullmatch(r"….* request \d: .* µs", title.text_content())
+    assert title.bounding_box()["width"] < PHONE["width"]
+
+
 def test_a_change_marks_its_launches_in_both_runs_whatever_their_names(visit):
     page = visit("exports")
 
@@ -251,6 +287,7 @@ def test_a_check_has_its_verdict_and_what_broke(visit, tmp_path, budget):
         ("two", r"Engine 0, encoder.onnx: median 162.6 µs .*\nEngine 1, detector.onnx: median 247.7 µs"),
         ("failed", r"The build failed: .* the workspace is too small"),
         ("graph", r"Median 118.6 µs an inference"),
+        ("log", r"Median 191.1 µs an inference, by trtexec"),
     ],
 )
 def test_the_headline_has_the_main_figure_of_each_engine(visit, name, headline):
@@ -283,6 +320,27 @@ def test_a_finding_marks_and_zooms_to_its_launches(visit):
 
     page.keyboard.press("Escape")
     assert (marked(page), axis(page)) == (48, whole)
+
+
+@pytest.mark.parametrize("name", ["plugin", "naive", "fallback", "two"])
+def test_a_finding_marks_as_many_launches_as_it_counts(visit, name):
+    page, files = visit(name), (real(word) if "." in word else word for word in PAGES[name].split()[1:])
+    findings = cli("explain", *files, "--format=json").json["findings"]
+    counting = [finding for finding in findings if finding["launches"] and finding["code"] != "launch-bound"]
+
+    assert counting
+    for finding in counting:
+        page.locator(".finding", has_text=finding["summary"]).locator("button.go").dispatch_event("click")
+        marks = page.locator("[role=status]", has_text=finding["summary"]).text_content()
+        assert marks.startswith(f"{finding['launches']} launch")
+
+
+def test_a_wait_for_the_cpu_is_on_the_timeline(visit):
+    page = visit("fallback")
+
+    page.locator(".finding", has_text="back to the CPU").get_by_text("Mark its launches").click()
+
+    assert page.locator(".deck .label").all_text_contents() == ["on the CPU: /3/Celu", "on the CPU: /9/Celu"]
 
 
 def test_a_row_far_down_marks_launches_that_are_in_sight(visit):

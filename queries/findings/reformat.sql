@@ -8,7 +8,7 @@ WITH work AS (
     SELECT engine, min(step) FILTER (class != 'other') AS first_work, max(step) AS last_work
     FROM typical_steps WHERE role = 'compute' GROUP BY engine
 )
-SELECT engine, layer, cost_ns, conversion,
+SELECT engine, step, layer, cost_ns, conversion,
     CASE WHEN role = 'compute' THEN nodes WHEN plugins != [] THEN plugins ELSE serves END AS nodes,
     CASE
         WHEN library = 'cudnn' THEN 'cudnn'

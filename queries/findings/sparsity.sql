@@ -2,7 +2,7 @@
 --   sparse  its kernel really is
 --   what    its nodes or, failing that, its layer or kernel
 -- needs: typical_steps
-SELECT engine, what, cost_ns, kernel,
+SELECT engine, step, what, cost_ns, kernel,
     class = 'sparse_gemm' OR regexp_matches(coalesce(tactic, name), 'sparse_conv|sptensor') AS sparse
 FROM typical_steps
 WHERE class IN ('sparse_gemm', 'gemm', 'conv')

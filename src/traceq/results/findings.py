@@ -1,9 +1,11 @@
 """The result of explain, and the findings and log events that other results quote."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from traceq.common.units import counted
 from traceq.results.base import Note, Result
+from traceq.results.fields import hidden
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Finding:
     evidence: list[str]
     advice: str
     saving_ns: int | None = None  # what following the advice should save, where an estimate is honest
+    steps: Sequence[int] = hidden(())  # the numbers of those that it counts, for the report to mark
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, dearest_first, distinct, reaches
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct, reaches, steps_of
 from traceq.answers.findings.wording import with_time
 from traceq.common.grouping import grouped
 from traceq.common.units import counted
@@ -72,6 +72,7 @@ def _finding(context: Context, engine: int | None, copies: list[Copy]) -> Findin
         engine=engine,
         nodes=[node for group in groups for node in distinct(copy.nodes for copy in group)],
         launches=_launches(copies),
+        steps=steps_of(copies),
         cost_ns=cost_of(copies),
         summary=f"{subject} data{context.costing(engine, cost_of(copies))}",
         evidence=evidence,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import known_sum
+from traceq.answers.findings.rows import known_sum, steps_of
 from traceq.answers.findings.wording import quoted, uncosted
 from traceq.common.grouping import grouped
 from traceq.common.units import counted, duration
@@ -81,6 +81,7 @@ def _finding(context: Context, engine: int | None, trips: list[RoundTrip], on_cp
         engine=engine,
         nodes=[node.node for node in fallen],
         launches=None,
+        steps=steps_of(trips),
         cost_ns=cost_ns,
         summary=summary,
         evidence=evidence,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from traceq.answers.findings import unfused_attention
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct, known_sum
+from traceq.answers.findings.rows import cost_of, distinct, known_sum, steps_of
 from traceq.answers.findings.wording import with_time
 from traceq.common.grouping import grouped
 from traceq.common.units import counted
@@ -79,6 +79,7 @@ def _finding(context: Context, engine: int, cuts: list[list[Step]], moves: list[
         engine=engine,
         nodes=nodes,
         launches=len(moves) or None,
+        steps=steps_of(moves or plugins),
         cost_ns=cost_of(moves),
         summary=f"{counted(len(cuts), 'plugin cuts', 'plugins cut')} a ForeignNode into {len(cuts) + 1} pieces"
         + context.costing(engine, cost_of(moves), ": at least "),

@@ -161,3 +161,7 @@ def narrowing_saves(layer: Layer, bits: int, narrower_bits: int) -> float:
 
 def launches_of(layers: Iterable[Layer]) -> int:
     return sum(len(layer.steps) for layer in layers)
+
+
+def steps_in(layers: Iterable[Layer]) -> list[int]:
+    return [step.number for layer in layers for step in layer.steps]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.rows import cost_of, distinct, steps_of
 from traceq.common.grouping import grouped
 from traceq.common.units import counted, duration
 from traceq.results import Finding
@@ -51,6 +51,7 @@ def find(context: Context) -> Iterator[Finding]:
             engine=engine,
             nodes=distinct(pad.nodes for pad in pads),
             launches=launches,
+            steps=steps_of(pads),
             cost_ns=cost_ns,
             summary=counted(launches, "launch only pads", "launches only pad") + context.costing(engine, cost_ns),
             evidence=[_evidence(context, pad) for pad in dearest],

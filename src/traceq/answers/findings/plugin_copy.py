@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.rows import cost_of, distinct, steps_of
 from traceq.answers.findings.wording import quoted, with_time
 from traceq.common.grouping import grouped
 from traceq.common.units import counted, size
@@ -21,6 +21,7 @@ REMEDIES = {
 
 class Copy(NamedTuple):
     engine: int
+    step: int
     operator: Literal["Slice", "Concat"]
     kind: StepKind
     cost_ns: int | None
@@ -62,6 +63,7 @@ def _from_steps(context: Context, engine: int, copies: list[Copy], logged: list[
         engine=engine,
         nodes=distinct(nodes),
         launches=len(copies),
+        steps=steps_of(copies),
         cost_ns=cost_of(copies),
         summary=f"{subject} only {verb} data for a plugin{context.costing(engine, cost_of(copies))}",
         evidence=evidence + _quotes(logged),

@@ -11,6 +11,7 @@ from traceq.answers.findings.layers import (
     conversions_beside,
     launches_of,
     narrowing_saves,
+    steps_in,
     type_kept,
     wider_than,
 )
@@ -102,6 +103,7 @@ def _finding(context: Context, engine: int, wider: list[Layer], off: list[Layer]
         engine=engine,
         nodes=distinct([node.node for node in layer.products or layer.nodes] for layer in products),
         launches=launches_of(products + conversions),
+        steps=steps_in(products + conversions),
         cost_ns=cost_ns,
         summary=_summary(layers, wider, off) + context.costing(engine, cost_ns),
         evidence=evidence,

@@ -13,6 +13,7 @@ from traceq.answers.findings.layers import (
     conversions_beside,
     launches_of,
     narrowing_saves,
+    steps_in,
     type_kept,
     wider_than,
 )
@@ -159,6 +160,7 @@ def _misplaced(context: Context, engine: int) -> Iterator[Finding]:
         engine=engine,
         nodes=distinct([node.node for node in layer.products or layer.nodes] for layer in faults.lone + faults.layers),
         launches=launches_of(faults.layers),
+        steps=steps_in(faults.layers),
         cost_ns=cost_ns,
         summary=summary + context.costing(engine, cost_ns),
         evidence=evidence,
@@ -219,6 +221,7 @@ def _unused(context: Context, engine: int) -> Iterator[Finding]:
         engine=engine,
         nodes=distinct(layer.names for layer in lone),
         launches=launches_of(lone),
+        steps=steps_in(lone),
         cost_ns=cost_ns,
         summary=f"{heading}, and no product is quantised{context.costing(engine, cost_ns)}",
         evidence=[_listed(context, engine, heading, lone)],

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, dearest_first, distinct
+from traceq.answers.findings.rows import cost_of, dearest_first, distinct, steps_of
 from traceq.answers.findings.stack import Stack
 from traceq.answers.findings.wording import with_time
 from traceq.common.grouping import grouped
@@ -27,6 +27,7 @@ class Reformat(NamedTuple):
     cause: Literal["cudnn", "input", "output", "plugin", "neighbours", "logged"]
     nodes: list[str]
     conversion: str | None
+    step: int | None = None
     layer: str | None = None
     cost_ns: int | None = None
     tensor: str | None = None
@@ -51,6 +52,7 @@ def find(context: Context) -> Iterator[Finding]:
             engine=engine,
             nodes=distinct(row.nodes for kind in kinds for row in kind if row.cause != "logged"),
             launches=len(reformats),
+            steps=steps_of(reformats),
             cost_ns=cost_ns,
             summary=f"{counted(len(reformats), 'reformat changes', 'reformats change')} type or layout"
             f"{FOR_WHOM[culprit]}{context.costing(engine, cost_ns)}",

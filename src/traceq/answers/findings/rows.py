@@ -11,6 +11,11 @@ class Costed(Protocol):
     def cost_ns(self) -> int | None: ...
 
 
+class OfStep(Protocol):
+    @property
+    def step(self) -> int | None: ...
+
+
 def distinct(lists: Iterable[Iterable[str]]) -> list[str]:
     """The names of all the lists, in order and without repeats."""
     return list(dict.fromkeys(name for names in lists for name in names))
@@ -24,6 +29,11 @@ def known_sum(figures: Iterable[int | None]) -> int | None:
 
 def cost_of(rows: Iterable[Costed]) -> int | None:
     return known_sum(row.cost_ns for row in rows)
+
+
+def steps_of(rows: Iterable[OfStep]) -> list[int]:
+    """A row from a log, or from kernel totals, has none."""
+    return [row.step for row in rows if row.step is not None]
 
 
 def dearest_first(groups: Iterable[list[Row]], cost: Callable[[list[Row]], int | None]) -> list[list[Row]]:

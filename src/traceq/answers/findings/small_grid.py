@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.rows import cost_of, distinct, steps_of
 from traceq.common.grouping import grouped
 from traceq.common.units import counted, duration
 from traceq.results import Finding
@@ -44,6 +44,7 @@ def find(context: Context) -> Iterator[Finding]:
             engine=engine,
             nodes=distinct(launch.nodes for launch in small),
             launches=len(small),
+            steps=steps_of(small),
             cost_ns=cost_ns,
             summary=f"Too few blocks for the GPU's {gpu.sms} SMs in {len(small)} of {counted(len(products), 'product')}"
             + context.costing(engine, cost_ns),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context, LogLine
-from traceq.answers.findings.rows import cost_of, distinct
+from traceq.answers.findings.rows import cost_of, distinct, steps_of
 from traceq.answers.findings.wording import quoted, uncosted
 from traceq.common.grouping import grouped
 from traceq.common.name_folding import fold
@@ -17,6 +17,7 @@ RAISED_WHEN = "Nodes run sparse kernels, or were meant to and do not"
 
 class Gemm(NamedTuple):
     engine: int
+    step: int
     what: list[str]
     cost_ns: int | None
     kernel: str
@@ -51,6 +52,7 @@ def _from_steps(context: Context, gemms: list[Gemm]) -> Finding:
         engine=engine,
         nodes=nodes,
         launches=len(gemms),
+        steps=steps_of(gemms),
         cost_ns=cost_of(gemms),
         summary=f"{counted(len(nodes), 'node runs', 'nodes run')} {kernels}{context.costing(engine, cost_of(gemms))}",
         evidence=[context.write_nodes(engine, nodes), f"kernel {dearest.kernel}"],

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceq.answers.findings.context import Context
-from traceq.answers.findings.rows import cost_of, distinct, known_sum
+from traceq.answers.findings.rows import cost_of, distinct, known_sum, steps_of
 from traceq.common.grouping import grouped
 from traceq.common.units import counted, duration
 from traceq.records.engine import EngineRecord
@@ -104,6 +104,7 @@ def _finding(context: Context, engine: int, fused: list[Block], unfused: list[Bl
         engine=engine,
         nodes=nodes + plugins,
         launches=launches,
+        steps=steps_of(member for block in unfused for member in block),
         cost_ns=cost_ns,
         summary=f"Attention is not fused in {len(unfused)} of {counted(len(fused) + len(unfused), 'block')}"
         + context.costing(engine, cost_ns),

@@ -34,6 +34,7 @@ def of_engine(
         "id": engine.id,
         "title": printable(name_of(engine)),
         "about": printable(" · ".join(filter(None, [engine.gpu, MODES.get(engine.mode or "")]))),
+        "is_cold": engine.mode is not None and not engine.steady,
         "tiles": _tiles(engine, by_source),
         "unit": layout.unit,
         "on_host": layout.on_host,
@@ -71,8 +72,17 @@ class _Layout:
             "source": printable(self._files.brief(step.sources)),
             "path": [printable(level.lstrip("./")) for level in modules.levels(step.module or "")],
             "leaf": printable(step.class_ if step.role == "overhead" else operators),
+            "wait": printable(self._wait(step)),
             "words": printable(" ".join(dict.fromkeys(filter(None, spellings)))),
         }
+
+    def _wait(self, step: Step) -> str:
+        """What fills the gap before it, if that is a round trip to the host."""
+        if not step.stall:
+            return ""
+        if step.stall.nodes:
+            return f"on the CPU: {fold(self._engine.shown(step.stall.nodes))}"
+        return "a round trip to the host"
 
     def _label(self, step: Step) -> str:
         label = described(self._engine, step.nodes, [] if step.nodes else step.serves, bool(step.inferred))
@@ -93,9 +103,8 @@ class _Layout:
         for group in groups:
             places = members[group.role, tuple(group.nodes), tuple(group.serves)]
             if group.label:
-                places = [
-                    at for at in self._index.of_label(group.label) if self._steps[at].role == group.role
-                ] or places
+                labelled = self._index.of_label(group.label)
+                places = [at for at in labelled if self._steps[at].role == group.role] or places
             links.append({"steps": places})
             mains.append(max((self._steps[at] for at in places), key=lambda step: time_ns(step) or 0))
         columns = self._time_columns([time_ns(group) for group in groups], [group.launches for group in groups])
@@ -155,11 +164,11 @@ def _nowhere(step: Step) -> str:
 def _timeline(engine: Engine, steps: list[Step], launches: list[Record], on_host: bool) -> Record:
     """Each launch is its step's place, its stream, its start and its length."""
     if launches:
-        is_cold = engine.mode == "graph" or not engine.steady
+        title = "A typical inference"
+        if engine.mode == "graph" or not engine.steady:
+            title = "The cold warm-up, the only inference that shows its launches"
         return {
-            "title": "The cold warm-up, the only inference that shows its launches"
-            if is_cold
-            else "A typical inference",
+            "title": title,
             "is_traced": True,
             "launches": [[row[key] for key in ("place", "stream", "start_ns", "duration_ns")] for row in launches],
         }

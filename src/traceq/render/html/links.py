@@ -4,13 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from traceq.common.kernel_names import short
-from traceq.results import Change, Class, Finding, GroupHeadroom, Step
+from traceq.results import Change, Finding, GroupHeadroom, Step
 from traceq.runtimes import layer_names
-
-# These findings count the overhead of one class, whether or not it has nodes.
-OVERHEAD_OF: dict[str, Class] = {"reformat": "reformat", "copy": "copy", "plugin-copy": "copy"}
-# These count the steps that move data for their nodes, as well as those that carry them out.
-WITH_SERVING = ("precision", "quantize", "fusion-break")
 
 
 def label_of(step: Step) -> str:
@@ -25,18 +20,16 @@ def label_of(step: Step) -> str:
 class StepIndex:
     def __init__(self, steps: list[Step], numbers: list[int]) -> None:
         self._steps = steps
+        self._by_number = {number: place for place, number in enumerate(numbers)}
         self._by_key = {(number, steps[place].name): place for place, number in enumerate(numbers)}
         self._running: dict[str, set[int]] = defaultdict(set)
         self._serving: dict[str, set[int]] = defaultdict(set)
-        self._waiting: dict[str, set[int]] = defaultdict(set)
         self._labelled: dict[str, set[int]] = defaultdict(set)
         for place, step in enumerate(steps):
             for node in step.nodes:
                 self._running[node].add(place)
             for node in step.serves:
                 self._serving[node].add(place)
-            for node in step.stall.nodes if step.stall else ():
-                self._waiting[node].add(place)
             if not step.nodes and not step.serves:
                 self._labelled[label_of(step)].add(place)
 
@@ -44,23 +37,17 @@ class StepIndex:
         return sorted(self._labelled.get(label, ()))
 
     def of_finding(self, finding: Finding) -> list[int]:
-        running = _union(self._running, finding.nodes) | _union(self._labelled, finding.nodes)
-        serving = _union(self._serving, finding.nodes)
-        if class_ := OVERHEAD_OF.get(finding.code):
-            moves = {at for at, step in enumerate(self._steps) if step.class_ == class_}
-            overhead = {at for at in moves if self._steps[at].role == "overhead"}
-            if len(overhead) == finding.launches:
-                return sorted(overhead)
-            return sorted(overhead & (running | serving) or moves & running)
-        if finding.code in WITH_SERVING:
-            return sorted(running | serving)
-        return sorted(running | _union(self._waiting, finding.nodes))
+        """The steps that it counts or, if it counts none, those of the nodes that it names."""
+        if finding.steps:
+            return sorted({self._by_number[number] for number in finding.steps})
+        return sorted(_union(self._running, finding.nodes) | _union(self._labelled, finding.nodes))
 
     def of_group(self, group: GroupHeadroom) -> list[int]:
         """All the steps of a product are one group. Others of the same nodes are apart if they serve other nodes."""
         nodes = set(group.nodes)
         if not nodes and not group.serves:
-            return self.of_label(group.label or "")
+            labelled = self.of_label(group.label or "")
+            return [at for at in labelled if self._steps[at].class_ == group.class_] or labelled
         places = _union(self._running, nodes) if nodes else _union(self._serving, group.serves)
         if group.flops:
             return sorted(at for at in places if nodes.issuperset(self._steps[at].nodes))

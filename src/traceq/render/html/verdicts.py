@@ -14,6 +14,8 @@ from traceq.results import Change, Check, Diff, Engine, EngineDiff, Explanation,
 ENGINES_NAMED = 4
 FAILURES = ("build-failure", "run-failure")
 OF_REQUESTS = ("tail", "host-bound", "transfer-bound", "pageable-transfer")
+# Why a finding's figures differ from those beside it on the page.
+REMARKS = {"tail": "These figures leave out the profiler's own stalls, which the headline and the chart include."}
 
 
 def headline(summary: Summary, latency: Latency) -> list[str]:
@@ -39,12 +41,12 @@ def _main_figure(engine: Engine) -> str | None:
     if engine.busy_ns and engine.launches is not None:
         launches = counted(engine.launches, "launch", "launches")
         return f"median {duration(engine.busy_ns.median)} of GPU time an inference, in {launches}"
-    if span_ns := median_of(engine.span_ns):
+    if engine.mode and (span_ns := median_of(engine.span_ns)):
         return f"median {duration(span_ns)} an inference"
-    if host_ns := median_of(engine.host_ns):
-        return f"median {duration(host_ns)} a run, on the host"
     if engine.untraced and (untraced_ns := median_of(engine.untraced.compute_ns)):
         return f"median {duration(untraced_ns)} an inference, by trtexec"
+    if host_ns := median_of(engine.host_ns):
+        return f"median {duration(host_ns)} a run, on the host"
     if engine.layer_time_ns:
         return f"mean {duration(engine.layer_time_ns)} in its layers"
     return None
@@ -69,6 +71,7 @@ def _finding(finding: Finding, indexes: dict[int, StepIndex]) -> Record:
         "summary": printable(prefix + finding.summary),
         "evidence": list(map(printable, finding.evidence)),
         "advice": printable(finding.advice),
+        "remark": REMARKS.get(finding.code),
         "saving": f"about {round_duration(finding.saving_ns)} per inference" if finding.saving_ns else None,
         "steps": index.of_finding(finding) if index else [],
         "of_requests": finding.code in OF_REQUESTS,
@@ -95,9 +98,11 @@ def of_diff(diff: Diff, base: dict[int, StepIndex], new: dict[int, StepIndex]) -
 
 
 def _basis(engine: EngineDiff) -> str:
+    if engine.measure == "none":
+        return ""
     runs = f"{counted(engine.runs.base or 0, 'run')} of the base and {engine.runs.new} of the new"
     text = f"The verdict rests on {int(100 * engine.judged)}% of the GPU time, in {runs}."
-    if engine.measure in ("layer_time", "host_time", "none"):
+    if engine.measure in ("layer_time", "host_time"):
         text = f"The verdict rests on {runs}."
     if engine.interval:
         low, high = engine.interval

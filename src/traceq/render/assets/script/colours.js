@@ -7,6 +7,7 @@ const PART_COLOURS = {
   gpu: "#0072b2", transfer: "#e69f00", contention: "#d55e00", profiler: "#999999",
   allocation: "#cc79a7", sync: "#f0e442", launch: "#56b4e9", host: "#009e73",
 };
+const WAIT_COLOUR = "#cccccc";
 const PART_NAMES = {
   gpu: "GPU", transfer: "transfer", contention: "other work on the GPU", profiler: "profiler",
   allocation: "allocation", sync: "synchronising", launch: "launching", host: "host",

@@ -5,9 +5,13 @@ const OPEN_NOTES = 2;
 // A view for each pair of a diff's engines, and one for each engine that has no like.
 function engineViews() {
   const pairs = diff?.pairs ?? [], byId = (side, id) => side.engines.find((engine) => engine.id === id);
-  const alone = (side, name, key) => side.engines.filter((engine) => !pairs.some((pair) => pair[key] === engine.id)).map((engine) => ({ sides: [{ name, engine }], notes: side.notes }));
+  function alone(side, name, key) {
+    const unpaired = side.engines.filter((engine) => !pairs.some((pair) => pair[key] === engine.id));
+    return unpaired.map((engine) => ({ sides: [{ name, engine }], notes: side.notes }));
+  }
   const paired = pairs.map((pair) => ({ pair, notes: run.notes, sides: [{ name: "Base", engine: byId(base, pair.base) }, { name: "New", engine: byId(run, pair.new) }] }));
-  return [...paired, ...alone(run, diff ? "New" : null, "new"), ...(base ? alone(base, "Base", "base") : [])].map(({ sides, notes, pair }, place) => {
+  const all = diff ? [...paired, ...alone(base, "Base", "base"), ...alone(run, "New", "new")] : alone(run, null);
+  return all.map(({ sides, notes, pair }, place) => {
     const view = makeView(sides, `engine-${place}`);
     return Object.assign(view, { section: engineSection(view, notes, pair) });
   });
@@ -19,7 +23,7 @@ function heading() {
     el("p", { class: "hint" }, document.title),
     el("h1", { class: verdict?.verdict }, lines.map((line) => el("span", {}, line))),
     diff?.detail && el("p", {}, diff.detail),
-    diff?.pairs.length === 1 && el("p", { class: "basis" }, diff.pairs[0].basis),
+    diff?.pairs.length === 1 && diff.pairs[0].basis && el("p", { class: "basis" }, diff.pairs[0].basis),
     blocks(data.notes.filter((note) => note.warning)),
   ];
 }

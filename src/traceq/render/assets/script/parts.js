@@ -79,6 +79,7 @@ function headroomOf(view) {
         headroom.left_out > 0 && ` Left out for want of shapes: ${counted(headroom.left_out, "group")}.`),
       rooflines(view, { ...headroom, points }),
     ],
+    timeOf(engine.steps) > 0 && hint("A time here is the whole length of its kernels. Where kernels overlap, that is more than their share of the busy time, which the other tables give."),
     linkedTable(view, rowsWithSteps(headroom.table, engine)),
   ];
 }
@@ -88,7 +89,8 @@ const variantsOf = (engine) => engine.variants && [hint("Each ", term("variant")
 function timesOf(engine) {
   if (!engine.times) return null;
   const words = termsIn(engine.times.rows.map((row) => row.cells[0]).join(" "), ["busy", "span", "period", "on the host", "untraced"]);
-  return [hint("Over the ", term("steady"), " inferences. ", wordList(words)), table(engine.times)];
+  const over = engine.is_cold ? "Of the cold warm-up: no inference came after it. " : ["Over the ", term("steady"), " inferences. "];
+  return [hint(over, wordList(words)), table(engine.times)];
 }
 
 function changesOf(view, pair) {
@@ -113,12 +115,11 @@ function baseTables(view) {
 // `notes` say what a part needs. `pair` is the diff of the two sides, if there are two.
 function engineSection(view, notes, pair) {
   const { engine } = view, hasSteps = view.steps.length > 0, ofNew = pair ? " of the new run" : "";
-  const prefix = !pair && view.sides[0].name ? `${view.sides[0].name} only: ` : "";
   const ownNotes = (list = []) => list.filter((note) => !/^Engine \d+\b/.test(note.line) || new RegExp(`^Engine ${engine.id}\\b`).test(note.line));
   return el("section", { id: view.id, class: "engine", keydown: (event) => event.key === "Escape" && view.selection.clear() },
-    el("h2", {}, prefix + engine.title, engine.about && el("small", {}, ` ${engine.about}`)),
+    el("h2", {}, view.title, " ", el("small", {}, aboutSides(view))),
     pair?.summary && el("p", {}, pair.summary),
-    pair && data.diff.pairs.length > 1 && el("p", { class: "basis" }, pair.basis),
+    pair?.basis && data.diff.pairs.length > 1 && el("p", { class: "basis" }, pair.basis),
     tiles(view),
     hasSteps && [
       deck(view),

@@ -137,7 +137,7 @@ function singleRequests(requests) {
     el("h3", {}, requests.slow ? counted(requests.slow, "slow request") : "Each request"),
     requests.slow === 0 && hint("No request is ", term("slow"), "."),
     causes,
-    hint("Latency of each request in order, without the warm-up. The dashed line is the ", term("median"), requests.slow ? [", and larger points are ", term("slow")] : null, ".",
+    hint("Latency of each request in order. The dashed line is the ", term("median"), requests.slow ? [", and larger points are ", term("slow")] : null, ".",
       isThinned && ` Shown are ${requests.points.length} of ${requests.n.toLocaleString("en")}: the slowest and the median one of each stretch.`,
       howTo("Pick a point to see that request.")),
     chart,

@@ -91,7 +91,7 @@ class Timeline {
     let top = 0;
     for (const panel of this.#panels) {
       if (panel.title) {
-        shapes.push(el("text", { class: "title", x: 0, y: top + 14 }, panel.title));
+        shapes.push(el("text", { class: "title", x: 0, y: top + 14 }, endOf(panel.title, this.#width)));
         top += TITLE_HEIGHT;
       }
       const end = clamp(this.#x(panel.ns ?? 0), this.#gutter, this.#width);

@@ -13,9 +13,13 @@ const costliest = (steps) => steps.reduce((a, b) => (b.ns > a.ns ? b : a));
 const meanTime = (engine) => [term("mean", "Mean"), " time per inference", engine.on_host && [", ", term("on the host")], ". "];
 
 function makeView(sides, id) {
-  const { engine } = sides.at(-1);
-  return { id, sides, engine, title: engine.title, unit: engine.unit, selection: new Selection(), steps: sides.flatMap((side) => side.engine.steps), rows: [], links: [] };
+  const { name, engine } = sides.at(-1), steps = sides.flatMap((side) => side.engine.steps);
+  const title = name && sides.length === 1 ? `${name} only: ${engine.title}` : engine.title;
+  return { id, sides, engine, title, steps, unit: engine.unit, selection: new Selection(), rows: [], links: [] };
 }
+
+// The GPU and the mode, of both sides where they differ.
+const aboutSides = (view) => [...new Set(view.sides.map((side) => side.engine.about).filter(Boolean))].join(" → ");
 
 function tiles(view) {
   // A caption may go on, after a comma, with something that holds for one side only.
@@ -28,13 +32,19 @@ function tiles(view) {
 
 function panelOfEngine({ name, engine }) {
   const lanes = new Map();
+  let idleFrom = 0;
   for (const [place, stream, start, ns] of engine.timeline.launches) {
     const step = engine.steps[place], about = [step.class, step.precision, step.source, step.kernel].filter(Boolean).join(", ");
     if (!lanes.has(stream)) lanes.set(stream, { bars: [] });
-    lanes.get(stream).bars.push({ start, ns, step, about, label: step.label, colour: data.colours[step.class] });
+    const { bars } = lanes.get(stream);
+    if (step.wait && start > idleFrom) {
+      bars.push({ start: idleFrom, ns: start - idleFrom, step, about: "A wait with its transfers, and no launch", label: step.wait, colour: WAIT_COLOUR });
+    }
+    bars.push({ start, ns, step, about, label: step.label, colour: data.colours[step.class] });
+    idleFrom = Math.max(idleFrom, start + ns);
   }
-  const title = name && (lanes.size ? `${name}: ${engine.timeline.title.replace(/^./, (letter) => letter.toLowerCase()).split(/[:,]/)[0]}` : `${name}: no times`);
-  return { name, title, lanes: [...lanes.values()] };
+  const shows = lanes.size ? engine.timeline.title.split(/[:,]/)[0].toLowerCase() : "no times";
+  return { name, title: name && `${name}: ${shows}`, lanes: [...lanes.values()] };
 }
 
 function markedText(view) {
