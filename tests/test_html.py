@@ -409,6 +409,7 @@ def test_search_says_when_nothing_matches(visit):
     assert search(page, "conv blocks.3 [(") == 0
     assert status(page) == "Nothing matches “conv blocks.3 [(”."
     assert rows(page, ".nodes") == []
+    assert search(page, ",") == 0
     assert search(page, "") == 92
 
 
@@ -481,6 +482,7 @@ def test_an_axis_has_one_unit(visit, tmp_path, trace):
 
     assert {label.split()[1] for label in labels + axis(page)} == {"ms"}
     assert len(set(axis(page))) == len(axis(page)) > 2
+    assert status(page).startswith("1 launch, 2.0 µs")
 
 
 def test_the_timeline_is_read_and_panned_by_keyboard(visit):

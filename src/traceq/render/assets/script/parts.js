@@ -84,7 +84,7 @@ function headroomOf(view) {
   ];
 }
 
-const variantsOf = (engine) => engine.variants && [hint("Each ", term("variant"), " runs other kernels or grids. The figures above mix them."), table(engine.variants)];
+const variantsOf = (engine) => engine.variants && [hint("Each ", term("variant"), " runs other kernels or grids. Mean times above mix them, except in Headroom."), table(engine.variants)];
 
 function timesOf(engine) {
   if (!engine.times) return null;

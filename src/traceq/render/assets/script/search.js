@@ -27,7 +27,8 @@ function parsed(query) {
   const text = query.replace(/[~…]/g, " ").trim();
   const [, stem, list] = text.match(/^(.*?\S): (.*, .*)$/) ?? [text, "", text];
   const wordsOf = (item) => item.split(/\s+/).map((word) => word.replace(/[:,]$/, "")).filter(Boolean);
-  return list.split(", ").filter((item) => item.trim()).map((item) => wordsOf(`${stem} ${item}`).map((word) => new RegExp(patternOf(word))));
+  const items = list.split(", ").filter((item) => wordsOf(item).length);
+  return items.map((item) => wordsOf(`${stem} ${item}`).map((word) => new RegExp(patternOf(word))));
 }
 
 function stepsFound(query, steps, rows) {

@@ -48,11 +48,13 @@ function panelOfEngine({ name, engine }) {
 }
 
 function markedText(view) {
-  const { selection, unit } = view;
+  const { selection } = view;
   if (selection.label === null) return null;
   if (!selection.steps.size) return `Nothing matches “${selection.label}”.`;
+  const markedIn = (engine) => engine.steps.filter((step) => selection.steps.has(step));
+  const unit = unitFor(largest(view.sides.map((side) => timeOf(markedIn(side.engine)))));
   const figures = view.sides.map(({ name, engine }) => {
-    const steps = engine.steps.filter((step) => selection.steps.has(step)), total = timeOf(engine.steps);
+    const steps = markedIn(engine), total = timeOf(engine.steps);
     const { launches, is_traced } = engine.timeline;
     // The steps also hold those that only other variants run.
     const count = counted(is_traced ? launches.filter(([place]) => selection.steps.has(engine.steps[place])).length : steps.length, ...engine.noun);
