@@ -306,3 +306,7 @@ def test_aligned_items_are_equal_and_in_order(base, other, place):
     assert all(base[a] == other[b] for a, b in pairs)
     assert all(a < c and b < d for (a, b), (c, d) in pairwise(pairs))
     assert len(list(aligned(base, base[:place] + other + base[place:]))) == len(base)
+
+
+def test_attention_is_not_called_fused_when_softmaxes_appear_with_it():
+    assert "fused" not in str(diff("encoder.profile.json", "encoder_plugin.sqlite").to_dict()["engines"][0]["summary"])

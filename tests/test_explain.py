@@ -163,3 +163,7 @@ def test_the_table_of_findings_is_up_to_date():
     if os.environ.get("TRACEQ_UPDATE_DOCS"):
         page.write_text(fresh, encoding="utf-8")
     assert page.read_text(encoding="utf-8") == fresh
+
+
+def test_softmaxes_that_share_a_product_are_no_attention():
+    assert "unfused-attention" not in codes(opened("ort_functions.profiled.json").explain().findings)

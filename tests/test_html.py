@@ -9,6 +9,7 @@ import inputs
 import pytest
 from support import ROOT, SAMPLES, cli, opened, real, require
 
+import traceq
 from traceq.common.units import duration
 
 AXE = ROOT / ".axe" / "node_modules" / "axe-core" / "axe.min.js"
@@ -223,7 +224,7 @@ def test_a_diff_gives_the_mode_of_each_side(visit, tmp_path):
 
 
 def test_figures_that_differ_from_their_neighbours_say_why(visit):
-    assert "leave out the profiler's own stalls" in visit("tails").locator(".finding").first.inner_text()
+    assert "without the profiler's time" in visit("tails").locator(".finding").first.inner_text()
     assert "Where kernels overlap" in visit("vit").inner_text(".headroom")
 
 
@@ -628,3 +629,10 @@ def test_a_long_trace_has_a_small_page_that_keeps_its_slowest_request(visit, tmp
     assert 400 <= page.locator(".point").count() < 420
     assert "of 999: the slowest and the median one" in page.inner_text("#requests")
     assert f"took {duration(slowest)}" in page.inner_text(".cause")
+
+
+def test_the_typical_inference_runs_the_commonest_steps_though_another_has_the_median_span(trace):
+    for ns, last in ((1000, []), (1000, []), (1000, []), (5000, [("rare", "k", 100)]), (9000, []), (9000, [])):
+        trace.infer([(f"layer{number}", "k", ns) for number in range(12)] + last, times=1)
+
+    assert len(traceq.open(trace.write())._session.rows("typical_inference")) == 12

@@ -95,9 +95,10 @@ def _attention(base: EngineRecord, new: EngineRecord) -> str:
         )
         return after - before
 
-    fused = added("attention")
-    if not (blocks := min(abs(fused), abs(added("softmax")))):
+    fused, unfused = added("attention"), added("softmax")
+    if fused * unfused >= 0:  # a block that becomes one kind stops being the other
         return ""
+    blocks = min(abs(fused), abs(unfused))
     return f"attention is {'now' if fused > 0 else 'no longer'} fused in {counted(blocks, 'block')}"
 
 

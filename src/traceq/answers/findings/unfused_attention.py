@@ -71,12 +71,17 @@ def _members(context: Context) -> Iterator[Member]:
 
 
 def _by_order(steps: list[Step]) -> Iterator[Member]:
-    for before, middle, after in zip(steps, steps[1:], steps[2:], strict=False):
-        if (before.class_, middle.class_, after.class_) == ("gemm", "softmax", "gemm"):
-            for step, matmuls in ((before, 1), (middle, 0), (after, 1)):
-                yield Member(
-                    step.engine, middle.step, step.step, matmuls, step.nodes, step.cost_ns, step.precision, step.library
-                )
+    """Attention has two products of its own. Where Softmaxes share one, they are a chain of something else."""
+    classes = [step.class_ for step in steps]
+    starts = {at for at in range(len(steps)) if classes[at : at + 3] == ["gemm", "softmax", "gemm"]}
+    for at in sorted(starts):
+        if at - 2 in starts or at + 2 in starts:
+            continue
+        before, middle, after = steps[at : at + 3]
+        for step, matmuls in ((before, 1), (middle, 0), (after, 1)):
+            yield Member(
+                step.engine, middle.step, step.step, matmuls, step.nodes, step.cost_ns, step.precision, step.library
+            )
     for step in steps:
         if step.class_ == "attention":
             yield Member(step.engine, block=step.step, step=step.step, matmuls=MATMULS, nodes=[])

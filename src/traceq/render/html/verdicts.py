@@ -14,8 +14,6 @@ from traceq.results import Change, Check, Diff, Engine, EngineDiff, Explanation,
 ENGINES_NAMED = 4
 FAILURES = ("build-failure", "run-failure")
 OF_REQUESTS = ("tail", "host-bound", "transfer-bound", "pageable-transfer")
-# Why a finding's figures differ from those beside it on the page.
-REMARKS = {"tail": "These figures leave out the profiler's own stalls, which the headline and the chart include."}
 
 
 def headline(summary: Summary, latency: Latency) -> list[str]:
@@ -71,7 +69,6 @@ def _finding(finding: Finding, indexes: dict[int, StepIndex]) -> Record:
         "summary": printable(prefix + finding.summary),
         "evidence": list(map(printable, finding.evidence)),
         "advice": printable(finding.advice),
-        "remark": REMARKS.get(finding.code),
         "saving": f"about {round_duration(finding.saving_ns)} per inference" if finding.saving_ns else None,
         "steps": index.of_finding(finding) if index else [],
         "of_requests": finding.code in OF_REQUESTS,

@@ -28,7 +28,6 @@ function findingCard(finding, views, isOpen) {
   return el("details", { class: "finding", open: isOpen && "" },
     el("summary", {}, finding.summary),
     evidenceOf(finding),
-    finding.remark && hint(finding.remark),
     el("p", {}, el("b", {}, "Try: "), finding.advice),
     finding.saving && el("p", {}, el("b", {}, "Saves: "), finding.saving),
     el("div", { class: "toolbar" }, wayTo(finding, views), wordList(words), el("code", { class: "hint" }, finding.code)));
