@@ -632,7 +632,12 @@ def test_a_long_trace_has_a_small_page_that_keeps_its_slowest_request(visit, tmp
 
 
 def test_the_typical_inference_runs_the_commonest_steps_though_another_has_the_median_span(trace):
-    for ns, last in ((1000, []), (1000, []), (1000, []), (5000, [("rare", "k", 100)]), (9000, []), (9000, [])):
-        trace.infer([(f"layer{number}", "k", ns) for number in range(12)] + last, times=1)
+    for ns, launches in ((1000, 1), (1000, 1), (5000, 2), (9000, 1), (9000, 1)):
+        with trace.enqueue():
+            for number in range(12):
+                with trace.layer(f"layer{number}"):
+                    for _ in range(launches if number == 11 else 1):
+                        trace.kernel("k", ns)
+        trace.now = trace.gpu_now + 100
 
-    assert len(traceq.open(trace.write())._session.rows("typical_inference")) == 12
+    assert len(traceq.open(trace.write(), warmup=0)._session.rows("typical_inference")) == 12
