@@ -53,7 +53,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_every_command_and_flag_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(app()).commands
     flags = [flag.opts for command in commands.values() for flag in command.params if flag.opts[0][0] == "-"]
 
     assert [name for name in commands if f"traceq {name}" not in text] == []

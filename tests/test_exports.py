@@ -103,6 +103,7 @@ def test_the_number_of_cores_changes_nothing(nsys, no_sqlite, cores, exports):
 def test_the_same_tables_in_a_folder_give_the_same_trace(name, suffix, tmp_path, monkeypatch):
     for module in (arrow_files, sqlite):
         monkeypatch.setattr(module, "CHUNK_ROWS", 1001)
+    monkeypatch.setattr(sqlite, "BATCH_ROWS", 70)
     folder = as_folder(real(name), tmp_path / "tables", suffix)
 
     assert differences(read(folder, "folder"), read(real(name), "sqlite")) == []

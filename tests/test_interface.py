@@ -152,7 +152,7 @@ def test_a_fault_in_traceq_exits_4(monkeypatch):
     assert cli("summarize", TRACE).status == 4
 
 
-@pytest.mark.parametrize("command", typer.main.get_command(app).commands)
+@pytest.mark.parametrize("command", typer.main.get_command(app()).commands)
 def test_a_commands_help_is_a_line_and_an_example(command):
     done = cli(command, "--help")
     _usage, about, examples, *_flags = done.out.split("\n\n")
@@ -162,7 +162,7 @@ def test_a_commands_help_is_a_line_and_an_example(command):
 
 
 def test_help_leads_from_a_question_to_each_command_on_one_screen():
-    group, text = typer.main.get_command(app), cli("--help").out
+    group, text = typer.main.get_command(app()), cli("--help").out
     lines = text.splitlines()
 
     assert len(lines) < 24

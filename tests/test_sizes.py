@@ -5,6 +5,7 @@ from pathlib import Path
 import accuracy
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 import traceq
@@ -127,6 +128,18 @@ def test_a_crash_gives_a_note_and_the_cache_needs_no_child(tmp_path, monkeypatch
     crashed = sizes_of(path)
     assert (first.products["node_of_y"].flops, crashed.products["node_of_y"].flops) == (120, None)
     assert "crashed" in crashed.notes[0].message
+
+
+def test_a_child_started_early_answers_and_one_never_asked_is_ended(tmp_path, monkeypatch):
+    path = saved(tmp_path, "g (float[3,4] a, float[4,5] b) => (float[] y) { y = MatMul(a, b) }")
+    before = psutil.Process().children()
+    with shape_process.standing_by():
+        assert len(psutil.Process().children()) == len(before) + 1
+    assert psutil.Process().children() == before
+
+    with shape_process.standing_by():
+        monkeypatch.setattr(shape_process, "PROGRAM", "import os; os.abort()")
+        assert sizes_of(path).products["node_of_y"].flops == 120
 
 
 def test_layer_info_fixes_a_dynamic_input(in_process):

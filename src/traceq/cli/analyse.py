@@ -90,9 +90,9 @@ def diff(
     \b
     traceq diff old.nsys-rep new.nsys-rep --onnx old.onnx --new-onnx new.onnx
     """
-    from traceq.run import check_report_name
-
     if target:
+        from traceq.run import check_report_name
+
         check_report_name(target, of="diff")
     base_run = read_run([before, *(base or ())], options, reruns=True)
     new_run = read_run([after, *(new or ())], replace(options, onnx=tuple(new_onnx or options.onnx)), reruns=True)

@@ -28,13 +28,16 @@ def headroom(
     \b
     traceq headroom run.nsys-rep --onnx model.onnx -o roofline.png
     """
+    from traceq.pipeline import head_start
     from traceq.render import headroom_page
-    from traceq.run import check_picture_name
 
     if target:
+        from traceq.run import check_picture_name
+
         check_picture_name(target)
     shapes = shapes_of(shape)
-    result = read_run(files, options).headroom(shapes, report=target)
+    with head_start.importing_onnx(files or (), options):
+        result = read_run(files, options).headroom(shapes, report=target)
     output.show(result, lambda: headroom_page.of_headroom(result, Layout(top, flat)), format_)
 
 

@@ -24,9 +24,10 @@ def latency(
     traceq latency service.nsys-rep --range 'request *' -o latency.png
     """
     from traceq.render import latency_page
-    from traceq.run import check_picture_name
 
     if target:
+        from traceq.run import check_picture_name
+
         check_picture_name(target)
     result = read_run(files, replace(options, range=None)).latency(options.range, report=target)
     output.show(result, lambda: latency_page.of_latency(result, top), format_)

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
@@ -59,15 +60,18 @@ class ByQuestion(TyperGroup):
         formatter.write(HELP.format(questions="\n".join(lines)))
 
 
-app = typer.Typer(
-    cls=ByQuestion,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for function in QUESTIONS:
-    app.command(cls=PARSERS.get(function))(function)
+def app(commands: Iterable[Command] = QUESTIONS) -> typer.Typer:
+    made = typer.Typer(
+        cls=ByQuestion,
+        callback=_traceq,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in commands:
+        made.command(cls=PARSERS.get(command))(command)
+    return made
 
 
 def _show_version(wanted: bool) -> None:
@@ -76,7 +80,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _traceq(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
@@ -99,8 +102,9 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
+    named = [command for command in QUESTIONS if arguments[:1] == [command.__name__]]  # each takes time to set up
     try:
-        typer.main.get_command(app).main(arguments, prog_name="traceq")
+        typer.main.get_command(app(named or QUESTIONS)).main(arguments, prog_name="traceq")
     except SystemExit as done:
         if isinstance(done.__context__, typer.Abort):  # Typer exits 1, which here means a broken budget
             return INTERRUPTED

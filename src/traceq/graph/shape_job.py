@@ -1,5 +1,6 @@
 """Fixes a model's inputs and infers its shapes. shape_process.py runs this in a process of its own."""
 
+import gc
 import pickle
 import sys
 from collections import defaultdict
@@ -20,6 +21,7 @@ OWN_NAME = "traceq side "  # an open side without a name gets one, so that it ca
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the same savings as in the command's own process
     local, request = pickle.load(sys.stdin.buffer)
     answer: Inferred | TraceqError
     try:
@@ -27,6 +29,7 @@ def main() -> None:
     except TraceqError as error:
         answer = error
     pickle.dump(answer, sys.stdout.buffer)
+    gc.freeze()
 
 
 def run(local: Path, request: Request) -> Inferred:

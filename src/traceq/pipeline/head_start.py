@@ -1,16 +1,17 @@
-"""Starts nsys on a report before the libraries are imported, which then costs little: the export takes far longer.
+"""Starts the slow child processes before the libraries are imported, so that they work meanwhile.
 
 So this module, and all that it imports, must load no numeric library.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from traceq.common.cores import usable_cores
 from traceq.common.scratch import Scratch
 from traceq.errors import TraceqError
+from traceq.graph import shape_process
 from traceq.readers.nsys.schema import REPORT_MAGIC, shared_out
 from traceq.records.options import Options
 from traceq.timeline import cache
@@ -22,7 +23,7 @@ def exporting(paths: Sequence[Path], options: Options) -> Iterator[Options]:
     with ExitStack() as stack:
         with suppress(TraceqError, OSError):  # the reader will meet the same error, in its turn
             path = next(filter(_is_report, paths), None)
-            if path and not (options.cache and cache.entry_for(path).exists()):
+            if path and not _is_cached(path, options):
                 from traceq.nsight.export import Report
 
                 report = Report(path, path, stack.enter_context(Scratch()))
@@ -31,8 +32,23 @@ def exporting(paths: Sequence[Path], options: Options) -> Iterator[Options]:
         yield options
 
 
+def importing_onnx(paths: Sequence[Path], options: Options) -> AbstractContextManager[None]:
+    """For a command that needs shapes. With a cached trace, they are probably cached too."""
+    has_model = options.onnx or any(path.suffix == ".onnx" for path in paths)
+    if has_model and not any(_is_cached(path, options) for path in paths):
+        return shape_process.standing_by()
+    return nullcontext()
+
+
 def table_sets(options: Options) -> list[tuple[str, ...]]:
     return shared_out(options.threads or usable_cores())
+
+
+def _is_cached(path: Path, options: Options) -> bool:
+    try:
+        return options.cache and cache.entry_for(path).exists()
+    except OSError:
+        return False
 
 
 def _is_report(path: Path) -> bool:

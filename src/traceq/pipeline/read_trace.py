@@ -1,4 +1,7 @@
-"""From a trace file of any format to its events. A report is exported first."""
+"""From a trace file of any format to its events. A report is exported first.
+
+The Arrow readers are imported late, since a SQLite export would wait for pyarrow.compute.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +15,6 @@ from traceq.nsight.export import Report, import_qdstrm
 from traceq.pipeline.head_start import table_sets
 from traceq.readers import sqlite
 from traceq.readers.nsys import export as nsys_export
-from traceq.readers.nsys import folder as nsys_folder
-from traceq.readers.nsys.arrow_tables import ArrowTables
 from traceq.readers.nsys.schema import TABLES
 from traceq.readers.nsys.sqlite_tables import SqliteTables
 from traceq.readers.nvprof import export as nvprof_export
@@ -26,6 +27,8 @@ def read(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
     if trace.format == "sqlite":
         events = _from_sqlite(trace.local, trace, options)
     elif trace.format == "folder":
+        from traceq.readers.nsys.arrow_tables import ArrowTables
+
         events = nsys_export.read(ArrowTables([trace.local]))
     else:
         events = _from_report(trace, options, scratch)
@@ -39,6 +42,8 @@ def as_sqlite(trace: TraceFile, options: Options, scratch: Scratch) -> Iterator[
     if trace.format == "sqlite":
         file = trace.local
     elif trace.format == "folder":
+        from traceq.readers.nsys import folder as nsys_folder
+
         file = scratch.folder / "tables.sqlite"
         nsys_folder.to_sqlite(trace.local, file)
     else:
@@ -53,6 +58,8 @@ def _report_file(trace: TraceFile, options: Options, scratch: Scratch) -> Path:
 
 
 def _from_report(trace: TraceFile, options: Options, scratch: Scratch) -> Trace:
+    from traceq.readers.nsys.arrow_tables import ArrowTables
+
     file = _report_file(trace, options, scratch)
     if file in options.exporting:
         folders = options.exporting[file]()

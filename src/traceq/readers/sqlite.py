@@ -21,6 +21,7 @@ from traceq.errors import InputError
 T = TypeVar("T")
 
 CHUNK_ROWS = 1 << 17
+BATCH_ROWS = 1 << 13  # the driver reads its first batch slowly, to learn the types
 MAX_CHUNKS = 1024
 MAX_THREADS = 8
 MAPPED_BYTES = 1 << 31  # of the file, which saves copying its pages
@@ -67,7 +68,7 @@ class Database:
         ):
             statement.set_sql_query(f"PRAGMA mmap_size = {MAPPED_BYTES}")
             statement.execute_update()
-            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(CHUNK_ROWS)})
+            statement.set_options(**{"adbc.sqlite.query.batch_rows": str(BATCH_ROWS)})
             statement.set_sql_query(query)
             table = pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
         return convert([pa.concat_arrays(c.chunks or [pa.nulls(0, c.type)]) for c in table.columns])

@@ -1,14 +1,16 @@
-"""A timeline in the cache: an Arrow stream of one row, whose cells are the timeline's columns, and then its CRC-32."""
+"""A timeline in the cache: an Arrow stream of one row, whose cells are the timeline's columns, and then a checksum."""
 
 import json
 import os
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from traceq.common.cores import usable_cores
 from traceq.common.files import replacing
 from traceq.errors import TraceqError
 from traceq.records.device import Device
@@ -31,7 +33,7 @@ def load(entry: Path) -> Timeline | None:
         if len(data) <= CRC_BYTES:
             return None
         stream, crc = data[:-CRC_BYTES], data[-CRC_BYTES:]
-        if zlib.crc32(stream) != int.from_bytes(crc, "little"):
+        if _checksum(stream) != crc.to_pybytes():
             return None
         batch = pa.ipc.open_stream(stream).read_next_batch()
     except (OSError, ValueError, pa.ArrowException, StopIteration):
@@ -62,12 +64,19 @@ def store(entry: Path, timeline: Timeline) -> None:
         with replacing(entry) as partial:
             with pa.OSFile(str(partial), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
                 writer.write_batch(batch)
-            with partial.open("r+b") as file:
-                crc = 0
-                while block := file.read(BLOCK_BYTES):
-                    crc = zlib.crc32(block, crc)
-                file.write(crc.to_bytes(CRC_BYTES, "little"))
+            with pa.memory_map(str(partial)) as file:
+                crc = _checksum(file.read_buffer())
+            with partial.open("ab") as file:
+                file.write(crc)
         _evict()
+
+
+def _checksum(data: pa.Buffer) -> bytes:
+    """Of the blocks' own sums, so that every core can help."""
+    blocks = [data[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES)]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        sums = np.array(list(pool.map(zlib.crc32, blocks)), "<u4")
+    return zlib.crc32(sums.tobytes()).to_bytes(CRC_BYTES, "little")
 
 
 def _evict() -> None:
