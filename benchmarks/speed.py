@@ -75,7 +75,7 @@ def standard(folder):
     header("Command", "Time", "Peak memory", "Faster than nsys")
     row("`nsys stats -r nvtx_kern_sum`", *shown(*theirs), "")
     for title, ours in zip(commands, results, strict=True):
-        row(title, *shown(*ours), f"{theirs[0] / ours[0]:.0f}×")
+        row(title, *shown(*ours), f"{theirs[0] / ours[0]:.1f}×")
     as_csv = measure(*TRACEQ, "sql", "--query", "FROM launches", "--format=csv", trace, *MODEL)
     row("`traceq sql`, 600,000 rows as CSV, from the cache", *shown(*as_csv), "")
     subprocess.run([*TRACEQ, "report", trace, *MODEL, "-o", folder / "report.html"], check=True)

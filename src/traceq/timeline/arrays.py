@@ -57,7 +57,7 @@ def find_unsorted(keys: Array, wanted: Array) -> Array:
 
 def pick(values: Array, rows: Array, missing: int = 0) -> Array:
     """values[rows], where the row -1 gives `missing`."""
-    return np.append(values, np.array(missing, values.dtype))[rows]
+    return np.append(values, np.array(missing, values.dtype)).take(rows)
 
 
 def replaced(column: Array, rows: Array, values: Array | int) -> Array:

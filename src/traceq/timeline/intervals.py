@@ -4,7 +4,7 @@ import numpy as np
 
 from traceq.errors import TraceqError
 from traceq.records.events import Array
-from traceq.timeline.arrays import distinct, pick
+from traceq.timeline.arrays import distinct, pick, run_lengths, run_starts
 from traceq.timeline.tables import Spans
 
 
@@ -19,17 +19,21 @@ class Axis:
             raise TraceqError("the trace's timestamps are damaged: they lie years apart")
 
     def place(self, thread: Array, time: Array) -> Array:
-        if len(self.threads) == 1:
-            return time - self.first
-        return np.searchsorted(self.threads, thread) * self.length + (time - self.first)
+        return time + self.offsets(thread)
+
+    def offsets(self, thread: Array) -> Array:
+        """What turns a time on each thread into its place. A thread's rows mostly lie together."""
+        starts = run_starts(thread)
+        offset = np.searchsorted(self.threads, thread[starts]) * self.length - self.first
+        return np.repeat(offset, run_lengths(starts, len(thread)))
 
 
 class Intervals:
     """Some rows of a table of ranges, ready for look-ups, which answer with rows of that table or -1."""
 
     def __init__(self, axis: Axis, ranges: Spans, rows: Array, outermost: bool = False) -> None:
-        thread = ranges["thread"][rows]
-        start, end = axis.place(thread, ranges["start"][rows]), axis.place(thread, ranges["end"][rows])
+        offsets = axis.offsets(ranges["thread"][rows])
+        start, end = ranges["start"][rows] + offsets, ranges["end"][rows] + offsets
         if (start[1:] <= start[:-1]).any():
             order = np.argsort(start, kind="stable")
             if (np.diff(start[order]) == 0).any():
@@ -43,6 +47,8 @@ class Intervals:
 
     def around(self, places: Array) -> Array:
         """The latest-starting range that holds each place: the innermost, where they nest."""
+        if not len(self.rows):
+            return np.full(len(places), -1)
         found = np.searchsorted(self.start, places, side="right") - 1
         found[pick(self.reach, found, -1) < places] = -1
         missed = np.flatnonzero((found >= 0) & (pick(self.end, found) < places))

@@ -105,9 +105,10 @@ class SqliteTables:
 
     def calls(self) -> Iterator[Calls]:
         field = Fields(self.db, RUNTIME)
-        launches = f"{self._is_call(*LAUNCH_CALLS)} AND {field.number('returnValue')} = 0"
-        select = ["[start]", packed_call(launches), "ifnull(globalTid, 0)", field.number("nameId")]
-        return self.db.scan(RUNTIME, select, "correlationId > 0", unpack_calls)
+        packed = f"(correlationId << 31 | {field.number('nameId')}) << 1 | ({field.number('returnValue')} = 0)"
+        select = ["[start]", "ifnull([end], [start])", "ifnull(globalTid, 0)", packed]
+        launches = self._ids_of_calls(*LAUNCH_CALLS)
+        return self.db.scan(RUNTIME, select, "correlationId > 0", lambda arrays: unpack_calls(arrays, launches))
 
     def captures(self) -> Iterator[CaptureCalls]:
         where = self._is_call(BEGIN_CAPTURE, END_CAPTURE)
@@ -118,9 +119,12 @@ class SqliteTables:
 
     def _is_call(self, *names: str) -> str:
         """An SQL condition on a call, which is "0" if the trace has no such name."""
-        matches = " OR ".join("value GLOB ?" for _ in names)
-        ids = [int(key) for (key,) in self.db.rows(f"SELECT id FROM {STRINGS} WHERE {matches}", *names)]
+        ids = self._ids_of_calls(*names)
         return _one_of("nameId", ids) if ids and "nameId" in self.columns(RUNTIME) else "0"
+
+    def _ids_of_calls(self, *names: str) -> list[int]:
+        matches = " OR ".join("value GLOB ?" for _ in names)
+        return [int(key) for (key,) in self.db.rows(f"SELECT id FROM {STRINGS} WHERE {matches}", *names)]
 
     def stalls(self) -> Iterator[Stalls]:
         if not {"start", "end", "globalTid"} <= self.columns(OVERHEAD):
@@ -183,21 +187,17 @@ def unpack_events(arrays: list[Any]) -> GpuEvents:
     }
 
 
-def packed_call(launches: str) -> str:
-    """The sign holds the SQL condition `launches`."""
-    duration = f"ifnull(max(0, min([end] - [start], {LONGEST_CALL_NS})), 0)"
-    return f"CASE WHEN {launches} THEN 1 << 63 ELSE 0 END | ({duration} << 32) | correlationId"
-
-
-def unpack_calls(arrays: list[Any]) -> Calls:
-    start, packed, thread, name = _integers(arrays)
+def unpack_calls(arrays: list[Any], launch_names: Sequence[int] = ()) -> Calls:
+    """The last column is 32 bits of correlation id, 31 of name, and one that says whether the call succeeded."""
+    start, end, thread, packed = _integers(arrays)
+    name = (packed.astype("u4") >> 1).astype("i4")
     return {
         "start": start,
-        "duration": (packed >> 32 & LONGEST_CALL_NS).astype("i4"),
+        "duration": (end - start).clip(0, LONGEST_CALL_NS).astype("i4"),
         "thread": thread,
-        "name": name.astype("i4"),
-        "correlation": packed.astype("u4"),
-        "launches": packed < 0,
+        "name": name,
+        "correlation": (packed >> 32).astype("u4"),
+        "launches": np.isin(name, launch_names) & (packed & 1 == 1),
     }
 
 

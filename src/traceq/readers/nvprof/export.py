@@ -11,7 +11,6 @@ from traceq.readers.nsys.export import event_names, gather
 from traceq.readers.nsys.sqlite_tables import (
     COPY_KIND,
     ON_THE_GPU,
-    packed_call,
     packed_grid,
     unpack_calls,
     unpack_events,
@@ -32,9 +31,9 @@ def read(db: Database) -> Trace:
     process = (int(pids[0]) & THREAD_MASK if pids else 0) << THREAD_BITS
     call = [
         "[start]",
-        packed_call("0"),  # nvprof numbers its calls and does not name them
+        "ifnull([end], [start])",
         f"threadId & {THREAD_MASK} | {process}",
-        "0",
+        "correlationId << 32",  # nvprof numbers its calls and does not name them
     ]
     calls = gather(chain(*(db.scan(table, call, "1", unpack_calls) for table in tables)), Calls)
 
