@@ -1,5 +1,6 @@
 """What the tests share: where files are, running the command, and making small traces and models."""
 
+import importlib.util
 import io
 import json
 import lzma
@@ -38,6 +39,11 @@ def require(present, what):
     if not present:
         (pytest.fail if os.environ.get("TRACEQ_TEST_ALL") else pytest.skip)(f"needs {what}")
     return present
+
+
+def onnx_runtime():
+    require(importlib.util.find_spec("onnxruntime"), "ONNX Runtime")
+    return importlib.import_module("onnxruntime")
 
 
 def folder_of_sample(path):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import codes, model, opened, real
+from support import codes, model, onnx_runtime, opened, real
 
 import traceq
 from traceq.errors import InputError
@@ -159,7 +159,7 @@ def test_the_host_is_not_blamed_where_requests_close_early(trace, waits):
 
 
 def result(nodes, **constants):
-    onnxruntime = pytest.importorskip("onnxruntime")
+    onnxruntime = onnx_runtime()
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
     weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "test", [x], [y], weights)

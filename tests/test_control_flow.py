@@ -5,9 +5,8 @@ from collections import Counter
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from support import cli, codes, opened, real, steps_of
+from support import cli, codes, onnx_runtime, opened, real, steps_of
 
 import traceq
 from traceq.errors import InputError
@@ -50,6 +49,7 @@ def before(graph, name):
 
 
 def profiled(path):
+    onnxruntime = onnx_runtime()
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(path.parent / "profile")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import codes, copy_of, opened, real, steps_of
+from support import codes, copy_of, onnx_runtime, opened, real, steps_of
 
 import traceq
 
@@ -125,7 +125,7 @@ def test_made_up_names_fit_their_model_and_no_other(name, other, nodes):
 
 def profiled(folder, rows, named):
     """The steps of a real run on the CPU, as (layer, outputs of its nodes). A row is "output Operator inputs…"."""
-    runtime = pytest.importorskip("onnxruntime")
+    runtime = onnx_runtime()
     attributes = {
         "Constant": {"value_float": 2.0},
         "Transpose": {"perm": [0, 2, 1]},

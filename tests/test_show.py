@@ -3,10 +3,9 @@ import io
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import cli, codes, opened, real
+from support import cli, codes, onnx_runtime, opened, real
 
 from traceq import TraceqError
 from traceq.graph import cut, tensors
@@ -141,7 +140,7 @@ def weighted():
 
 
 def results(model, feeds):
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    session = onnx_runtime().InferenceSession(model.SerializeToString())
     values = session.run(None, {value.name: feeds[value.name] for value in session.get_inputs()})
     return dict(zip((value.name for value in session.get_outputs()), values, strict=True))
 
