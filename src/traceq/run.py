@@ -7,7 +7,7 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from traceq.common.files import refuse_inputs, write_text
 from traceq.db.query_files import PUBLIC_TABLES
@@ -24,19 +24,6 @@ if TYPE_CHECKING:
 
 File = str | PathLike[str]
 INCOMPLETE = ("lost-events", "cut-short", "several-runs")  # the warnings that a baseline keeps
-
-
-def check_report_name(target: Path, of: Literal["run", "diff", "check"] = "run") -> None:
-    """Refuse a report of no known format, before any time goes into reading a run."""
-    from traceq.answers import report_files
-
-    report_files.format_of(target, report_files.FORMATS[of])
-
-
-def check_picture_name(target: Path) -> None:
-    from traceq.answers import pictures
-
-    pictures.check_name(target)
 
 
 class Run:

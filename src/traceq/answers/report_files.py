@@ -11,10 +11,11 @@ from traceq.answers.latency import latency
 from traceq.answers.summary import summary
 from traceq.common.file_names import as_text
 from traceq.common.files import replacing
+from traceq.common.report_names import OF_CHECK, OF_DIFF, OF_RUN, PICTURES, format_of
 from traceq.common.scratch import Scratch
 from traceq.db import query_files
 from traceq.db.session import Session
-from traceq.errors import InputError, TraceqError
+from traceq.errors import TraceqError
 from traceq.latency import timelines
 from traceq.pipeline.run_record import RunRecord
 from traceq.readers import detect
@@ -24,22 +25,9 @@ from traceq.render.html.answers import RunAnswers
 from traceq.render.json_csv import Record
 from traceq.results import Check, Diff
 
-PICTURES = (".png", ".svg")
-OF_RUN = (".html", *PICTURES, ".perfetto.json", ".folded", ".onnx")
-OF_DIFF = (".html", *PICTURES)
-OF_CHECK = (".html",)
-FORMATS = {"run": OF_RUN, "diff": OF_DIFF, "check": OF_CHECK}
 BATCH_ROWS = 10_000
 
 OpenRun = tuple[RunRecord, Session]
-
-
-def format_of(target: Path, formats: tuple[str, ...]) -> str:
-    for suffix in formats:
-        if target.name.lower().endswith(suffix):
-            return suffix
-    choices = " or ".join(filter(None, [", ".join(formats[:-1]), formats[-1]]))
-    raise InputError(target, f"the output's name says its format, and must end in {choices}")
 
 
 def write(run: RunRecord, session: Session, target: Path, shapes: Shapes) -> None:

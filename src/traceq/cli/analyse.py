@@ -10,6 +10,7 @@ from typer import Option
 from traceq.cli import output
 from traceq.cli.flags import Files, FilesOrNewest, FlatFlag, FormatFlag, file_argument, file_flag, read_run, reads_a_run
 from traceq.cli.headroom import shapes_of
+from traceq.common.report_names import OF_DIFF, OF_RUN, format_of
 from traceq.common.units import counted
 from traceq.errors import TraceqError
 from traceq.records.options import Options
@@ -91,9 +92,7 @@ def diff(
     traceq diff old.nsys-rep new.nsys-rep --onnx old.onnx --new-onnx new.onnx
     """
     if target:
-        from traceq.run import check_report_name
-
-        check_report_name(target, of="diff")
+        format_of(target, OF_DIFF)
     base_run = read_run([before, *(base or ())], options, reruns=True)
     new_run = read_run([after, *(new or ())], replace(options, onnx=tuple(new_onnx or options.onnx)), reruns=True)
     result = base_run.diff(new_run, report=target)
@@ -117,9 +116,7 @@ def report(
     \b
     traceq report run.nsys-rep --onnx model.onnx -o report.html
     """
-    from traceq.run import check_report_name
-
-    check_report_name(target)
+    format_of(target, OF_RUN)
     shapes = shapes_of(shape)
     run = read_run(files, options)
     run.write_report(target, shapes)

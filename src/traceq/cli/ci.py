@@ -7,6 +7,7 @@ from typing import Annotated
 
 from traceq.cli import output
 from traceq.cli.flags import FilesOfReruns, FormatFlag, file_flag, read_run, reads_a_run
+from traceq.common.report_names import OF_CHECK, format_of
 from traceq.records.options import Options
 from traceq.render import verdict_page
 from traceq.render.json_csv import as_json
@@ -29,10 +30,9 @@ def check(
     traceq check run.nsys-rep --budget traceq.toml --baseline baseline.json
     """
     from traceq.budget import limits
-    from traceq.run import check_report_name
 
     if target:
-        check_report_name(target, of="check")
+        format_of(target, OF_CHECK)
     wanted = limits.read(budget)  # first, since a trace may take minutes to read
     run = read_run(files, options, reruns=True)
     base = read_run(baseline, options, reruns=True) if baseline else None

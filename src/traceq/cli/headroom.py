@@ -6,6 +6,7 @@ from typer import Option
 
 from traceq.cli import output
 from traceq.cli.flags import FilesOrNewest, FlatFlag, FormatFlag, PictureFlag, read_run, reads_a_run
+from traceq.common.report_names import PICTURES, format_of
 from traceq.errors import TraceqError
 from traceq.records.options import Options
 from traceq.render.attribution_page import Layout
@@ -32,9 +33,7 @@ def headroom(
     from traceq.render import headroom_page
 
     if target:
-        from traceq.run import check_picture_name
-
-        check_picture_name(target)
+        format_of(target, PICTURES)
     shapes = shapes_of(shape)
     with head_start.importing_onnx(files or (), options):
         result = read_run(files, options).headroom(shapes, report=target)

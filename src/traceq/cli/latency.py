@@ -7,6 +7,7 @@ from typer import Option
 
 from traceq.cli import output
 from traceq.cli.flags import FilesOrNewest, FormatFlag, PictureFlag, read_run, reads_a_run
+from traceq.common.report_names import PICTURES, format_of
 from traceq.records.options import Options
 
 
@@ -26,8 +27,6 @@ def latency(
     from traceq.render import latency_page
 
     if target:
-        from traceq.run import check_picture_name
-
-        check_picture_name(target)
+        format_of(target, PICTURES)
     result = read_run(files, replace(options, range=None)).latency(options.range, report=target)
     output.show(result, lambda: latency_page.of_latency(result, top), format_)

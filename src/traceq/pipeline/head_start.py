@@ -11,7 +11,6 @@ from pathlib import Path
 from traceq.common.cores import usable_cores
 from traceq.common.scratch import Scratch
 from traceq.errors import TraceqError
-from traceq.graph import shape_process
 from traceq.readers.nsys.schema import REPORT_MAGIC, shared_out
 from traceq.records.options import Options
 from traceq.timeline import cache
@@ -36,6 +35,8 @@ def importing_onnx(paths: Sequence[Path], options: Options) -> AbstractContextMa
     """For a command that needs shapes. With a cached trace, they are probably cached too."""
     has_model = options.onnx or any(path.suffix == ".onnx" for path in paths)
     if has_model and not any(_is_cached(path, options) for path in paths):
+        from traceq.graph import shape_process
+
         return shape_process.standing_by()
     return nullcontext()
 
